@@ -5,6 +5,7 @@ checksummed MessagePack decoded into declared types: nothing read from it is eve
 """
 
 import contextlib
+import functools
 import hashlib
 import os
 import time
@@ -14,6 +15,7 @@ from typing import Generic, TypeVar
 
 import msgspec
 
+import bzlyard
 from bzlyard.files import read_bytes, write_atomic
 
 T = TypeVar("T")
@@ -40,15 +42,16 @@ def digest(*parts: str | bytes) -> str:
     return hashed.hexdigest()[:32]
 
 
-def code_digest(*folders: Path) -> str:
-    """A key that changes with bzlyard's own files under `folders`, so an upgrade starts afresh."""
+@functools.cache
+def code_digest() -> str:
+    """A key that changes with any of bzlyard's own files, so that an upgrade starts afresh."""
+    package = os.path.dirname(bzlyard.__file__)
     stamps = []
-    for folder in folders:
-        for directory, subfolders, names in os.walk(folder):
-            subfolders[:] = sorted(name for name in subfolders if name != "__pycache__")
-            for name in sorted(names):
-                info = os.stat(f"{directory}/{name}")
-                stamps.append(f"{name} {info.st_size} {info.st_mtime_ns}")
+    for directory, subfolders, names in os.walk(package):
+        subfolders[:] = sorted(name for name in subfolders if name != "__pycache__")
+        for name in sorted(names):
+            info = os.stat(path := f"{directory}/{name}")
+            stamps.append(f"{path.removeprefix(package)} {info.st_size} {info.st_mtime_ns}")
     return digest(*stamps)
 
 

@@ -59,7 +59,7 @@ def repository_inputs(root: Path, externals: Externals) -> list[tuple[Repository
     if not declared:
         return []
     cache = Cache("repository-inputs", _Stored)
-    key = digest(str(root), code_digest(Path(__file__).parent), msgspec.json.encode(externals))
+    key = digest(str(root), code_digest(), msgspec.json.encode(externals))
     stored = cache.get(key)
     if stored is None or any(_stamp(read_file(root, p)) != d for p, d in stored.read.items()):
         finder = _Finder(Graph(root, (), externals))

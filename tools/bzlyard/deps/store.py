@@ -55,7 +55,7 @@ class Store:
 
     def __init__(self, root: Path) -> None:
         self._root = str(root)
-        code = code_digest(Path(__file__).parent, Path(__file__).parents[1] / "edit")
+        code = code_digest()
         self.key = digest(sys.version, code, self._root)
         self._cache = Cache("deps", State)
         self._edited: dict[str, set[str]] = {}

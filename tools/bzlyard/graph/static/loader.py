@@ -1,7 +1,6 @@
 """Finds the packages to load, answers from the cache and evaluates the rest."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from pathlib import Path
 from types import TracebackType
 from typing import TYPE_CHECKING, Self
 
@@ -48,9 +47,7 @@ class StaticLoader:
         self._cache = Cache("graph", list[Result])
         self._workers: Workers | None = None
         self._layout: Layout | None = None
-        self._salt = digest(
-            code_digest(Path(__file__).parents[1]), msgspec.msgpack.encode(self._setup.settings)
-        )
+        self._salt = digest(code_digest(), msgspec.msgpack.encode(self._setup.settings))
 
     def __enter__(self) -> Self:
         try:
