@@ -18,7 +18,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from bzlyard import process
+from bzlyard.base import process
 from bzlyard.report.wording import counted
 from bzlyard.vcs.git import Git
 

@@ -16,14 +16,14 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.bump_replay import bump, export
-from bzlyard import process
-from bzlyard.files import write_atomic
+from bzlyard.base import process
+from bzlyard.base.files import write_atomic
+from bzlyard.base.workspace import open_workspace
 from bzlyard.pins.addresses import by_trust, read_address
 from bzlyard.pins.listing import choose_pins, list_pins
 from bzlyard.pins.model import Pin
 from bzlyard.pins.spelling import respell, spellings
 from bzlyard.vcs.git import Git
-from bzlyard.workspace import open_workspace
 
 
 def _pins(root: Path, name: str) -> list[Pin]:

@@ -26,15 +26,15 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.measure import compile_bytecode
-from bzlyard import process
-from bzlyard.edit.lists import remove_items
-from bzlyard.edit.source import Source, string_value
-from bzlyard.findings import split_location
+from bzlyard.base import process
+from bzlyard.base.findings import split_location
+from bzlyard.base.workspace import open_workspace
 from bzlyard.graph import selects
+from bzlyard.graph.edit.lists import remove_items
+from bzlyard.graph.edit.source import Source, string_value
 from bzlyard.graph.label import path_of, resolve
 from bzlyard.graph.loading import load_graph
 from bzlyard.graph.model import Graph, Target
-from bzlyard.workspace import open_workspace
 
 _CHECK = (sys.executable, "-m", "bzlyard", "deps", "check")
 _DIRECTIVE = re.compile(r'^#\s*(if|endif|include)\w*\s*(?:"([^"]+)")?', re.MULTILINE)

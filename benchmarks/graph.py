@@ -18,7 +18,7 @@ from pathlib import Path
 
 from benchmarks.measure import Timed, compile_bytecode, peak_mib, timed
 from benchmarks.synthetic import generate
-from bzlyard.bazel import find_bazel
+from bzlyard.bazel.program import find_bazel
 from offline.standins import write_standins
 
 _BZLYARD = (sys.executable, "-m", "bzlyard")

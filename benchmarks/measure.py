@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import bzlyard
-from bzlyard.process import Process
+from bzlyard.base.process import Process
 
 _SAMPLE_SECONDS = 0.01
 

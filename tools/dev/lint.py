@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 
+from dev import layers
 from dev.layout import ROOT, call
 
 _STARLARK = ("BUILD", "*.BUILD", "*.bazel", "*.bzl", "WORKSPACE", "WORKSPACE.bzlmod")
@@ -41,5 +42,8 @@ def lint(fix: bool) -> int:
         "buildifier (.star)": ["buildifier", "-mode=check", *fragments],
     }
     failed = [name for name, command in checks.items() if call(*command)]
+    if violations := list(layers.violations(ROOT)):
+        print(*violations, sep="\n", file=sys.stderr)
+        failed.append("layers")
     print(f"lint: {', '.join(failed)} failed" if failed else "lint: clean", file=sys.stderr)
     return 1 if failed else 0

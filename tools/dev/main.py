@@ -5,7 +5,7 @@
   test [ARGS]     run `bazel test ARGS`, on all tests by default, and count the cases
   test rbe [--all] [ARGS]
                   run part of this repository, or all, on a local cluster; ARGS go to pytest
-  lint [--fix]    run ruff, mypy and buildifier
+  lint [--fix]    run ruff, mypy and buildifier, and check the layers
   bazel ARGS      run Bazel
   pytest [ARGS]   run pytest without Bazel
   lock [ARGS]     resolve pyproject.toml into requirements_lock.txt; ARGS go to `uv pip compile`

@@ -8,7 +8,8 @@ from pathlib import Path
 from hlokit.backends.files import write_atomically
 from hlokit.cli import options
 from hlokit.ir import HloError, Module, print_module, verify
-from hlokit.passes import Flags, default_pipeline, drawing, registry, run_passes
+from hlokit.passes import Flags, default_pipeline, registry, run_passes
+from hlokit.passes.support import drawing
 
 _DRAWERS = {".dot": drawing.to_dot, ".gv": drawing.to_dot, ".svg": drawing.to_svg}
 _STEP = "{step}"

@@ -8,7 +8,7 @@ import threading
 from collections.abc import Iterator
 
 from hlokit.ir import HloError, Module, read_module, verify
-from hlokit.ir.parser import parse_stream
+from hlokit.ir.text.parser import parse_stream
 
 
 def add_module(parser: argparse.ArgumentParser) -> None:

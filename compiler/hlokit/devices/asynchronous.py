@@ -1,8 +1,8 @@
 """Rewrites each pair of start and done so that the work is done at its start."""
 
 from hlokit.ir import Builder, Instruction, Module, Shape
-from hlokit.ir.checks_collectives import is_bare, result_shape
 from hlokit.ir.collectives import KINDS
+from hlokit.ir.rules.collectives import is_bare, result_shape
 
 
 def make_synchronous(module: Module) -> None:

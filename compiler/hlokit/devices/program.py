@@ -17,9 +17,9 @@ from hlokit.devices.barrier import Barrier
 from hlokit.devices.remap import RemapPlan
 from hlokit.ir import Array, HloError, Module, Shape, verify
 from hlokit.ir.attributes import Ints
-from hlokit.ir.checks_collectives import check_collective
 from hlokit.ir.collectives import Device, Topology, kind_of
 from hlokit.ir.nodes import instructions_within
+from hlokit.ir.rules.collectives import check_collective
 from hlokit.runtime import program as single
 from hlokit.runtime.limits import check_sizes
 from hlokit.spmd import annotations, partition, signature

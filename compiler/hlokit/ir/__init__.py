@@ -14,9 +14,9 @@ from hlokit.ir.dtypes import Array
 from hlokit.ir.errors import HloError
 from hlokit.ir.inference import infer_shape
 from hlokit.ir.nodes import Computation, Instruction, Module
-from hlokit.ir.parser import parse_module, parse_shape, read_module
-from hlokit.ir.printer import print_computation, print_instruction, print_module
 from hlokit.ir.shapes import TOKEN, Shape
+from hlokit.ir.text.parser import parse_module, parse_shape, read_module
+from hlokit.ir.text.printer import print_computation, print_instruction, print_module
 from hlokit.ir.verifier import verify
 
 __all__ = [

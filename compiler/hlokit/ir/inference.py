@@ -3,16 +3,17 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from hlokit.ir import opcodes, rules_arrays, rules_calls, rules_elementwise, rules_products
+from hlokit.ir import opcodes
 from hlokit.ir.errors import HloError
-from hlokit.ir.rule import Operation, Rule
+from hlokit.ir.rules import arrays, calls, elementwise, products
+from hlokit.ir.rules.rule import Operation, Rule
 from hlokit.ir.shapes import Shape
 
 RULES: dict[str, Rule] = {
-    **rules_elementwise.RULES,
-    **rules_arrays.RULES,
-    **rules_products.RULES,
-    **rules_calls.RULES,
+    **elementwise.RULES,
+    **arrays.RULES,
+    **products.RULES,
+    **calls.RULES,
 }
 _TAKE_TUPLES = frozenset(
     "add-dependency after-all call conditional copy copy-done copy-start custom-call domain "

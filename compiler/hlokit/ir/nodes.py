@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
 from hlokit.ir import opcodes
-from hlokit.ir.attribute_text import COMPUTATION_KEYS, COMPUTATION_LIST_KEYS, unquote
 from hlokit.ir.attributes import (
     ConvDims,
     DotDims,
@@ -20,6 +19,7 @@ from hlokit.ir.attributes import (
 )
 from hlokit.ir.errors import HloError, Location
 from hlokit.ir.shapes import Shape
+from hlokit.ir.text.attributes import COMPUTATION_KEYS, COMPUTATION_LIST_KEYS, unquote
 
 _Node = TypeVar("_Node")
 

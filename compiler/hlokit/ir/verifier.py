@@ -1,9 +1,9 @@
 """Checks that a module is well formed."""
 
-from hlokit.ir.checks_collectives import CHECKS
 from hlokit.ir.errors import HloError
 from hlokit.ir.inference import infer_shape
 from hlokit.ir.nodes import Computation, Instruction, Module
+from hlokit.ir.rules.collectives import CHECKS
 from hlokit.ir.shapes import Shape
 
 MAX_CALL_DEPTH = 100

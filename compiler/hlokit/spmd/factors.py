@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 
 from hlokit.ir import Computation, Instruction, PadDim, WindowDim, collectives, opcodes
 from hlokit.ir.nodes import takes_parameters
-from hlokit.passes.dimensions import regroup
+from hlokit.passes.support.dimensions import regroup
 from hlokit.spmd.sharding import Sharding
 
 Dims = tuple[int | None, ...]

@@ -7,8 +7,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from hlokit.ir import HloError, Shape
-from hlokit.ir.attribute_text import unquote
 from hlokit.ir.device_lists import Axis, Mesh, check_each_once, device_list, numbers
+from hlokit.ir.text.attributes import unquote
 from hlokit.spmd.sharding import Sharding
 
 _STRING = r"""(?:"(?:[^"\\]|\\.)*"|'[^']*')"""

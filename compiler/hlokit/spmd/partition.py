@@ -3,7 +3,7 @@
 from hlokit.ir import HloError, Module
 from hlokit.ir.collectives import Topology
 from hlokit.passes import Flags, run_passes
-from hlokit.passes.signature import forget_positions
+from hlokit.passes.entry.signature import forget_positions
 from hlokit.spmd import signature
 from hlokit.spmd.annotations import Annotations, erase, header_count, is_constraint
 from hlokit.spmd.partitioner import Partitioner

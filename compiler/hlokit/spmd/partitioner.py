@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from hlokit.ir import Computation, Instruction, Shape, SliceDim, dtypes
 from hlokit.ir.collectives import Topology
 from hlokit.ir.nodes import post_order
-from hlokit.passes.rewriting import Effects
+from hlokit.passes.support.rewriting import Effects
 from hlokit.spmd import top_k
 from hlokit.spmd.annotations import CONTROL_FLOW, Annotations, to_local, to_whole
 from hlokit.spmd.factors import Factors, factors_of, is_top_k

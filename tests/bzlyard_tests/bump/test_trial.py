@@ -3,10 +3,10 @@
 import random
 from types import SimpleNamespace
 
+from bzlyard.bazel.results import Result, Status
 from bzlyard.bump.model import Change, Request, Update
 from bzlyard.bump.proof import Proof
 from bzlyard.bump.trial import Trial
-from bzlyard.run.results import Result, Status
 
 
 def run_trial(names, fails, request=None):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from bzlyard.errors import UserError
+from bzlyard.base.errors import UserError
 from bzlyard.github.client import Client, GitHubError
 from bzlyard.github.pulls import Proposal, checks_of, close_pull, open_pulls, propose
 from bzlyard.github.remote import Repository, connect, push, remote_head, talk

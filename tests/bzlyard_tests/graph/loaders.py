@@ -2,9 +2,9 @@
 
 import textwrap
 
+from bzlyard.base.workspace import open_workspace
 from bzlyard.graph import selects
 from bzlyard.graph.loading import load_graph
-from bzlyard.workspace import open_workspace
 from tests.support.trees import write_tree
 
 

@@ -11,7 +11,7 @@ from unittest.mock import Mock
 
 import pytest
 
-from bzlyard.cache import Cache, digest
+from bzlyard.base.cache import Cache, digest
 from bzlyard.graph.static.repositories import Repositories
 from bzlyard.graph.static.workers import Workers
 from tests.bzlyard_tests.graph.generator import generate

@@ -4,11 +4,11 @@ import os
 
 import pytest
 
-from bzlyard.bazel import find_bazel
-from bzlyard.errors import UserError
-from bzlyard.graph.mirror import mirror
+from bzlyard.base.errors import UserError
+from bzlyard.bazel.program import find_bazel
 from bzlyard.graph.model import Externals
-from bzlyard.graph.query_names import Names
+from bzlyard.graph.query.mirror import mirror
+from bzlyard.graph.query.names import Names
 from tests.bzlyard_tests.graph.generator import generate
 from tests.bzlyard_tests.graph.loaders import load, load_clean, make
 from tests.support.cli import run_cli

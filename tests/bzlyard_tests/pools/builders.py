@@ -5,7 +5,7 @@ from textwrap import dedent
 
 import msgspec
 
-from bzlyard.config import Document
+from bzlyard.base.config import Document
 from bzlyard.graph import selects
 from bzlyard.graph.model import Graph, Package, Target
 from bzlyard.pools.policy import parse_policy

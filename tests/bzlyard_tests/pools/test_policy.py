@@ -1,8 +1,8 @@
 import pytest
 
-from bzlyard.errors import UserError
+from bzlyard.base.errors import UserError
+from bzlyard.base.workspace import open_workspace
 from bzlyard.pools.policy import BUILTIN, read_policy
-from bzlyard.workspace import open_workspace
 from tests.bzlyard_tests.pools.builders import policy
 from tests.support.trees import write_tree
 

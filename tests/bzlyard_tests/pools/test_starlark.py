@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from bzlyard.config import read_document
+from bzlyard.base.config import read_document
 from bzlyard.pools.assign import assign
 from bzlyard.pools.generate import render_bzl
 from bzlyard.pools.policy import BUILTIN, parse_policy

@@ -3,18 +3,9 @@
 import heapq
 import random
 
-from bzlyard.findings import Finding
-from bzlyard.run.results import (
-    Attempt,
-    Plan,
-    PoolPlan,
-    Problem,
-    Report,
-    Result,
-    Saving,
-    Savings,
-    Status,
-)
+from bzlyard.base.findings import Finding
+from bzlyard.bazel.results import Attempt, Problem, Result, Status
+from bzlyard.report.model import Plan, PoolPlan, Report, Saving, Savings
 
 _START = 1_700_000_000.0
 _POOLS = {"default": (0, 48), "gpu": (1, 8), "multi_gpu": (2, 2)}

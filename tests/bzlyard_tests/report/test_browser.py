@@ -11,7 +11,7 @@ import subprocess
 import pytest
 
 from bzlyard.report.html import render_html
-from bzlyard.run.results import Report
+from bzlyard.report.model import Report
 from tests.bzlyard_tests.report.samples import large_report, report_with
 
 _BROWSER = next(filter(None, map(shutil.which, ("chromium", "google-chrome"))), None)

@@ -10,16 +10,17 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 from msgspec.structs import replace
 
-from bzlyard.findings import Finding
+from bzlyard.base.findings import Finding
+from bzlyard.bazel.results import SHARED_LOG, Problem, Result, Status
 from bzlyard.report.annotations import render_annotations
 from bzlyard.report.html import render_html
 from bzlyard.report.junit import render_junit
 from bzlyard.report.markdown import render_markdown
+from bzlyard.report.model import Plan, Report
 from bzlyard.report.record import render_json
 from bzlyard.report.text import render_text
 from bzlyard.report.timeline import build_timeline
 from bzlyard.report.wording import duration, headline
-from bzlyard.run.results import SHARED_LOG, Plan, Problem, Report, Result, Status
 from tests.bzlyard_tests.report.samples import large_report, report_with
 
 _PIECES = (

@@ -1,10 +1,11 @@
 from xml.etree import ElementTree
 
+from bzlyard.bazel.results import Attempt, Result, Status
 from bzlyard.report.html import render_html
 from bzlyard.report.junit import render_junit
 from bzlyard.report.markdown import render_markdown
+from bzlyard.report.model import Report
 from bzlyard.report.text import render_text, result_line
-from bzlyard.run.results import Attempt, Report, Result, Status
 
 
 def passed(label, pool, strategy, wait):

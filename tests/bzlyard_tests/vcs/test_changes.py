@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from bzlyard.errors import UserError
+from bzlyard.base.errors import UserError
 from bzlyard.vcs.changes import OldContents, changes_since
 from bzlyard.vcs.git import Git
 from tests.support.repos import git_repo

@@ -6,7 +6,7 @@ import hlokit
 from hlokit import devices
 from hlokit.ir import parse_module, print_module, verify
 from hlokit.passes import Flags, run_passes
-from hlokit.passes.rewriting import kernel_computations
+from hlokit.passes.support.rewriting import kernel_computations
 
 _PRIMES = {2: [2], 3: [3], 4: [2, 2], 6: [2, 3], 8: [2, 2, 2]}
 

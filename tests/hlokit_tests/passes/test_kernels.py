@@ -8,7 +8,7 @@ import pytest
 from hlokit.backends.cpu.evaluator import evaluate
 from hlokit.ir import parse_module
 from hlokit.passes import optimize
-from hlokit.passes.fusion_kinds import fusion_kind
+from hlokit.passes.fusion.kinds import fusion_kind
 
 FREE = {"bitcast", "constant", "get-tuple-element", "parameter", "reshape", "tuple"}
 X, ROW, W = (3, 5, 16), (16,), (16, 16)

@@ -5,7 +5,8 @@ import pytest
 
 from hlokit.backends.cpu.evaluator import evaluate
 from hlokit.ir import Builder, Module, Shape, parse_module, print_module, verify
-from hlokit.passes import Flags, inline, optimize, run_passes
+from hlokit.passes import Flags, optimize, run_passes
+from hlokit.passes.cleanup import inline
 
 VECTOR = Shape("f32", (4,))
 

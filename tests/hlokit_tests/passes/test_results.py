@@ -6,7 +6,7 @@ import pytest
 from hlokit.backends.cpu.evaluator import evaluate
 from hlokit.ir import parse_module, print_module, verify
 from hlokit.passes import Flags, optimize, run_passes
-from hlokit.passes.fusion_kinds import fusion_kind
+from hlokit.passes.fusion.kinds import fusion_kind
 from tests.hlokit_tests.passes.graphs import random_module
 
 SEEDS = range(80)

@@ -9,10 +9,10 @@ from bzlyard.affected.repositories import Repositories
 from bzlyard.affected.revisions import STARLARK_ENDINGS, Revisions
 from bzlyard.affected.selection import Selection
 from bzlyard.affected.settings import Root, Settings, global_changes
-from bzlyard.affected.suites import tests_matching
 from bzlyard.graph.label import repo_of
 from bzlyard.graph.model import Graph, Repository
 from bzlyard.graph.patterns import Pattern, match
+from bzlyard.graph.suites import tests_matching
 
 _REPOSITORY_FILES = (*STARLARK_ENDINGS, ".patch", ".diff", ".BUILD", ".bazel", ".tpl", ".lock")
 

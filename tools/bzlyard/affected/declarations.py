@@ -6,7 +6,7 @@ from collections import defaultdict
 
 import msgspec
 
-from bzlyard.errors import UserError
+from bzlyard.base.errors import UserError
 from bzlyard.graph import syntax
 from bzlyard.graph.label import repo_of
 from bzlyard.graph.model import Externals, Repository

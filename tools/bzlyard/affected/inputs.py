@@ -13,12 +13,12 @@ import msgspec
 
 from bzlyard.affected.revisions import read_file
 from bzlyard.affected.symbols import Symbols
-from bzlyard.cache import Cache, code_digest, digest
-from bzlyard.errors import UserError
+from bzlyard.base.cache import Cache, code_digest, digest
+from bzlyard.base.errors import UserError
+from bzlyard.base.workspace import BUILD_NAMES
 from bzlyard.graph import syntax
 from bzlyard.graph.label import Label, repo_of, resolve
 from bzlyard.graph.model import Externals, Graph, Repository
-from bzlyard.workspace import BUILD_NAMES
 
 _MENTION = re.compile(r"""["'](@@?[\w.+~-]*(?://[^"'\s]*)?)["']""")
 _OWN_PACKAGE = re.compile(r"""["']//(?!conditions:|visibility:)[\w.]""")

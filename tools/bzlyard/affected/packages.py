@@ -13,9 +13,9 @@ from bzlyard.affected.revisions import (
     labels_of,
     places_of,
 )
+from bzlyard.base.workspace import BUILD_NAMES
 from bzlyard.graph.label import Label, package_id, package_of, path_of, repo_of
 from bzlyard.graph.model import Package, Target
-from bzlyard.workspace import BUILD_NAMES
 
 # These defaults are part of each target's own attributes; any other applies to the whole package.
 _PER_TARGET_DEFAULTS = ("default_visibility", "default_testonly", "default_deprecation")

@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 
 from bzlyard.affected.symbols import Symbols, changed_definitions
-from bzlyard.files import decode, read_bytes
+from bzlyard.base.files import decode, read_bytes
 from bzlyard.graph.label import Label, package_id
 from bzlyard.graph.model import Externals, Graph, Target
 

@@ -11,7 +11,7 @@ import msgspec
 
 from bzlyard.affected.revisions import Revisions
 from bzlyard.affected.symbols import Reader
-from bzlyard.errors import UserError
+from bzlyard.base.errors import UserError
 from bzlyard.graph.model import Externals
 from bzlyard.graph.patterns import Pattern, parse_pattern
 

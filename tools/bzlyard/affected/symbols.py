@@ -5,7 +5,7 @@ import contextlib
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple, TypeAlias
 
-from bzlyard.errors import UserError
+from bzlyard.base.errors import UserError
 from bzlyard.graph import syntax
 from bzlyard.graph.label import Label, package_of, repo_of, resolve
 from bzlyard.graph.model import Graph

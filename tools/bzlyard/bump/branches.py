@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import msgspec
 
+from bzlyard.base.errors import UserError
 from bzlyard.bump.model import Request
 from bzlyard.bump.settings import Author
 from bzlyard.bump.wording import Group, versions_in
-from bzlyard.errors import UserError
 from bzlyard.github.markdown import fence
 from bzlyard.github.pulls import Proposal, PullRequest, open_pulls, propose
 from bzlyard.github.remote import complaint, connect, push, remote_head, talk

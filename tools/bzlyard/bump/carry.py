@@ -5,13 +5,13 @@ from collections.abc import Collection, Mapping, Sequence
 
 from msgspec.structs import replace
 
+from bzlyard.base.errors import UserError
 from bzlyard.bump.model import Conflict, PatchAction, Request
-from bzlyard.errors import UserError
-from bzlyard.patches.checking import Checker
-from bzlyard.patches.references import patches_in_use
-from bzlyard.patches.series import Status, Verdict
 from bzlyard.pins.editing import Draft
 from bzlyard.pins.model import Pin
+from bzlyard.pins.patches.checking import Checker
+from bzlyard.pins.patches.references import patches_in_use
+from bzlyard.pins.patches.series import Status, Verdict
 
 
 def carry_patches(

@@ -4,10 +4,10 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
+from bzlyard.base.errors import UserError
 from bzlyard.bump.dependabot import Rules
 from bzlyard.bump.model import Move, Update
 from bzlyard.bump.offers import Offer, Offers, Upstream, guess
-from bzlyard.errors import UserError
 from bzlyard.pins.addresses import by_trust, is_commit, read_address
 from bzlyard.pins.model import Pin
 from bzlyard.pins.versions import core, is_newer, same_release

@@ -11,8 +11,8 @@ import msgspec
 from msgspec.structs import fields
 from packaging.version import InvalidVersion, Version
 
-from bzlyard.config import Document, read_document
-from bzlyard.errors import UserError
+from bzlyard.base.config import Document, read_document
+from bzlyard.base.errors import UserError
 
 _ECOSYSTEMS = {"pip": "pip", "uv": "pip", "bazel": "bazel"}
 _NUMBERS = re.compile(r"v?(\d{1,18}(?:\.\d{1,18})*)(?![0-9a-f]{5})")

@@ -12,21 +12,21 @@ from msgspec import structs
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
+from bzlyard.base.errors import UserError
+from bzlyard.base.files import decode
+from bzlyard.base.findings import split_location
 from bzlyard.bump import choice
 from bzlyard.bump.dependabot import Rules, read_dependabot
 from bzlyard.bump.model import Outcome, Request, Status, Update
 from bzlyard.bump.offers import Upstream
 from bzlyard.bump.settings import Settings
-from bzlyard.errors import UserError
-from bzlyard.files import decode
-from bzlyard.findings import split_location
 from bzlyard.pins.addresses import is_commit
 from bzlyard.pins.editing import Draft
 from bzlyard.pins.listing import pins_named, unknown_name
-from bzlyard.pylocks.move import newest_fitting
-from bzlyard.pylocks.pins import PythonPin, find_pins
-from bzlyard.pylocks.versions import is_old_enough, newer_versions
-from bzlyard.upstream.settings import Access
+from bzlyard.pins.pylocks.move import newest_fitting
+from bzlyard.pins.pylocks.pins import PythonPin, find_pins
+from bzlyard.pins.pylocks.versions import is_old_enough, newer_versions
+from bzlyard.pins.upstream.settings import Access
 
 _LOOKUPS_AT_ONCE = 8
 

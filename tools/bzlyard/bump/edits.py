@@ -8,25 +8,25 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from bzlyard.base.errors import UserError
+from bzlyard.base.files import decode
+from bzlyard.base.workspace import Workspace
 from bzlyard.bump.carry import carry_patches
 from bzlyard.bump.discovery import accepts
 from bzlyard.bump.model import Change, Request, Update
-from bzlyard.errors import UserError
-from bzlyard.files import decode
-from bzlyard.patches.checking import Checker
 from bzlyard.pins.addresses import by_trust, is_commit, version_in
 from bzlyard.pins.checksums import Checksum, checksum_of, parse_checksum
 from bzlyard.pins.editing import Draft, Wish
 from bzlyard.pins.listing import CHECKSUM_ATTRIBUTES, URL_ATTRIBUTES, VERSION_FILE
 from bzlyard.pins.model import Pin
+from bzlyard.pins.patches.checking import Checker
+from bzlyard.pins.pylocks.move import move
 from bzlyard.pins.spelling import mentions, spellings
+from bzlyard.pins.upstream.archives import Archive
+from bzlyard.pins.upstream.registry import Registries
+from bzlyard.pins.upstream.settings import Access, Rejected, Unavailable
+from bzlyard.pins.upstream.sources import fetch_archive, is_readable_archive
 from bzlyard.pins.versions import same_release, upstream_version
-from bzlyard.pylocks.move import move
-from bzlyard.upstream.archives import Archive
-from bzlyard.upstream.registry import Registries
-from bzlyard.upstream.settings import Access, Rejected, Unavailable
-from bzlyard.upstream.sources import fetch_archive, is_readable_archive
-from bzlyard.workspace import Workspace
 
 _PREFIX_ATTRIBUTES = ("strip_prefix", "stripPrefix")
 

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import msgspec
 
+from bzlyard.base.errors import UserError
+from bzlyard.base.files import read_bytes, write_atomic
 from bzlyard.bump.worktree import state_folder
-from bzlyard.errors import UserError
-from bzlyard.files import read_bytes, write_atomic
 
 _VERSION = 1
 

@@ -7,14 +7,14 @@ from typing import NamedTuple
 
 import msgspec
 
-from bzlyard.bump.dependabot import Rules
-from bzlyard.errors import (
+from bzlyard.base.errors import (
     EXIT_CANNOT_RUN,
     EXIT_CLEAN,
     EXIT_FINDINGS,
     EXIT_TESTS_FAILED,
     UserError,
 )
+from bzlyard.bump.dependabot import Rules
 from bzlyard.pins.model import Pin
 
 

@@ -3,14 +3,14 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
+from bzlyard.base.errors import UserError
+from bzlyard.base.workspace import Workspace
+from bzlyard.bazel.results import Status
 from bzlyard.bump.carry import drop_patches
 from bzlyard.bump.proof import PASSES, Prover
 from bzlyard.bump.worktree import Worktree, open_worktree, repository_of
-from bzlyard.errors import UserError
 from bzlyard.pins.editing import Draft
 from bzlyard.report.wording import counted
-from bzlyard.run.results import Status
-from bzlyard.workspace import Workspace
 
 
 class Need(NamedTuple):

@@ -4,10 +4,13 @@ import time
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from bzlyard.base.errors import UserError
 from bzlyard.bump.settings import PinSettings
-from bzlyard.errors import UserError
 from bzlyard.pins.addresses import by_trust, is_commit, read_address
 from bzlyard.pins.model import Pin
+from bzlyard.pins.upstream.registry import Registries
+from bzlyard.pins.upstream.remotes import Refs, history, list_refs
+from bzlyard.pins.upstream.settings import Access, Unavailable
 from bzlyard.pins.versions import (
     core,
     newer_releases,
@@ -15,9 +18,6 @@ from bzlyard.pins.versions import (
     same_release,
     upstream_version,
 )
-from bzlyard.upstream.registry import Registries
-from bzlyard.upstream.remotes import Refs, history, list_refs
-from bzlyard.upstream.settings import Access, Unavailable
 
 _BAZEL_REMOTE = "https://github.com/bazelbuild/bazel"
 _DAY_SECONDS = 24 * 3600

@@ -7,21 +7,21 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from bzlyard import process
 from bzlyard.affected.reach import UNKNOWN_USE
-from bzlyard.bazel import find_bazel, stop_server
+from bzlyard.base import process
+from bzlyard.base.errors import UserError
+from bzlyard.base.secrets import Masker
+from bzlyard.bazel.execute import Listener, run_tests
+from bzlyard.bazel.flags import effective_flags, last_value
+from bzlyard.bazel.program import find_bazel, stop_server
+from bzlyard.bazel.results import BROKEN, FAILURES, Result, Status
 from bzlyard.bump.worktree import Worktree
-from bzlyard.errors import UserError
+from bzlyard.ci.jobs import Job
+from bzlyard.ci.pipeline import carry_out
+from bzlyard.ci.plan import make_plan
+from bzlyard.ci.selection import compare
 from bzlyard.github.remote import without_tokens
 from bzlyard.graph.label import Label
-from bzlyard.run.execute import Listener, run_tests
-from bzlyard.run.flags import effective_flags, last_value
-from bzlyard.run.jobs import Job
-from bzlyard.run.pipeline import carry_out
-from bzlyard.run.plan import make_plan
-from bzlyard.run.results import BROKEN, FAILURES, Result, Status
-from bzlyard.run.secrets import Masker
-from bzlyard.run.selection import compare
 
 LOCK_FILE = "MODULE.bazel.lock"
 PASSES = (Status.PASSED, Status.FLAKY)

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from bzlyard.base.errors import UserError
+from bzlyard.base.workspace import Workspace
 from bzlyard.bump import journal, wording
 from bzlyard.bump.branches import Branches, current_branch
 from bzlyard.bump.discovery import Discovery
@@ -13,12 +15,10 @@ from bzlyard.bump.settings import Settings, read_settings
 from bzlyard.bump.trial import Candidate, Trial
 from bzlyard.bump.wording import Group
 from bzlyard.bump.worktree import Worktree, open_worktree, repository_of
-from bzlyard.errors import UserError
 from bzlyard.pins.editing import Draft
-from bzlyard.upstream.settings import Access
+from bzlyard.pins.upstream.settings import Access
 from bzlyard.vcs.changes import changes_since
 from bzlyard.vcs.git import Git
-from bzlyard.workspace import Workspace
 
 
 def list_outdated(workspace: Workspace, request: Request, access: Access) -> list[Outcome]:

@@ -6,9 +6,9 @@ from typing import Annotated
 
 import msgspec
 
-from bzlyard.run.flags import effective_flags
-from bzlyard.upstream.settings import Access
-from bzlyard.workspace import Workspace
+from bzlyard.base.workspace import Workspace
+from bzlyard.bazel.flags import effective_flags
+from bzlyard.pins.upstream.settings import Access
 
 _Mebibytes = Annotated[int, msgspec.Meta(ge=1)]
 _Line = Annotated[str, msgspec.Meta(pattern=r"\A[^<>\x00-\x1f]+\Z")]

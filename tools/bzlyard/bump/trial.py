@@ -3,13 +3,13 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
+from bzlyard.base.errors import UserError
+from bzlyard.bazel.results import FAILURES
 from bzlyard.bump.edits import Editor
 from bzlyard.bump.model import Change, Conflict, Outcome, Request, Status, Update, outcome_of
 from bzlyard.bump.proof import PASSES, Proof, Prover
 from bzlyard.bump.worktree import Worktree
-from bzlyard.errors import UserError
 from bzlyard.report.wording import first_few
-from bzlyard.run.results import FAILURES
 
 
 class Candidate(NamedTuple):

@@ -15,14 +15,14 @@ import time
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
+from bzlyard.base.cache import cache_directory, digest
+from bzlyard.base.errors import UserError
+from bzlyard.base.files import read_bytes, write_atomic
+from bzlyard.base.workspace import Workspace
+from bzlyard.bazel.flags import rc_files
 from bzlyard.bump.settings import Author
-from bzlyard.cache import cache_directory, digest
-from bzlyard.errors import UserError
-from bzlyard.files import read_bytes, write_atomic
 from bzlyard.graph.model import Externals
-from bzlyard.run.flags import rc_files
 from bzlyard.vcs.git import NO_HOOKS, Git
-from bzlyard.workspace import Workspace
 
 _PLAIN = (
     *("-c", "core.sparseCheckout=false", "-c", "core.fsmonitor=false"),

@@ -4,10 +4,10 @@ import argparse
 from collections.abc import Iterator
 
 from bzlyard.affected.selection import Selection
+from bzlyard.base.errors import EXIT_CANNOT_RUN, EXIT_CLEAN
+from bzlyard.ci.selection import select_affected
 from bzlyard.cli.options import add_format, add_patterns, workspace_from
 from bzlyard.cli.output import note, note_errors, print_json, print_lines
-from bzlyard.errors import EXIT_CANNOT_RUN, EXIT_CLEAN
-from bzlyard.run.selection import select_affected
 
 # No valid target pattern, so `bzlyard affected | xargs bazel test` fails too.
 _FAILURE_LINE = "//bzlyard-affected-failed::see-stderr"

@@ -6,6 +6,7 @@ import textwrap
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from bzlyard.base.errors import UserError
 from bzlyard.bump.model import Outcome, Request, Status, exit_code
 from bzlyard.bump.run import bump, list_outdated
 from bzlyard.cli.options import add_format, workspace_from
@@ -17,7 +18,6 @@ from bzlyard.cli.upstream import (
     cleaning_up_on_termination,
     prover_from,
 )
-from bzlyard.errors import UserError
 from bzlyard.pins.checksums import parse_checksum
 
 

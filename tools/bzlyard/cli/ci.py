@@ -13,22 +13,23 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from bzlyard.base.errors import EXIT_CLEAN, UserError
+from bzlyard.base.workspace import Workspace
+from bzlyard.bazel.flags import split_words, takes_value
+from bzlyard.bazel.results import Problem, Status
+from bzlyard.ci.jobs import Job, choose_job, read_jobs
+from bzlyard.ci.pipeline import carry_out
+from bzlyard.ci.plan import make_plan
+from bzlyard.ci.timings import read_times
 from bzlyard.cli.options import add_format, workspace_from
 from bzlyard.cli.output import note, print_json, print_lines
 from bzlyard.cli.progress import live_progress
-from bzlyard.errors import EXIT_CLEAN, UserError
 from bzlyard.report import wording
 from bzlyard.report.annotations import render_annotations
 from bzlyard.report.markdown import render_markdown
+from bzlyard.report.model import Plan, Report
 from bzlyard.report.record import record
 from bzlyard.report.text import render_text
-from bzlyard.run.flags import split_words, takes_value
-from bzlyard.run.jobs import Job, choose_job, read_jobs
-from bzlyard.run.pipeline import carry_out
-from bzlyard.run.plan import make_plan
-from bzlyard.run.results import Plan, Problem, Report, Status
-from bzlyard.run.timings import read_times
-from bzlyard.workspace import Workspace
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

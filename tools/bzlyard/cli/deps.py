@@ -6,17 +6,17 @@ from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from bzlyard.base.errors import EXIT_CANNOT_RUN, EXIT_CLEAN, EXIT_FINDINGS, UserError
+from bzlyard.base.files import read_bytes, write_atomic
 from bzlyard.cli.options import add_format, add_patterns, add_subcommand, workspace_from
 from bzlyard.cli.output import note, note_errors, print_findings, print_json, print_lines
+from bzlyard.deps.analysis.check import Report, key_of
 from bzlyard.deps.baseline import Accepted, read_baseline, write_baseline
-from bzlyard.deps.check import Report, key_of
+from bzlyard.deps.linter import Linter
 from bzlyard.deps.model import REASONS
-from bzlyard.errors import EXIT_CANNOT_RUN, EXIT_CLEAN, EXIT_FINDINGS, UserError
-from bzlyard.files import read_bytes, write_atomic
-from bzlyard.run.deps import Linter
 
 if TYPE_CHECKING:
-    from bzlyard.deps.fix import Fixes
+    from bzlyard.deps.fix.edits import Fixes
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -156,7 +156,7 @@ def _update_baseline(linter: Linter, path: Path) -> int:
 
 
 def _fix(args: argparse.Namespace) -> int:
-    from bzlyard.deps.fix import plan_fixes
+    from bzlyard.deps.fix.edits import plan_fixes
 
     linter = Linter(workspace_from(args), args.patterns, args.base)
     baseline = read_baseline(path) if (path := _chosen_baseline(args)) else set()

@@ -6,22 +6,22 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from bzlyard import process
+from bzlyard.base import process
+from bzlyard.base.config import Document, read_config
+from bzlyard.base.errors import EXIT_CLEAN, EXIT_FINDINGS, UserError
+from bzlyard.base.files import MAX_TEXT_BYTES, decode, read_text
+from bzlyard.base.findings import split_location
+from bzlyard.base.workspace import Workspace, find_root
 from bzlyard.cli.options import workspace_from
 from bzlyard.cli.output import note, print_json, print_lines
-from bzlyard.config import Document, read_config
+from bzlyard.deps.analysis.calls import Spelling, call_at
 from bzlyard.deps.bant import filter_lines
-from bzlyard.deps.calls import Spelling, call_at
-from bzlyard.deps.rules import read_settings
-from bzlyard.edit.source import Source
-from bzlyard.errors import EXIT_CLEAN, EXIT_FINDINGS, UserError
-from bzlyard.files import MAX_TEXT_BYTES, decode, read_text
-from bzlyard.findings import split_location
+from bzlyard.deps.settings import read_settings
+from bzlyard.graph.edit.source import Source
 from bzlyard.graph.label import Label, name_of, package_of
 from bzlyard.graph.loading import load_externals, load_graph
 from bzlyard.graph.model import Graph, Target
 from bzlyard.graph.syntax import call_names
-from bzlyard.workspace import Workspace, find_root
 
 _BANT_SECONDS = 3600
 

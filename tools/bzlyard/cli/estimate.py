@@ -5,18 +5,18 @@ import math
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from bzlyard.affected.suites import tests_matching
+from bzlyard.base.config import read_document
+from bzlyard.base.errors import EXIT_CANNOT_RUN, EXIT_CLEAN, UserError
+from bzlyard.base.workspace import Workspace
+from bzlyard.ci.timings import read_times, recorded_times
 from bzlyard.cli.options import add_format, add_patterns, workspace_from
 from bzlyard.cli.output import note, note_errors, print_json, print_lines, table
-from bzlyard.config import read_document
-from bzlyard.errors import EXIT_CANNOT_RUN, EXIT_CLEAN, UserError
 from bzlyard.graph.loading import load_graph
+from bzlyard.graph.suites import tests_matching
+from bzlyard.pools.devices import stays_local
 from bzlyard.pools.estimate import Estimate, estimate, fill_times
 from bzlyard.pools.policy import BUILTIN, Policy, parse_policy, read_policy
 from bzlyard.report.wording import counted, duration
-from bzlyard.run.devices import stays_local
-from bzlyard.run.timings import read_times, recorded_times
-from bzlyard.workspace import Workspace
 
 _DECLARED, _BUILTIN = "declared", "builtin"
 

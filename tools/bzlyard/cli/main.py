@@ -10,9 +10,9 @@ import sys
 from collections.abc import Sequence
 
 from bzlyard import __version__
+from bzlyard.base.errors import EXIT_CANNOT_RUN, UserError
 from bzlyard.cli.options import add_global_options
 from bzlyard.cli.output import note
-from bzlyard.errors import EXIT_CANNOT_RUN, UserError
 
 # Each module `bzlyard.cli.NAME` has `configure(parser)`, which sets the default `run(args) -> int`.
 _COMMANDS = {

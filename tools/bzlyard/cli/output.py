@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
+from bzlyard.base.errors import EXIT_CLEAN, EXIT_FINDINGS
+from bzlyard.base.findings import Finding
 from bzlyard.cli.tables import aligned
-from bzlyard.errors import EXIT_CLEAN, EXIT_FINDINGS
-from bzlyard.findings import Finding
 
 if TYPE_CHECKING:
     from bzlyard.graph.model import LoadError

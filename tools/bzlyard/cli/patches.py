@@ -7,6 +7,8 @@ from collections.abc import Iterator, Sequence
 
 import msgspec
 
+from bzlyard.base.errors import EXIT_CANNOT_RUN, EXIT_CLEAN, EXIT_FINDINGS, UserError
+from bzlyard.base.findings import split_location
 from bzlyard.bump.carry import names_patch
 from bzlyard.bump.choice import choose_given
 from bzlyard.bump.edits import Editor
@@ -22,16 +24,14 @@ from bzlyard.cli.upstream import (
     cleaning_up_on_termination,
     prover_from,
 )
-from bzlyard.errors import EXIT_CANNOT_RUN, EXIT_CLEAN, EXIT_FINDINGS, UserError
-from bzlyard.findings import split_location
-from bzlyard.patches.checking import Checker
-from bzlyard.patches.parse import parse_patch
-from bzlyard.patches.references import unreferenced_patches
-from bzlyard.patches.series import Status, Verdict
 from bzlyard.pins.editing import Draft
 from bzlyard.pins.listing import choose_pins
 from bzlyard.pins.model import Pin
-from bzlyard.upstream.settings import Access
+from bzlyard.pins.patches.checking import Checker
+from bzlyard.pins.patches.parse import parse_patch
+from bzlyard.pins.patches.references import unreferenced_patches
+from bzlyard.pins.patches.series import Status, Verdict
+from bzlyard.pins.upstream.settings import Access
 
 
 class _Row(msgspec.Struct):

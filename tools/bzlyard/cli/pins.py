@@ -3,15 +3,15 @@
 import argparse
 from collections.abc import Sequence
 
+from bzlyard.base.errors import EXIT_CANNOT_RUN, EXIT_CLEAN
+from bzlyard.base.secrets import mask_flag
 from bzlyard.cli.options import add_format, add_subcommand, workspace_from
 from bzlyard.cli.output import note_errors, print_findings, print_json, print_lines
 from bzlyard.cli.tables import aligned
-from bzlyard.errors import EXIT_CANNOT_RUN, EXIT_CLEAN
 from bzlyard.pins.check import check_pins, check_python_pins
 from bzlyard.pins.listing import choose_pins, list_pins
 from bzlyard.pins.model import Pin
-from bzlyard.pylocks.pins import PythonPin, find_pins
-from bzlyard.run.secrets import mask_flag
+from bzlyard.pins.pylocks.pins import PythonPin, find_pins
 
 _FIELDS = "name version location patches kind rule repository systems shadowed".split()
 

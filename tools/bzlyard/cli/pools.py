@@ -3,14 +3,15 @@
 import argparse
 from collections import Counter
 
-from bzlyard.affected.suites import tests_matching
+from bzlyard.base.errors import EXIT_CANNOT_RUN, EXIT_CLEAN, UserError
+from bzlyard.base.workspace import Workspace
 from bzlyard.cli import estimate
 from bzlyard.cli.options import add_format, add_patterns, add_subcommand, workspace_from
 from bzlyard.cli.output import note, note_errors, print_findings, print_json, print_lines
-from bzlyard.errors import EXIT_CANNOT_RUN, EXIT_CLEAN, UserError
 from bzlyard.graph.loading import Loaded, load_graph
 from bzlyard.graph.model import Graph, Target
 from bzlyard.graph.patterns import asks_for, match, parse_pattern
+from bzlyard.graph.suites import tests_matching
 from bzlyard.pools.assign import Assignment, assign
 from bzlyard.pools.check import check_pools
 from bzlyard.pools.explain import Explanation, explain
@@ -18,7 +19,6 @@ from bzlyard.pools.generate import check_drift, write_generated
 from bzlyard.pools.model import Policy
 from bzlyard.pools.policy import read_policy, require_pools
 from bzlyard.pools.services import same_pool_name
-from bzlyard.workspace import Workspace
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

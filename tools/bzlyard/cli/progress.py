@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
+from bzlyard.bazel.execute import Listener
+from bzlyard.bazel.results import BROKEN, Result, Status
 from bzlyard.cli.output import printable
 from bzlyard.report.text import result_line
 from bzlyard.report.wording import tally
-from bzlyard.run.execute import Listener
-from bzlyard.run.results import BROKEN, Result, Status
 
 if TYPE_CHECKING:
     from rich.progress import Progress

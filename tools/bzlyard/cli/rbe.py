@@ -4,16 +4,16 @@ import argparse
 import shlex
 from pathlib import Path
 
+from bzlyard.base.errors import EXIT_CLEAN, EXIT_FINDINGS
 from bzlyard.cli.options import add_format, add_subcommand, workspace_from
 from bzlyard.cli.output import note, print_json, print_lines, table
-from bzlyard.errors import EXIT_CLEAN, EXIT_FINDINGS
+from bzlyard.pools.devices import local_gpus
 from bzlyard.pools.policy import read_policy
 from bzlyard.rbe import cluster, records
 from bzlyard.rbe.daemon.layout import Access, Home, Record
 from bzlyard.rbe.joining import serve
 from bzlyard.rbe.settings import read_settings
 from bzlyard.report.wording import counted, duration
-from bzlyard.run.devices import local_gpus
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

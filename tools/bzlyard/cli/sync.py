@@ -4,11 +4,12 @@ import argparse
 import os
 from pathlib import Path
 
+from bzlyard.base.errors import UserError
+from bzlyard.base.workspace import Workspace, find_root
 from bzlyard.cli.options import add_format, workspace_from
 from bzlyard.cli.output import note, print_json, print_lines
 from bzlyard.cli.progress import live_progress
 from bzlyard.cli.upstream import cleaning_up_on_termination
-from bzlyard.errors import UserError
 from bzlyard.github.markdown import code
 from bzlyard.github.remote import connect
 from bzlyard.sync import refs, summary
@@ -17,7 +18,6 @@ from bzlyard.sync.gate import Gate
 from bzlyard.sync.model import State, Synced, Tag, exit_code
 from bzlyard.sync.rules import Method, Overrides, Rule, choose_rules
 from bzlyard.vcs.git import Git
-from bzlyard.workspace import Workspace, find_root
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

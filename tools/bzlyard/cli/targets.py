@@ -2,9 +2,9 @@
 
 import argparse
 
+from bzlyard.base.errors import EXIT_CANNOT_RUN, EXIT_CLEAN
 from bzlyard.cli.options import add_format, add_patterns, workspace_from
 from bzlyard.cli.output import note, note_errors, print_json, print_lines
-from bzlyard.errors import EXIT_CANNOT_RUN, EXIT_CLEAN
 from bzlyard.graph.loading import load_graph
 from bzlyard.graph.model import Target
 from bzlyard.graph.patterns import match

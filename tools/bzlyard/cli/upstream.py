@@ -10,14 +10,14 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from bzlyard.base.errors import UserError
+from bzlyard.base.workspace import Workspace
 from bzlyard.bump.proof import Prover
 from bzlyard.bump.settings import make_access, read_settings
+from bzlyard.ci.jobs import Job, choose_job
 from bzlyard.cli.output import note
 from bzlyard.cli.progress import live_progress
-from bzlyard.errors import UserError
-from bzlyard.run.jobs import Job, choose_job
-from bzlyard.upstream.settings import Access
-from bzlyard.workspace import Workspace
+from bzlyard.pins.upstream.settings import Access
 
 
 def add_upstream_options(parser: argparse.ArgumentParser) -> None:

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
-from bzlyard.deps.rules import Operation, Rule, apply_rules
+from bzlyard.deps.settings import Operation, Rule, apply_rules
 from bzlyard.graph.label import Label, package_of, resolve
 
 HasDep = Callable[[Label, Callable[[Label], bool]], bool | None]

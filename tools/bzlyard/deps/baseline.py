@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import msgspec
 
-from bzlyard.errors import UserError
-from bzlyard.files import read_text, write_atomic
+from bzlyard.base.errors import UserError
+from bzlyard.base.files import read_text, write_atomic
 
 DEFAULT_NAME = "bzlyard-deps-baseline.json"
 _VERSION = 1

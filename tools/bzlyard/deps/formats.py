@@ -6,9 +6,9 @@ from typing import Any
 from urllib.parse import quote
 
 from bzlyard import __version__
-from bzlyard.cache import digest
+from bzlyard.base.cache import digest
+from bzlyard.base.findings import Finding, split_location
 from bzlyard.deps.model import MISSING, UNUSED, Proposal
-from bzlyard.findings import Finding, split_location
 from bzlyard.graph.model import Graph, LoadError
 
 _SUMMARIES = {

@@ -9,7 +9,7 @@ from typing import Any, Final, TypeAlias
 
 from msgspec import Struct
 
-from bzlyard.findings import Finding
+from bzlyard.base.findings import Finding
 from bzlyard.graph.label import Label
 
 MISSING: Final = "missing-dep"

@@ -3,15 +3,15 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
+from bzlyard.base.findings import split_location
+from bzlyard.base.workspace import Workspace
 from bzlyard.deps.model import Site
-from bzlyard.findings import split_location
 from bzlyard.graph.label import name_of, package_of
 from bzlyard.graph.loading import load_graph
 from bzlyard.graph.memo import Memo
 from bzlyard.graph.model import Externals, Graph, LoadError
 from bzlyard.graph.patterns import Pattern, includes, match
 from bzlyard.graph.static.settings import read_settings
-from bzlyard.workspace import Workspace
 
 
 class Scope(NamedTuple):

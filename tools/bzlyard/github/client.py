@@ -13,7 +13,7 @@ from urllib.parse import urlencode, urljoin, urlsplit
 import msgspec
 
 from bzlyard import __version__
-from bzlyard.errors import UserError
+from bzlyard.base.errors import UserError
 
 T = TypeVar("T")
 

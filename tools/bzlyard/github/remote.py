@@ -6,10 +6,10 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from bzlyard import process
-from bzlyard.errors import UserError
+from bzlyard.base import process
+from bzlyard.base.errors import UserError
+from bzlyard.base.secrets import Masker
 from bzlyard.github.client import Client
-from bzlyard.run.secrets import Masker
 from bzlyard.vcs.git import Git
 
 _TOKEN_VARIABLES = ("GITHUB_TOKEN", "GH_TOKEN")

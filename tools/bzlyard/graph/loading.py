@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
+from bzlyard.base.workspace import BUILD_NAMES, Workspace
 from bzlyard.graph.memo import Memo
 from bzlyard.graph.model import Externals, Graph
 from bzlyard.graph.patterns import Pattern, parse_pattern, parse_patterns
-from bzlyard.workspace import BUILD_NAMES, Workspace
 
 
 class Loaded(NamedTuple):
@@ -36,7 +36,7 @@ def load_graph(
     """
     texts = [_as_label(workspace, pattern) for pattern in patterns]
     if workspace.loader == "bazel":
-        from bzlyard.graph.query import query_graph
+        from bzlyard.graph.query.loader import query_graph
 
         externals = load_externals(workspace, overlay)
         parsed = parse_patterns(texts, workspace.directory, externals.names)

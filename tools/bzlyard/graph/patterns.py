@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from bzlyard.errors import UserError
+from bzlyard.base.errors import UserError
 from bzlyard.graph.label import package_id, package_of, resolve
 from bzlyard.graph.model import Graph, Target
 

@@ -3,7 +3,7 @@
 import ast
 import warnings
 
-from bzlyard.errors import UserError
+from bzlyard.base.errors import UserError
 
 
 def parse(path: str, text: str) -> ast.Module:

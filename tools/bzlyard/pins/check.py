@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from bzlyard.findings import Finding, split_location
+from bzlyard.base.findings import Finding, split_location
 from bzlyard.pins.addresses import by_trust, is_commit, read_address, version_in
 from bzlyard.pins.checksums import parse_checksum
 from bzlyard.pins.model import Pin
+from bzlyard.pins.pylocks.pins import PythonPin
 from bzlyard.pins.spelling import mentions
 from bzlyard.pins.versions import core, same_release
-from bzlyard.pylocks.pins import PythonPin
 
 
 def check_pins(root: Path, pins: Sequence[Pin]) -> list[Finding]:

@@ -11,9 +11,10 @@ import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from bzlyard.edit.lists import remove_items
-from bzlyard.edit.source import Edit, Source, string_value
-from bzlyard.errors import UserError
+from bzlyard.base.errors import UserError
+from bzlyard.base.workspace import BUILD_NAMES, Workspace
+from bzlyard.graph.edit.lists import remove_items
+from bzlyard.graph.edit.source import Edit, Source, string_value
 from bzlyard.graph.label import package_id
 from bzlyard.graph.loading import load_externals
 from bzlyard.graph.model import Externals, Graph
@@ -22,7 +23,6 @@ from bzlyard.pins.listing import PATCH_ATTRIBUTES, list_pins, patch_path, string
 from bzlyard.pins.model import Pin, Pins
 from bzlyard.pins.sources import Sources
 from bzlyard.pins.spelling import occurrences, respell
-from bzlyard.workspace import BUILD_NAMES, Workspace
 
 Overlay = dict[str, bytes | None]
 

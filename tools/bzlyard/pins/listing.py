@@ -7,15 +7,15 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from bzlyard.errors import UserError
-from bzlyard.files import decode
+from bzlyard.base.errors import UserError
+from bzlyard.base.files import decode
+from bzlyard.base.workspace import Workspace
 from bzlyard.graph.label import package_of, resolve
 from bzlyard.graph.loading import load_externals
 from bzlyard.graph.model import Externals, Graph, Repository
 from bzlyard.pins.addresses import by_trust, read_address, version_in
 from bzlyard.pins.model import Pin, Pins
 from bzlyard.pins.sources import Sources
-from bzlyard.workspace import Workspace
 
 VERSION_FILE = ".bazelversion"
 PATCH_ATTRIBUTES = ("patches", "patch_file", "patch_files", "patch")

@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from bzlyard.edit.source import Source
-from bzlyard.errors import UserError
-from bzlyard.files import read_bytes
-from bzlyard.findings import split_location
+from bzlyard.base.errors import UserError
+from bzlyard.base.files import read_bytes
+from bzlyard.base.findings import split_location
+from bzlyard.graph.edit.source import Source
 from bzlyard.graph.syntax import bound_names, used_names
 
 _SOURCE_WORDS = ("url", "sha256", "integrity", "commit", "tag", "version", "remote", "branch")

@@ -6,7 +6,8 @@ from functools import cache, partial
 
 from msgspec.structs import replace
 
-from bzlyard.findings import Finding, split_location
+from bzlyard.base.findings import Finding, split_location
+from bzlyard.base.workspace import Workspace
 from bzlyard.graph import selects
 from bzlyard.graph.label import Label
 from bzlyard.graph.loading import load_graph
@@ -16,7 +17,6 @@ from bzlyard.pools.declared import Placement, names_gpu, placements
 from bzlyard.pools.dependents import device_users, untagged_dependents
 from bzlyard.pools.model import Policy
 from bzlyard.pools.spelling import Vocabulary, suggestion
-from bzlyard.workspace import Workspace
 
 _NEVER_REMOTE = frozenset(("local", "no-remote", "no-remote-exec"))
 _PROFILES = ("cpu", "cuda", "rocm")

@@ -3,7 +3,7 @@
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
-from bzlyard.findings import Finding
+from bzlyard.base.findings import Finding
 from bzlyard.graph import selects
 from bzlyard.graph.label import Label, package_of
 from bzlyard.graph.model import Graph, Target

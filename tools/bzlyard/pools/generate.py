@@ -3,14 +3,14 @@
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from bzlyard.errors import UserError
-from bzlyard.files import read_text, write_atomic
-from bzlyard.findings import Finding
+from bzlyard.base.errors import UserError
+from bzlyard.base.files import read_text, write_atomic
+from bzlyard.base.findings import Finding
+from bzlyard.base.workspace import Workspace
 from bzlyard.pools import services, starlark
 from bzlyard.pools.assign import FALLBACK, label_patterns
 from bzlyard.pools.model import Policy, Pool, Rule
 from bzlyard.pools.policy import read_paths
-from bzlyard.workspace import Workspace
 
 _OUR_HEADER = starlark.MARKER.partition(",")[0]
 

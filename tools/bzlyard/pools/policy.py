@@ -8,13 +8,13 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from bzlyard.config import Document, read_document
-from bzlyard.errors import UserError
+from bzlyard.base.config import Document, read_document
+from bzlyard.base.errors import UserError
+from bzlyard.base.workspace import Workspace
 from bzlyard.graph.patterns import parse_pattern
 from bzlyard.pools.builtin import BUILTIN
 from bzlyard.pools.model import DEFAULT_POOL, Hardware, Need, Platform, Policy, Pool, Rule
 from bzlyard.pools.spelling import suggestion
-from bzlyard.workspace import Workspace
 
 __all__ = [
     "BUILTIN",

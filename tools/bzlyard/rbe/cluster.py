@@ -11,9 +11,9 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from bzlyard.cache import cache_directory, digest
-from bzlyard.errors import UserError
-from bzlyard.process import Process
+from bzlyard.base.cache import cache_directory, digest
+from bzlyard.base.errors import UserError
+from bzlyard.base.process import Process
 from bzlyard.rbe.daemon.launch import has_buildbox
 from bzlyard.rbe.daemon.layout import HOST, Home, Record, remove_tree
 from bzlyard.rbe.database import prepare_database

@@ -7,7 +7,7 @@ import stat
 import tempfile
 from pathlib import Path
 
-from bzlyard.errors import UserError
+from bzlyard.base.errors import UserError
 from bzlyard.rbe.daemon.layout import Home, Record, write_secret
 from bzlyard.rbe.install import clone
 

@@ -7,11 +7,11 @@ import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
-from bzlyard.cache import cache_directory, digest
-from bzlyard.errors import UserError
-from bzlyard.process import run
+from bzlyard.base.cache import cache_directory, digest
+from bzlyard.base.errors import UserError
+from bzlyard.base.process import run
+from bzlyard.base.secrets import Masker
 from bzlyard.rbe.daemon.layout import remove_tree
-from bzlyard.run.secrets import Masker
 
 Notify = Callable[[str], None]
 

@@ -8,10 +8,10 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 
-from bzlyard.cache import cache_directory
-from bzlyard.errors import EXIT_CANNOT_RUN, EXIT_CLEAN, UserError
+from bzlyard.base.cache import cache_directory
+from bzlyard.base.errors import EXIT_CANNOT_RUN, EXIT_CLEAN, UserError
+from bzlyard.base.process import Process
 from bzlyard.pools.policy import require_pools
-from bzlyard.process import Process
 from bzlyard.rbe.daemon.launch import has_buildbox, worker_command
 from bzlyard.rbe.daemon.layout import Access, Record, remove_tree
 from bzlyard.rbe.install import Notify, daemon_environment, install_buildgrid

@@ -4,8 +4,8 @@ from typing import TypeVar
 
 import msgspec
 
-from bzlyard.errors import UserError
-from bzlyard.process import run
+from bzlyard.base.errors import UserError
+from bzlyard.base.process import run
 from bzlyard.rbe.daemon.layout import WATCHDOG, Home, Record
 
 T = TypeVar("T")

@@ -5,16 +5,16 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from urllib.parse import urlsplit
 
-from bzlyard.errors import UserError
+from bzlyard.base.errors import UserError
+from bzlyard.base.secrets import mask_flag
+from bzlyard.base.workspace import Workspace
+from bzlyard.bazel.flags import effective_flags, last_value
+from bzlyard.bazel.results import Result, Status
 from bzlyard.pools import services
 from bzlyard.pools.policy import read_policy
 from bzlyard.rbe import cluster, records
 from bzlyard.rbe.daemon.layout import Record
 from bzlyard.rbe.settings import suggested_jobs
-from bzlyard.run.flags import effective_flags, last_value
-from bzlyard.run.results import Result, Status
-from bzlyard.run.secrets import mask_flag
-from bzlyard.workspace import Workspace
 
 LOCAL = "local"
 _ADDRESS = re.compile(r"(grpcs?://)?([\w.-]+|\[[\w:.%]+\])(:\d{1,5})?/?|unix:\S+")

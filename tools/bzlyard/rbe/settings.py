@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 import msgspec
 
-from bzlyard.errors import UserError
+from bzlyard.base.errors import UserError
+from bzlyard.base.workspace import Workspace
 from bzlyard.pools import services
 from bzlyard.pools.model import Policy
 from bzlyard.pools.policy import require_pools
 from bzlyard.rbe.daemon.layout import HOST, Home, Queue, Record
-from bzlyard.workspace import Workspace
 
 MAX_WORKERS = 128
 _MAX_JOBS = 500

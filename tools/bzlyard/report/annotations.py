@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 
-from bzlyard.findings import split_location
+from bzlyard.base.findings import split_location
+from bzlyard.bazel.results import Status
 from bzlyard.report import wording
-from bzlyard.run.results import Report, Status
+from bzlyard.report.model import Report
 
 # GitHub shows only the first few annotations of a step.
 _MAX_ANNOTATIONS = 50

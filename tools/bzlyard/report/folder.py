@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
-from bzlyard.files import write_atomic
+from bzlyard.base.files import write_atomic
 from bzlyard.report.html import render_html
 from bzlyard.report.junit import render_junit
 from bzlyard.report.markdown import render_markdown
+from bzlyard.report.model import Report
 from bzlyard.report.record import render_json
-from bzlyard.run.results import Report
 
 
 def write_reports(report: Report, folder: Path) -> None:

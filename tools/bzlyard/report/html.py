@@ -8,9 +8,10 @@ from pathlib import Path
 
 import jinja2
 
+from bzlyard.bazel.results import count_statuses
 from bzlyard.report import wording
+from bzlyard.report.model import Report
 from bzlyard.report.timeline import build_timeline
-from bzlyard.run.results import Report, count_statuses
 
 _TEMPLATES = Path(__file__).parent / "templates"
 

@@ -3,9 +3,10 @@
 import re
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from bzlyard.findings import split_location
+from bzlyard.base.findings import split_location
+from bzlyard.bazel.results import FAILURES, Result, Status
 from bzlyard.report import wording
-from bzlyard.run.results import FAILURES, Report, Result, Status
+from bzlyard.report.model import Report
 
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 _VERDICTS = {

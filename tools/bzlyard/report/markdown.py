@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable, Iterator
 
+from bzlyard.bazel.results import Result
 from bzlyard.github.markdown import cell, code, fence
 from bzlyard.report import wording
-from bzlyard.run.results import Report, Result
+from bzlyard.report.model import Report
 
 # GitHub refuses a comment of more than 65,536 characters; a section stops at its share of that.
 _SECTION_CHARACTERS = 9_000

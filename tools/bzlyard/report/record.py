@@ -2,7 +2,8 @@
 
 import msgspec
 
-from bzlyard.run.results import Report, count_statuses
+from bzlyard.bazel.results import count_statuses
+from bzlyard.report.model import Report
 
 RECORD_VERSION = 1
 

@@ -3,8 +3,9 @@
 import shlex
 from collections.abc import Iterator
 
+from bzlyard.bazel.results import Result, Status
 from bzlyard.report import wording
-from bzlyard.run.results import Report, Result, Status
+from bzlyard.report.model import Report
 
 _MAX_LISTED = 100
 _MAX_DETAILED = 20

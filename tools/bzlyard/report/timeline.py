@@ -3,8 +3,9 @@
 import heapq
 from typing import NamedTuple
 
+from bzlyard.bazel.results import Attempt, Result, Status
 from bzlyard.report import wording
-from bzlyard.run.results import Attempt, Report, Result, Status
+from bzlyard.report.model import Report
 
 MAX_BARS = 10_000
 _TICK_SECONDS = (0.1, 0.2, 0.5, 1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200)

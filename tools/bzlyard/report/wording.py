@@ -3,17 +3,17 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from bzlyard.run.devices import NO_EXECUTOR
-from bzlyard.run.results import (
+from bzlyard.bazel.results import (
     BROKEN,
     FAILURES,
     SEVERITY,
     SHARED_LOG,
-    Report,
     Result,
     Status,
     count_statuses,
 )
+from bzlyard.pools.devices import NO_EXECUTOR
+from bzlyard.report.model import Report
 
 
 class PoolRow(NamedTuple):

@@ -3,7 +3,7 @@
 import os
 from typing import NamedTuple
 
-from bzlyard.errors import UserError
+from bzlyard.base.errors import UserError
 from bzlyard.github.remote import complaint
 from bzlyard.sync import history
 from bzlyard.sync.model import Conflict, Synced

@@ -4,11 +4,12 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from bzlyard.errors import UserError
+from bzlyard.base.errors import UserError
+from bzlyard.base.workspace import Workspace
+from bzlyard.bazel.results import FAILURES
 from bzlyard.github.pulls import Checks
 from bzlyard.github.remote import Repository, hosted_name, push_refs, remote_url, without_secrets
 from bzlyard.report.wording import first_few
-from bzlyard.run.results import FAILURES
 from bzlyard.sync import history, refs
 from bzlyard.sync.combine import combine, joined
 from bzlyard.sync.gate import Gate, run_gate
@@ -18,7 +19,6 @@ from bzlyard.sync.review import Review
 from bzlyard.sync.rules import Method, Rule
 from bzlyard.sync.scratch import scratch_worktree
 from bzlyard.vcs.git import DEEPEN, Git
-from bzlyard.workspace import Workspace
 
 
 class Fork(NamedTuple):

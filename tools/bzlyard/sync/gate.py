@@ -9,17 +9,18 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from bzlyard.bazel import stop_server
+from bzlyard.base.workspace import Workspace
+from bzlyard.bazel.execute import Listener
+from bzlyard.bazel.flags import rc_files
+from bzlyard.bazel.program import stop_server
+from bzlyard.bazel.results import Result
+from bzlyard.ci.jobs import choose_job
+from bzlyard.ci.pipeline import carry_out
+from bzlyard.ci.plan import make_plan
 from bzlyard.github.remote import without_tokens
-from bzlyard.run.execute import Listener
-from bzlyard.run.flags import rc_files
-from bzlyard.run.jobs import choose_job
-from bzlyard.run.pipeline import carry_out
-from bzlyard.run.plan import make_plan
-from bzlyard.run.results import Report, Result
+from bzlyard.report.model import Report
 from bzlyard.sync.scratch import show
 from bzlyard.vcs.git import NO_HOOKS, Git
-from bzlyard.workspace import Workspace
 
 
 class Gate(NamedTuple):

@@ -4,8 +4,8 @@ from enum import StrEnum
 
 import msgspec
 
-from bzlyard.errors import EXIT_CANNOT_RUN, EXIT_CLEAN, EXIT_FINDINGS, EXIT_TESTS_FAILED
-from bzlyard.run.results import Result
+from bzlyard.base.errors import EXIT_CANNOT_RUN, EXIT_CLEAN, EXIT_FINDINGS, EXIT_TESTS_FAILED
+from bzlyard.bazel.results import Result
 
 
 class State(StrEnum):

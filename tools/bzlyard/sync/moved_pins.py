@@ -5,13 +5,13 @@ import os
 import re
 from typing import NamedTuple
 
-from bzlyard.errors import UserError
+from bzlyard.base.errors import UserError
+from bzlyard.base.workspace import Workspace
 from bzlyard.pins.listing import list_pins
-from bzlyard.pylocks.pins import find_pins
+from bzlyard.pins.pylocks.pins import find_pins
 from bzlyard.sync.model import MovedPin
 from bzlyard.sync.scratch import show
 from bzlyard.vcs.git import Git
-from bzlyard.workspace import Workspace
 
 _MAY_PIN = re.compile(r"(\.(bzl|bazel|bzlmod|bazelversion|in|txt|lock|toml)|WORKSPACE)\0")
 

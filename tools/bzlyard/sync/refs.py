@@ -6,8 +6,8 @@ from pathlib import Path
 
 import msgspec
 
-from bzlyard.cache import digest
-from bzlyard.errors import UserError
+from bzlyard.base.cache import digest
+from bzlyard.base.errors import UserError
 from bzlyard.github.remote import (
     Repository,
     complaint,

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import msgspec
 from msgspec.structs import asdict, replace
 
-from bzlyard.config import read_document
-from bzlyard.errors import UserError
+from bzlyard.base.config import read_document
+from bzlyard.base.errors import UserError
 from bzlyard.vcs.git import Git
 
 _MAX_RULES = 200

@@ -7,8 +7,8 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
-from bzlyard.cache import cache_directory, digest
-from bzlyard.errors import UserError
+from bzlyard.base.cache import cache_directory, digest
+from bzlyard.base.errors import UserError
 from bzlyard.vcs.git import NO_HOOKS, Git
 
 

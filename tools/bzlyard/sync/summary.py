@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterator
 
+from bzlyard.bazel.results import BROKEN, Result, count_statuses
 from bzlyard.github.markdown import cell, code, fence
 from bzlyard.report.text import result_line
 from bzlyard.report.wording import counted, tally
-from bzlyard.run.results import BROKEN, Result, count_statuses
 from bzlyard.sync.model import Commit, State, Synced, Tag
 
 _TEXT_ROWS = 20

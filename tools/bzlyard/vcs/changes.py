@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from bzlyard.errors import UserError
+from bzlyard.base.errors import UserError
 from bzlyard.vcs.git import Git
 
 _ABSENT, _FILE, _PROGRAM, _LINK, _SUBMODULE = "000000", "100644", "100755", "120000", "160000"

@@ -9,8 +9,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple, Self
 
-from bzlyard import process
-from bzlyard.errors import UserError
+from bzlyard.base import process
+from bzlyard.base.errors import UserError
 
 NO_HOOKS = ("-c", f"core.hooksPath={os.devnull}")
 DEEPEN = "run `git fetch --unshallow`, or set `fetch-depth: 0` for actions/checkout"

@@ -15,8 +15,8 @@ from hlokit.backends.gpu.program import Conv, ConvPlan, LibraryCall, Program, St
 from hlokit.backends.gpu.runner import Runner
 from hlokit.backends.gpu.storage import cache_directory, write_atomically
 from hlokit.ir import Array, Builder, HloError, Instruction, Module, Shape
-from hlokit.passes.fusion_kinds import fusion_kind
-from hlokit.passes.rewriting import kernel_computations
+from hlokit.passes.fusion.kinds import fusion_kind
+from hlokit.passes.support.rewriting import kernel_computations
 
 _VERSION = 1
 _CALLS_A_TIMING, _TIMINGS = 10, 3

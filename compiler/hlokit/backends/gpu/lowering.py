@@ -27,7 +27,7 @@ from hlokit.backends.gpu.trip_counts import trip_count
 from hlokit.backends.support import ANNOTATIONS, annotation_packs
 from hlokit.ir import Computation, Instruction, Module, Shape, dtypes, infer_shape
 from hlokit.ir.nodes import post_order
-from hlokit.passes.fusion_kinds import fusion_kind
+from hlokit.passes.fusion.kinds import fusion_kind
 
 # A `Stored`, nested tuples, or an instruction so cheap that each kernel that needs it computes it.
 Tree = Any

@@ -6,7 +6,7 @@ A wrong guess costs time and changes no result.
 import os
 from collections.abc import Iterable
 
-from bzlyard.cache import Cache, digest
+from bzlyard.base.cache import Cache, digest
 
 _FILES_WATCHED = 1000
 

@@ -5,12 +5,12 @@ import os
 import re
 from collections.abc import Iterable, Mapping
 
-from bzlyard.errors import UserError
-from bzlyard.files import decode
+from bzlyard.base.errors import UserError
+from bzlyard.base.files import decode
+from bzlyard.base.workspace import ROOT_MARKERS
 from bzlyard.graph import syntax
 from bzlyard.graph.model import Repository
 from bzlyard.graph.static.tree import Tree
-from bzlyard.workspace import ROOT_MARKERS
 
 
 def is_repository(folder: str) -> bool:

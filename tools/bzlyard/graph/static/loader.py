@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Self
 
 import msgspec
 
-from bzlyard.cache import Cache, code_digest, digest
-from bzlyard.errors import UserError
+from bzlyard.base.cache import Cache, code_digest, digest
+from bzlyard.base.errors import UserError
+from bzlyard.base.workspace import ROOT_MARKERS, Workspace
 from bzlyard.graph.label import repo_of
 from bzlyard.graph.memo import Memo
 from bzlyard.graph.model import Externals, Graph, LoadError, Package
@@ -18,7 +19,6 @@ from bzlyard.graph.static.protocol import EXTERNALS, Layout, Result, Setup
 from bzlyard.graph.static.repositories import Repositories
 from bzlyard.graph.static.settings import read_settings
 from bzlyard.graph.static.tree import Tree, join
-from bzlyard.workspace import ROOT_MARKERS, Workspace
 
 if TYPE_CHECKING:
     from bzlyard.graph.static.workers import Workers

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from bzlyard.graph.label import package_id, path_of, repo_of
-from bzlyard.graph.static.attributes import Labels
+from bzlyard.graph.static.eval.attributes import Labels
 from bzlyard.graph.static.protocol import Layout
 from bzlyard.graph.static.tree import Tree, join
 

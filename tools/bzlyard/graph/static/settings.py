@@ -6,9 +6,9 @@ from typing import Annotated, Any
 
 import msgspec
 
-from bzlyard.errors import UserError
+from bzlyard.base.errors import UserError
+from bzlyard.base.workspace import Workspace
 from bzlyard.graph.static.protocol import Settings
-from bzlyard.workspace import Workspace
 
 
 class _Profile(msgspec.Struct, forbid_unknown_fields=True):

@@ -5,9 +5,9 @@ import os
 from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
 
-from bzlyard.cache import digest
-from bzlyard.files import read_bytes
-from bzlyard.workspace import BUILD_NAMES
+from bzlyard.base.cache import digest
+from bzlyard.base.files import read_bytes
+from bzlyard.base.workspace import BUILD_NAMES
 
 _MAX_FILE_BYTES = 16 * 2**20
 

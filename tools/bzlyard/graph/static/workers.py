@@ -13,8 +13,9 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import msgspec
 
-from bzlyard.errors import UserError
-from bzlyard.findings import split_location
+from bzlyard.base.errors import UserError
+from bzlyard.base.findings import split_location
+from bzlyard.base.process import DEVNULL, PIPE, Process, cores
 from bzlyard.graph.model import LoadError
 from bzlyard.graph.static.protocol import (
     EXTERNALS,
@@ -27,10 +28,10 @@ from bzlyard.graph.static.protocol import (
     Setup,
     frame,
 )
-from bzlyard.process import DEVNULL, PIPE, Process, cores
 
 _BOOT = (
-    "import sys; sys.path[:] = sys.argv[1:]; from bzlyard.graph.static.child import main; main()"
+    "import sys; sys.path[:] = sys.argv[1:]; "
+    "from bzlyard.graph.static.eval.child import main; main()"
 )
 _MAX_WORKERS = 8
 _JOBS_PER_WORKER = 24

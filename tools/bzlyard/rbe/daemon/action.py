@@ -13,8 +13,8 @@ import grpc
 from buildgrid._protos.build.bazel.remote.execution.v2 import remote_execution_pb2 as api
 from buildgrid.server.client.cas import download, upload
 
-from bzlyard.errors import UserError
-from bzlyard.process import Process
+from bzlyard.base.errors import UserError
+from bzlyard.base.process import Process
 from bzlyard.rbe.daemon.children import kill_children
 from bzlyard.rbe.daemon.layout import remove_tree
 

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from bzlyard.errors import UserError
-from bzlyard.process import find_program
+from bzlyard.base.errors import UserError
+from bzlyard.base.process import find_program
 from bzlyard.rbe.daemon.layout import HOST, Access, Record
 
 _BUILDBOX = ("buildbox-worker", "buildbox-run-hosttools")

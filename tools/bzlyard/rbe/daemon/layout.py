@@ -8,7 +8,7 @@ import stat
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from bzlyard.files import write_atomic
+from bzlyard.base.files import write_atomic
 
 VERSION = 1
 HOST = "127.0.0.1"

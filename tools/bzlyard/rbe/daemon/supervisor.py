@@ -15,8 +15,8 @@ from pathlib import Path
 
 import psycopg
 
-from bzlyard.errors import UserError
-from bzlyard.process import Process
+from bzlyard.base.errors import UserError
+from bzlyard.base.process import Process
 from bzlyard.rbe.daemon import children, tether
 from bzlyard.rbe.daemon.certificates import write_certificates
 from bzlyard.rbe.daemon.launch import worker_command

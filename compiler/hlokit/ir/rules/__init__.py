@@ -1,0 +1,1 @@
+"""What each operation requires of its operands, and the shape that it yields."""

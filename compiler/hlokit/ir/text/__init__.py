@@ -1,0 +1,1 @@
+"""HLO text: `parser` reads it and `printer` writes it."""

@@ -1,0 +1,1 @@
+"""Passes that change the entry's parameters or results."""

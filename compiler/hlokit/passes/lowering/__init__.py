@@ -1,0 +1,1 @@
+"""Passes that rewrite an operation into the form that a back end runs."""

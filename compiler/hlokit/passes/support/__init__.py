@@ -1,0 +1,1 @@
+"""What passes share: rewriting, comparing and drawing instructions."""

@@ -1,0 +1,1 @@
+"""What every part needs: errors, findings, files, the cache, processes, secrets, settings."""

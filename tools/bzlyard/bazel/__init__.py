@@ -1,0 +1,1 @@
+"""Bazel itself: finding it, its flags and rc files, running it, and its build events."""

@@ -1,0 +1,292 @@
+"""Turns Bazel's build events (`--build_event_json_file`) into one result a test."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+
+import msgspec
+
+from bzlyard.bazel.logs import failed_cases, log_tail
+from bzlyard.bazel.results import SEVERITY, SHARED_LOG, Attempt, Result, Status
+
+Json = dict[str, Any]
+
+_STATUSES = {
+    "PASSED": Status.PASSED,
+    "FLAKY": Status.FLAKY,
+    "TIMEOUT": Status.TIMEOUT,
+    "FAILED": Status.FAILED,
+    "FAILED_TO_BUILD": Status.BUILD_FAILED,
+    "REMOTE_FAILURE": Status.ERROR,
+}
+# Bazel exits with 1 for a failed download as for a compile error; only the text tells them apart.
+_FETCH_FAILURES = ("Error downloading", "Error cloning", "Error accessing registry")
+# The categories and codes of failure_details.proto that no change to the code would cause.
+_MACHINE_CATEGORIES = ("crash", "filesystem", "remoteExecution", "remoteOptions", "sandbox")
+_MACHINE_CODES = frozenset(
+    {
+        "EXECUTION_DENIED",
+        "EXECUTION_FAILED",
+        "EXEC_IO_EXCEPTION",
+        "FORBIDDEN_INPUT",
+        "NO_USABLE_STRATEGY_FOUND",
+        "REMOTE_CACHE_EVICTED",
+        "REMOTE_CACHE_FAILED",
+        "UNSPECIFIED_EXECUTION_FAILURE",
+    }
+)
+# Bazel ends a failed action's message with the start of its command line, which helps nobody.
+_CUT_COMMAND = re.compile(r"(?<=\)) \S+ .* \.\.\. \(remaining \d+ arguments? skipped\)$")
+_MAX_LOG_CHARACTERS_IN_ALL = 4 * 2**20
+
+
+@dataclass
+class _Test:
+    """What the events have said of one target so far."""
+
+    attempts: list[Attempt] = field(default_factory=list)
+    summary: Status | None = None
+    failure: tuple[Status, str] | None = None
+    aborted: str = ""
+    causes: list[str] = field(default_factory=list)
+    cases: list[str] = field(default_factory=list)
+    log: str = ""
+    detail: str = ""
+
+
+class BuildEvents:
+    """Reads the events of one `bazel test`. `mask` is applied to all text taken from them."""
+
+    def __init__(self, labels: Iterable[str], mask: Callable[[str], str] = str) -> None:
+        self.exit_name = ""
+        """Bazel's name for its exit code, once the build has finished."""
+        self.failure = ""
+        self.unreadable = 0
+        self.bad_patterns: dict[str, str] = {}
+        self._labels = dict.fromkeys(labels)
+        self._by_path: dict[str, list[str]] = defaultdict(list)
+        for label in self._labels:
+            if label.startswith("@"):
+                self._by_path[label.partition("//")[2]].append(label)
+        self._mask = mask
+        self._tests: dict[str, _Test] = defaultdict(_Test)
+        self._expanded: set[str] | None = None
+        self._causes: dict[str, str] = {}
+        self._action_logs: dict[str, str] = {}
+        self._log_budget = _MAX_LOG_CHARACTERS_IN_ALL
+
+    def feed(self, line: bytes) -> Result | None:
+        """Takes one event, and returns the result of the test that it completes, if any."""
+        try:
+            event = msgspec.json.decode(line.decode(errors="replace"))
+            ((kind, identity),) = event["id"].items()
+            return self._take(kind, identity, event)
+        except (ValueError, LookupError, TypeError, AttributeError):
+            self.unreadable += 1
+            return None
+
+    def results(self, unfinished: Status, reason: str) -> list[Result]:
+        """A result for each label, and for each other test that Bazel came upon.
+
+        A test of which the events give no verdict gets the status `unfinished`.
+        """
+        results = []
+        first_with_log: dict[str, str] = {}
+        for label in sorted({*self._labels, *self._tests}):
+            result = self._result(label) or self._without_verdict(label, unfinished, reason)
+            # One compile error can fail thousands of tests.
+            if result.status is Status.BUILD_FAILED and result.log:
+                first = first_with_log.setdefault(result.log, label)
+                if first != label:
+                    result = msgspec.structs.replace(result, log=SHARED_LOG.format(first))
+            results.append(result)
+        return results
+
+    def _take(self, kind: str, identity: Json, event: Json) -> Result | None:
+        aborted = event.get("aborted")
+        if kind == "pattern":
+            self._take_pattern(identity, event)
+        elif kind == "buildFinished" and aborted is None:
+            self.exit_name = event["finished"]["exitCode"].get("name", "")
+            self.failure = self._mask(event["finished"].get("failureDetail", {}).get("message", ""))
+        elif kind in ("configuredLabel", "unconfiguredLabel") and aborted:
+            self._causes[identity["label"]] = self._mask(aborted.get("description", ""))
+        elif kind == "actionCompleted" and aborted is None:
+            if not event["action"].get("success"):
+                self._action_logs[identity["primaryOutput"]] = self._log(
+                    event["action"].get("stderr", {}).get("uri", "")
+                )
+                return self._take_failed_action(identity, event["action"])
+        elif kind in ("targetConfigured", "targetCompleted") and "aspect" not in identity:
+            return self._take_target(self._label(identity["label"]), event)
+        elif kind == "testResult" and aborted is None:
+            self._take_attempt(self._tests[self._label(identity["label"])], identity, event[kind])
+        elif kind == "testSummary" and aborted is None:
+            test = self._tests[label := self._label(identity["label"])]
+            status = _STATUSES.get(event[kind].get("overallStatus"))
+            if status is not None:
+                # A test that is built in two configurations has two summaries.
+                test.summary = min(status, test.summary or status, key=SEVERITY.__getitem__)
+                return self._result(label)
+        return None
+
+    def _take_pattern(self, identity: Json, event: Json) -> None:
+        if "aborted" in event:
+            if event["aborted"].get("reason") == "LOADING_FAILURE":
+                why = self._mask(event["aborted"].get("description", "Bazel could not load it"))
+                self.bad_patterns.update(dict.fromkeys(identity["pattern"][:1], why))
+            return
+        children = (child.get("targetConfigured") for child in event.get("children", ()))
+        self._expanded = {self._label(child["label"]) for child in children if child}
+
+    def _take_target(self, label: str, event: Json) -> Result | None:
+        causes = [next(iter(child.values())) for child in event.get("children", ())]
+        if "aborted" in event:
+            test = self._tests[label]
+            test.aborted = event["aborted"].get("reason", "")
+            test.detail = self._mask(event["aborted"].get("description", ""))
+            test.causes += [cause["label"] for cause in causes if "label" in cause]
+        elif "completed" in event and not event["completed"].get("success"):
+            test = self._tests[label]
+            detail = event["completed"].get("failureDetail", {})
+            message = self._mask(detail.get("message", "")).partition("\n\n")[0][:2000]
+            message = _CUT_COMMAND.sub("", message)
+            status = Status.ERROR if _is_machine_failure(detail) else Status.BUILD_FAILED
+            test.failure = (status, message or "an action that it needs failed")
+            test.causes += [cause["primaryOutput"] for cause in causes if "primaryOutput" in cause]
+        else:
+            return None
+        return self._result(label)
+
+    def _take_failed_action(self, identity: Json, action: Json) -> Result | None:
+        """A test that a remote executor refuses or loses gets no other event."""
+        detail = action.get("failureDetail", {})
+        if action.get("type") != "TestRunner" or not _is_machine_failure(detail):
+            return None
+        message = " ".join(self._mask(detail.get("message", "")).split())[:2000]
+        self._tests[label := self._label(identity["label"])].failure = (Status.ERROR, message)
+        return self._result(label)
+
+    def _take_attempt(self, test: _Test, identity: Json, result: Json) -> None:
+        info = result.get("executionInfo", {})
+        parts = info.get("timingBreakdown", {}).get("child", ())
+        queued = [_seconds(part, "time") for part in parts if part.get("name") == "queueTime"]
+        cached = bool(result.get("cachedLocally") or info.get("cachedRemotely"))
+        status = _STATUSES.get(result.get("status", ""), Status.NOT_RUN)
+        test.attempts.append(
+            Attempt(
+                status=status,
+                start=_start(result),
+                seconds=_seconds(result, "testAttemptDuration"),
+                shard=identity.get("shard", 1),
+                run=identity.get("run", 1),
+                attempt=identity.get("attempt", 1),
+                cached=cached,
+                strategy=info.get("strategy", ""),
+                queue_seconds=queued[0] if queued and not cached else None,
+            )
+        )
+        if status is not Status.PASSED:
+            files = {f["name"]: f.get("uri", "") for f in result.get("testActionOutput", ())}
+            test.log = test.log or self._log(files.get("test.log", ""))
+            test.cases += map(self._mask, failed_cases(files.get("test.xml", "")))
+            test.detail = self._mask(result.get("statusDetails", "")) or test.detail
+
+    def _log(self, uri: str) -> str:
+        text = self._mask(log_tail(uri)) if self._log_budget > 0 else ""
+        self._log_budget -= len(text)
+        return text
+
+    def _label(self, text: str) -> str:
+        """The caller's spelling of a label, which Bazel gives with its canonical repository."""
+        repo, _, path = text.lstrip("@").partition("//")
+        if not repo:
+            return f"//{path}"
+        known = self._by_path.get(path, [])
+        names = repo.replace("+", "~").split("~")
+        for label in known:
+            if label[1:].partition("//")[0] in names:
+                return label
+        # `repo_name` lets the root call a module by any name.
+        return known[0] if len(known) == 1 and len(names) > 1 else f"@{repo.rstrip('~+')}//{path}"
+
+    def _result(self, label: str) -> Result | None:
+        if label in self.bad_patterns:
+            why = self.bad_patterns[label]
+            if f"target '{label.partition(':')[2]}' not declared" in why:
+                why += "; match --profile to Bazel's configuration, or use --loader bazel"
+            return Result(label, Status.ERROR, reason=why)
+        test = self._tests.get(label)
+        if test is None:
+            return None
+        if test.failure:
+            logs = (self._action_logs.get(cause) for cause in test.causes)
+            log = next(filter(None, logs), "")
+            return Result(label, test.failure[0], reason=test.failure[1], log=log)
+        if test.summary:
+            return _ran(label, test, test.summary)
+        if test.aborted in ("ANALYSIS_FAILURE", "LOADING_FAILURE"):
+            causes = dict.fromkeys(filter(None, (*map(self._causes.get, test.causes), test.detail)))
+            why = "\n".join(causes)[:2000] or "Bazel could not analyse it; see Bazel's output"
+            fetch = any(text in why for text in _FETCH_FAILURES)
+            return Result(label, Status.ERROR if fetch else Status.BUILD_FAILED, reason=why)
+        if test.aborted == "SKIPPED" and not test.attempts:
+            return Result(label, Status.SKIPPED, reason="incompatible with the target platform")
+        return None
+
+    def _without_verdict(self, label: str, status: Status, reason: str) -> Result:
+        finished = self.exit_name in ("SUCCESS", "NO_TESTS_FOUND", "TESTS_FAILED", "BUILD_FAILURE")
+        left_out = self._expanded is not None and label not in self._expanded
+        unloaded = self.bad_patterns.get(f"{label.partition(':')[0]}:all")
+        if unloaded:
+            return Result(label, Status.ERROR, reason=unloaded)
+        if finished and left_out:
+            return Result(label, Status.SKIPPED, reason="left out by Bazel's filters or flags")
+        test = self._tests.get(label, _Test())
+        return msgspec.structs.replace(_ran(label, test, status), reason=reason)
+
+
+def _ran(label: str, test: _Test, status: Status) -> Result:
+    attempts = tuple(test.attempts)
+    queued = [a.queue_seconds for a in attempts if a.queue_seconds is not None]
+    bad = [a for a in attempts if a.status is not Status.PASSED]
+    shards = {a.shard for a in attempts}
+    reason = test.detail
+    if bad and len(shards) > 1 and status is not Status.FLAKY:
+        last = {(a.shard, a.run): a for a in attempts}.values()
+        failed = sorted({a.shard for a in last if a.status is not Status.PASSED})
+        reason = f"shard {', '.join(map(str, failed))} of {len(shards)}"
+    elif bad and len(attempts) > 1:
+        reason = f"{len(bad)} of {len(attempts)} attempts failed"
+    return Result(
+        label,
+        status,
+        reason=reason,
+        cached=bool(attempts) and all(a.cached for a in attempts),
+        seconds=round(sum(a.seconds for a in attempts), 3),
+        queue_seconds=round(sum(queued), 3) if queued else None,
+        attempts=attempts,
+        failed_cases=tuple(dict.fromkeys(test.cases)),
+        log=test.log,
+    )
+
+
+def _is_machine_failure(detail: Json) -> bool:
+    code = detail.get("spawn", {}).get("code")
+    return code in _MACHINE_CODES or any(category in detail for category in _MACHINE_CATEGORIES)
+
+
+def _seconds(message: Json, name: str) -> float:
+    """A protobuf duration such as `1.5s`, or the milliseconds that older Bazel gives instead."""
+    if name in message:
+        return float(message[name].removesuffix("s"))
+    return int(message.get(f"{name}Millis", 0)) / 1000
+
+
+def _start(result: Json) -> float:
+    if "testAttemptStart" in result:
+        return datetime.fromisoformat(result["testAttemptStart"]).timestamp()
+    return int(result.get("testAttemptStartMillisEpoch", 0)) / 1000

@@ -1,0 +1,1 @@
+"""What differs between the merge base and the working tree."""

@@ -1,0 +1,169 @@
+"""Finds the binaries that reach a test as copies, without their runfiles.
+
+Such a test passes locally, where the copy lies beside Bazel's `_solib` folder, and fails remotely.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from bzlyard.base.findings import Finding
+from bzlyard.graph import selects
+from bzlyard.graph.label import Label, path_of
+from bzlyard.graph.model import Graph, Target
+
+_SELF_CONTAINED = "self-contained"
+_NATIVE_BINARIES = frozenset(("cc_binary", "cc_test", "rust_binary"))
+_LAUNCHERS = frozenset(("java_binary", "py_binary"))
+_COPY_RULE = re.compile(r"_?copy_x?file")
+_COPY_PROGRAM = re.compile(
+    r"(?:.*[/-])?(?:cp|ln|install|mv|cat|rsync|strip|objcopy|patchelf)|\$\((?:STRIP|OBJCOPY)\)"
+)
+_COMMAND_END = re.compile(r"&&|\|\||[;\n]|\b(?:then|do|else)\s")
+_FILE_REFERENCE = re.compile(r"\$\((?:location|execpath)s?\s+([^)\s]+)\s*\)")
+_ALL_SOURCES = re.compile(r"\$<|\$\(SRCS\)|\$\(<\)")
+
+
+def _values(attrs: dict[str, Any], *names: str) -> list[Any]:
+    return [value for name in names for value in selects.flatten(attrs.get(name))]
+
+
+def _makers(graph: Graph, labels: Iterable[Any]) -> Iterator[Target]:
+    """The targets behind labels, through aliases and generated files."""
+    for label in labels:
+        for actual in graph.actuals(label) if isinstance(label, str) else ():
+            if target := graph.targets.get(graph.generated.get(actual, actual)):
+                yield target
+
+
+def _is_copier(target: Target) -> bool:
+    return target.kind == "genrule" or bool(_COPY_RULE.fullmatch(target.kind))
+
+
+def _spells(written: str, label: Label, package: str) -> bool:
+    if "//" not in written:
+        return label == f"{package}:{written.removeprefix(':')}"
+    full = written if ":" in written else f"{written}:{written.rpartition('/')[2]}"
+    return full.partition("//")[2] == label.partition("//")[2]
+
+
+def _copied_inputs(target: Target) -> list[Label]:
+    """What a target passes on as it is. A genrule that runs a binary does not copy it."""
+    attrs = target.attrs
+    if target.kind != "genrule":
+        return _values(attrs, "src", "srcs")
+    sources, copied = _values(attrs, "srcs"), []
+    inputs = sources + _values(attrs, "tools")
+    for script in _values(attrs, "cmd", "cmd_bash"):
+        for command in _COMMAND_END.split(str(script).replace("\\\n", " ")):
+            program, *operands = command.split(maxsplit=1) or [""]
+            if not operands or "|" in command or not _COPY_PROGRAM.fullmatch(program):
+                continue
+            copied += sources if _ALL_SOURCES.search(operands[0]) else []
+            for written in _FILE_REFERENCE.findall(operands[0]):
+                copied += [label for label in inputs if _spells(written, label, target.package)]
+    return copied
+
+
+def _needs_runfiles(binary: Target) -> bool:
+    if binary.kind not in _NATIVE_BINARIES:
+        return binary.kind in _LAUNCHERS
+    attrs = binary.attrs
+    if attrs.get("linkshared") in (True, 1):
+        return False
+    options = selects.always(attrs.get("features")) + selects.always(attrs.get("linkopts"))
+    return not any(option in ("fully_static_link", "-static", "-static-pie") for option in options)
+
+
+def _original(graph: Graph, copy: Target) -> Target | None:
+    """The binary behind a chain of copies, if it needs more than its own file."""
+    seen, stack = {copy.label}, [copy]
+    while stack:
+        labels = _copied_inputs(stack.pop())
+        # A binary's other outputs, such as its deploy jar, are not the program.
+        labels = [label for label in labels if not label.endswith((".jar", ".dwp", ".zip"))]
+        for target in _makers(graph, labels):
+            if _SELF_CONTAINED in target.tags or target.label in seen:
+                continue
+            if _needs_runfiles(target):
+                return target
+            if _is_copier(target) or target.kind == "filegroup":
+                seen.add(target.label)
+                stack.append(target)
+    return None
+
+
+def _carried(graph: Graph, target: Target) -> Iterator[Target]:
+    """The targets whose files end up in the runfiles of `target`."""
+    # The tools of `lit_test_suite` are given their libraries back.
+    if _is_copier(target) or target.kind == "lit_tools":
+        return iter(())
+    compiles = target.kind.startswith(("cc_", "py_", "java_", "rust_"))
+    names = ("data",) if compiles else ("data", "src", "srcs")
+    return _makers(graph, _values(target.attrs, *names, "deps", "runtime_deps"))
+
+
+def _tests_using(label: Label, users: dict[Label, list[Label]], tests: set[Label]) -> set[Label]:
+    seen, stack = {label}, [label]
+    while stack:
+        fresh = set(users.get(stack.pop(), ())) - seen
+        seen |= fresh
+        stack += fresh
+    return seen & tests
+
+
+def _runfiles_users(graph: Graph, ends: Iterable[Target]) -> dict[Label, list[Label]]:
+    """For each of `ends` and each target above them, the targets that put it in their runfiles."""
+    dependents: dict[Label, list[Target]] = defaultdict(list)
+    for target in graph.targets.values():
+        for dep in target.deps:
+            dependents[dep].append(target)
+    # Reading attributes is slow, and few targets lie above a copy.
+    users: dict[Label, list[Label]] = defaultdict(list)
+    seen, stack = set(), list(ends)
+    while stack:
+        current = stack.pop()
+        for user in (u for k in (current.label, *current.outs) for u in dependents.get(k, ())):
+            if user.label not in seen:
+                seen.add(user.label)
+                stack.append(user)
+                for target in _carried(graph, user):
+                    users[target.label].append(user.label)
+    return users
+
+
+def _depth(label: Label) -> int:
+    return path_of(label).count("/")
+
+
+def check_copied_binaries(graph: Graph, targets: Sequence[Target]) -> list[Finding]:
+    """One finding for each copy that some test among `targets` gets in place of the binary."""
+    copies = [
+        (target, original)
+        for target in graph.targets.values()
+        if _is_copier(target)
+        and _SELF_CONTAINED not in target.tags
+        and (original := _original(graph, target))
+    ]
+    if not copies:
+        return []
+    users = _runfiles_users(graph, [target for pair in copies for target in pair])
+    labels = {target.label for target in targets if target.is_test}
+    findings = []
+    for copy, original in sorted(copies, key=lambda pair: pair[0].label):
+        broken = _tests_using(copy.label, users, labels)
+        # The original brings its runfiles, and `$ORIGIN/..` leads to them from the same depth.
+        same_depth = all(_depth(out) == _depth(original.label) for out in copy.outs)
+        if same_depth or original.kind in _LAUNCHERS:
+            broken -= _tests_using(original.label, users, labels)
+        if broken:
+            others = f" and {len(broken) - 1} more" if len(broken) > 1 else ""
+            message = (
+                f"copies {original.label} into the data of {min(broken)}{others} without its"
+                " runfiles, so on a remote worker it lacks its shared libraries and data. Use the"
+                " binary itself (lit_test_suite renames with tools = {NAME: LABEL}), or tag the"
+                f" copy {_SELF_CONTAINED} if the binary needs no other file"
+            )
+            findings.append(Finding("copied-binary", copy.label, copy.location, message))
+    return findings

@@ -1,0 +1,92 @@
+"""Carries out a plan, and records what came of it."""
+
+import re
+import time
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from bzlyard.base.errors import UserError
+from bzlyard.bazel.execute import Listener, Outcome, run_tests
+from bzlyard.bazel.flags import last_value
+from bzlyard.bazel.results import BROKEN, Problem, Result, Status
+from bzlyard.ci import timings
+from bzlyard.ci.jobs import Job
+from bzlyard.ci.plan import Planned
+from bzlyard.graph.label import Label
+from bzlyard.report.model import Report, Savings
+
+# What the local cluster, BuildGrid, BuildBuddy and Buildbarn say when no worker can take an action.
+_NO_WORKER = re.compile(
+    "pool (\\S+) has no worker|Could not find property set|No registered executors|No workers exist"
+)
+
+
+def carry_out(
+    root: Path,
+    job: Job,
+    planned: Planned,
+    *,
+    start: float,
+    dry_run: bool = False,
+    times: Mapping[Label, float] | None = None,
+    listener: Listener | None = None,
+) -> Report:
+    """Runs the planned tests, unless `dry_run`. `times` add to those of earlier runs here."""
+    outcome = Outcome([], []) if dry_run else _run(root, job.bazel_flags, planned, listener)
+    tests = {test.label: test for test in planned.tests}
+    for result in outcome.results:
+        if result.label in planned.builds:
+            if result.status in BROKEN:
+                tests[result.label] = replace(result, location=planned.builds[result.label])
+            continue
+        known = tests.get(result.label, result)
+        tests[result.label] = replace(
+            result, pool=known.pool, rule=known.rule, location=known.location
+        )
+    errors = [*planned.errors, *outcome.errors, *_empty_pools(tests.values())]
+    if job.require_all and (held := [t for t in planned.tests if t.status is Status.NOT_RUN]):
+        message = f"every test must run, but {len(held)} cannot: {held[0].label} {held[0].reason}"
+        errors.append(Problem("", message))
+    # A filtered run times only a part of each test.
+    if not last_value(job.bazel_flags, "test_filter"):
+        timings.record_times(root, outcome.results)
+    known_times = {**timings.recorded_times(root), **(times or {})}
+    known_times.update(timings.times_of(outcome.results))
+    # A cached result would have cost no GPU time either.
+    rerouted = {label: n for label, n in planned.rerouted.items() if not tests[label].cached}
+    return Report(
+        plan=planned.plan,
+        findings=tuple(planned.findings),
+        tests=tuple(tests[label] for label in sorted(tests)),
+        errors=tuple(errors),
+        savings=Savings(
+            timings.saving(planned.unaffected, known_times), timings.saving(rerouted, known_times)
+        ),
+        dry_run=dry_run,
+        signal=outcome.signal,
+        start=start,
+        seconds=round(time.time() - start, 3),
+    )
+
+
+def _empty_pools(tests: Iterable[Result]) -> Iterator[Problem]:
+    """Names the pools whose work the service refused; it may know them only by their properties."""
+    refused: dict[str, list[Label]] = {}
+    for test in tests:
+        if test.status is Status.ERROR and (found := _NO_WORKER.search(test.reason + test.log)):
+            what = f"no worker takes what the policy puts on pool {test.pool or 'unassigned'}"
+            refused.setdefault(found[0] if found[1] else what, []).append(test.label)
+    for what, labels in refused.items():
+        more = f" and {len(labels) - 1:,} more" if labels[1:] else ""
+        yield Problem("", f"{what}: {labels[0]}{more}")
+
+
+def _run(root: Path, flags: Sequence[str], planned: Planned, listener: Listener | None) -> Outcome:
+    labels = [test.label for test in planned.tests if test.status is Status.PLANNED]
+    try:
+        return run_tests(root, labels, flags, patterns=planned.patterns, listener=listener)
+    except UserError as error:
+        results = [Result(k, Status.NOT_RUN, reason="Bazel did not start") for k in labels]
+        return Outcome(results, [Problem(error.location, error.message)])

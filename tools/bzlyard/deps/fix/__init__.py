@@ -1,0 +1,1 @@
+"""From findings to edited BUILD files. It starts at `edits`."""

@@ -1,0 +1,1 @@
+"""What each language provides and uses. `interface` says what one must supply."""

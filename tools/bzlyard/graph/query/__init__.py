@@ -1,0 +1,1 @@
+"""The `bazel` loader, which reads the graph from `bazel query`. It starts at `loader`."""

@@ -1,0 +1,35 @@
+"""Reads `load` statements, since Bazel lists the loads of a `BUILD` but not of a `BUILD.bazel`."""
+
+from bzlyard.base.errors import UserError
+from bzlyard.base.files import read_text
+from bzlyard.graph import syntax
+from bzlyard.graph.label import Label, package_of, resolve
+from bzlyard.graph.model import Graph
+
+
+class Loads:
+    """Follows loads through the repositories whose folders `disk` knows."""
+
+    def __init__(self, disk: Graph) -> None:
+        self._disk = disk
+        self._direct: dict[Label, set[Label]] = {}
+
+    def of(self, file: Label) -> set[Label]:
+        """The files that `file` loads, at any depth."""
+        found: set[Label] = set()
+        stack = [file]
+        while stack:
+            if (current := stack.pop()) not in self._direct:
+                self._direct[current] = self._read(current)
+            stack += self._direct[current] - found
+            found |= self._direct[current]
+        return found
+
+    def _read(self, file: Label) -> set[Label]:
+        path = self._disk.disk_path(file)
+        try:
+            symbols = syntax.loaded_symbols(syntax.parse(file, read_text(path))) if path else {}
+            names = self._disk.externals.names
+            return {resolve(text, package_of(file), names) for text, _ in symbols.values()}
+        except (UserError, ValueError):
+            return set()  # Bazel has reported the file, if it is at fault.

@@ -1,0 +1,1 @@
+"""The sandboxed child process that evaluates Starlark. It starts at `child`."""

@@ -1,0 +1,152 @@
+"""Turns attribute values as the prelude encodes them into the model's: see `selects`."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+
+from bzlyard.graph.label import Label, resolve
+from bzlyard.graph.selects import BRANCHES, DEFAULT_CONDITION, SELECT
+from bzlyard.graph.static.eval.schema import KEYS, LABELS, NAMES, OUTPUTS, RuleClass
+
+_LIST_MARK = "\0select"
+_PLAIN_NAME = re.compile(r":?(\w[\w.+-]*)", re.ASCII)
+
+
+class Labels(dict[str, Label]):
+    """Resolves the labels written in one package, each once.
+
+    `absolute` is shared by the packages of a repository, which name the same targets often.
+    """
+
+    def __init__(self, package: str, names: Mapping[str, str], absolute: dict[str, Label]) -> None:
+        self._absolute = absolute
+        self._package = package
+        self._names = names
+
+    def __missing__(self, text: str) -> Label:
+        label = self._absolute.get(text)
+        if label is None:
+            if not isinstance(text, str):
+                raise TypeError(f"a label must be a string, not {type(text).__name__}")
+            if plain := _PLAIN_NAME.fullmatch(text):
+                label = f"{self._package}:{plain[1]}"
+            else:
+                label = resolve(text, self._package, self._names)
+                if text.startswith(("//", "@")):
+                    self._absolute[text] = label
+        self[text] = label
+        return label
+
+
+def convert_all(
+    rule: RuleClass,
+    inherited: dict[str, Any],
+    attrs: dict[str, Any],
+    labels: Labels,
+    edges: set[Label],
+    outs: set[Label],
+) -> dict[str, Any]:
+    """The attributes that are set, less `name`, in order. Adds to `edges` and `outs`.
+
+    This runs for every target, so the usual values are dealt with here, without a call.
+    """
+    values, given, role_of = {}, inherited | attrs, rule.roles.get
+    del given["name"]
+    for key in sorted(given):
+        value = given[key]
+        if value is None and (value := inherited.get(key)) is None:
+            continue
+        role, kind = role_of(key), type(value)
+        is_plain_list = kind is list and _LIST_MARK not in value
+        try:
+            if is_plain_list and role in (LABELS, NAMES):
+                value = list(map(labels.__getitem__, value))
+                if role == LABELS:
+                    edges.update(value)
+            elif role or (value and not is_plain_list and kind not in (bool, int)):
+                found = outs if role == OUTPUTS else set() if role == NAMES else edges
+                value = convert(value, role, labels, found, edges)
+        except TypeError:
+            raise ValueError(f"`{key}` of {attrs['name']!r} must hold labels, as strings") from None
+        values[key] = value
+    return values
+
+
+def convert(
+    value: Any, role: str | None, labels: Labels, found: set[Label], edges: set[Label]
+) -> Any:
+    """Adds the value's labels to `found` (if it has a `role`) and its conditions to `edges`."""
+    kind = type(value)
+    if kind is list:
+        if _LIST_MARK not in value:
+            return _resolve(value, role, labels, found) if role else value
+        parts = _list_parts(value)
+    elif kind is str and "\0" in value:
+        pieces = enumerate(value.split("\0"))
+        parts = [{BRANCHES: msgspec.json.decode(p)} if i % 2 else p for i, p in pieces if p]
+    elif kind is dict and any("\0" in key for key in value):
+        parts = _dict_parts(value)
+    else:
+        return _resolve(value, role, labels, found) if role else value
+    for index, part in enumerate(parts):
+        if type(part) is dict and BRANCHES in part:
+            part[BRANCHES] = _convert_branches(part[BRANCHES], role, labels, found, edges)
+        elif role:
+            parts[index] = _resolve(part, role, labels, found)
+    return {SELECT: parts}
+
+
+def _convert_branches(
+    written: dict[str, Any], role: str | None, labels: Labels, found: set[Label], edges: set[Label]
+) -> dict[Label, Any]:
+    branches = {}
+    for key, value in written.items():
+        if type(value) is list and _LIST_MARK in value:
+            raise ValueError("a select cannot stand inside a branch of another")
+        condition = labels[key]
+        branches[condition] = _resolve(value, role, labels, found) if role and value else value
+        if condition != DEFAULT_CONDITION:
+            edges.add(condition)
+    return branches
+
+
+def _list_parts(value: list[Any]) -> list[Any]:
+    parts: list[Any] = []
+    start = 0
+    for _ in range(value.count(_LIST_MARK)):
+        mark = value.index(_LIST_MARK, start)
+        if mark + 1 == len(value) or type(value[mark + 1]) is not dict:
+            raise ValueError("a select cannot be taken apart")
+        if mark > start:
+            parts.append(value[start:mark])
+        parts.append({BRANCHES: value[mark + 1]})
+        start = mark + 2
+    return [*parts, value[start:]] if start < len(value) else parts
+
+
+def _dict_parts(value: dict[str, Any]) -> list[Any]:
+    parts: list[Any] = [{}]
+    for key, item in value.items():
+        if "\0" in key:
+            parts += [{BRANCHES: msgspec.json.decode(key.strip("\0"))}, {}]
+        else:
+            parts[-1][key] = item
+    return [part for part in parts if part]
+
+
+def _resolve(value: Any, role: str, labels: Labels, found: set[Label]) -> Any:
+    if value is None:
+        return None
+    if type(value) is dict:
+        if role == KEYS:
+            return {_resolve(key, role, labels, found): item for key, item in value.items()}
+        if "\0member" not in value.values():
+            return {key: _resolve(item, role, labels, found) for key, item in value.items()}
+    elif type(value) is not list:
+        found.add(labels[value])
+        return labels[value]
+    resolved = list(map(labels.__getitem__, value))
+    found.update(resolved)
+    return resolved

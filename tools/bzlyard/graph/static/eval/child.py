@@ -1,0 +1,90 @@
+"""The child process that evaluates Starlark under limits on time and memory."""
+
+import contextlib
+import gc
+import json
+import resource
+import signal
+import sys
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import msgspec
+
+from bzlyard.graph.static.eval.externals import evaluate_externals
+from bzlyard.graph.static.eval.interpreter import Interpreter
+from bzlyard.graph.static.eval.package import evaluate_package
+from bzlyard.graph.static.protocol import (
+    EXTERNALS,
+    Fatal,
+    Job,
+    Layout,
+    Progress,
+    Reply,
+    Request,
+    Result,
+    Setup,
+    frame,
+)
+from bzlyard.graph.static.repositories import Repositories
+from bzlyard.graph.static.tree import Tree
+
+
+def main() -> None:
+    gc.set_threshold(100_000, 50, 100)
+    _speed_up_host_calls()
+    requests = _requests()
+    setup = next(requests)
+    assert isinstance(setup, Setup)
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    with contextlib.suppress(ValueError, OSError):  # The machine's own limit may be lower.
+        resource.setrlimit(resource.RLIMIT_AS, (setup.settings.memory_mib * 2**20,) * 2)
+    interpreter = Interpreter(Repositories(Tree(setup.root, setup.overlay)), setup.settings)
+    for request in requests:
+        if isinstance(request, Layout):
+            interpreter.repositories.lay_out(request)
+            interpreter.forget_modules()
+        elif isinstance(request, Fatal):
+            interpreter.fatal[request.path] = request.error
+        elif isinstance(request, Job):
+            _send(_run(interpreter, request, setup.settings.seconds))
+
+
+def _speed_up_host_calls() -> None:
+    """starlark-pyo3 passes every value through the `json` module, which is a tenth of a load."""
+    dumps = json.dumps
+
+    def quick_dumps(value: Any, **options: Any) -> str:
+        return "null" if value is None else dumps(value, **options)
+
+    vars(json).update(loads=msgspec.json.decode, dumps=quick_dumps)
+
+
+def _run(interpreter: Interpreter, job: Job, seconds: float) -> Result:
+    # The interpreter stops a loop by itself. This timer kills what it cannot stop: one long call
+    # of a built-in. Both count processor time, so a busy machine refuses nothing.
+    share = (0.25 if job.hurry else 1.2) / (2 if job.trace else 1)
+    wind = partial(signal.setitimer, signal.ITIMER_PROF, seconds * share)
+    wind()
+    interpreter.clock.heartbeat = wind if job.hurry else None
+    interpreter.start_job((lambda where: _send(Progress(where))) if job.trace else None)
+    value = (
+        evaluate_externals(interpreter)
+        if job.name == EXTERNALS
+        else evaluate_package(interpreter, job.name)
+    )
+    signal.setitimer(signal.ITIMER_PROF, 0)
+    inputs = interpreter.repositories.tree.seen
+    return Result(inputs, msgspec.msgpack.encode(value), not interpreter.timed_out)
+
+
+def _requests() -> Iterator[Request]:
+    decoder = msgspec.msgpack.Decoder(Request)
+    while size := int.from_bytes(sys.stdin.buffer.read(4)):
+        yield decoder.decode(sys.stdin.buffer.read(size))
+
+
+def _send(reply: Reply) -> None:
+    sys.stdout.buffer.write(frame(reply))
+    sys.stdout.buffer.flush()

@@ -1,0 +1,305 @@
+"""Evaluates MODULE.bazel, its extensions and WORKSPACE into the declared repositories."""
+
+import json
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from bzlyard.base.errors import UserError
+from bzlyard.graph.label import repo_of, resolve
+from bzlyard.graph.model import Externals, LoadError, Repository
+from bzlyard.graph.static import layout
+from bzlyard.graph.static.eval.absent import quote
+from bzlyard.graph.static.eval.host import Context, user_frames
+from bzlyard.graph.static.eval.interpreter import Interpreter
+from bzlyard.graph.static.eval.schema import RuleClass
+from bzlyard.graph.static.eval.text import statements
+
+_LABEL_ATTRIBUTES = frozenset(
+    """
+        patches build_file workspace_file actual requirements_lock requirements_linux
+        requirements_darwin requirements_windows
+    """.split()
+)
+_LOCAL_KINDS = ("local_repository", "new_local_repository", "local_path_override")
+
+
+def evaluate_externals(interpreter: Interpreter) -> Externals:
+    return _Collector(interpreter).collect()
+
+
+class _Collector(Context):
+    """A statement that fails is reported and skipped: the repositories after it still count."""
+
+    def __init__(self, interpreter: Interpreter) -> None:
+        super().__init__("//")
+        self._interpreter = interpreter
+        self._repositories = interpreter.repositories
+        self._tree = interpreter.repositories.tree
+        self._declared: list[Repository] = []
+        self._errors: list[LoadError] = []
+        self._registered: list[str] = []
+        self._ignored: list[str] = []
+        self._defaults: dict[str, Any] = {}
+        self._system = "module"
+        self._module_name = ""
+        self._text = ""
+        self._includes: list[str] = []
+        self._imports: dict[str, dict[str, str]] = {}
+        """For each extension, the root's name of each repository that `use_repo` takes."""
+        self._extension = ""
+        self._winners: dict[tuple[str, str], int] = {}
+        self._settled = 0
+        self._probed: set[str] = set()
+
+    def collect(self) -> Externals:
+        own, names = self._repositories.own, self._repositories.names
+        own.update(self._interpreter.settings.mapped)
+        self._tree.allow(own.values())
+        with self._interpreter.within(self):
+            self._run_file("//:REPO.bazel", "module")
+            self._includes.append("//:MODULE.bazel")
+            for label in self._includes:  # `include` adds to the list.
+                self._run_file(label, "module")
+            self._name_module_declarations()
+            for extension in self._imports:
+                with self._reporting():
+                    self._run_extension(extension)
+            self._extension = ""
+            self._run_file("//:WORKSPACE.bzlmod", "workspace")
+            self._system = "workspace"
+            if not self._run_file("//:WORKSPACE.bazel", "workspace"):
+                self._run_file("//:WORKSPACE", "workspace")
+        mappings = layout.mappings(self._tree, own, names, self._declared)
+        ignored = (*layout.ignored_folders(self._tree), *self._ignored)
+        deleted = layout.deleted_packages(self._tree)
+        return Externals(
+            declared=tuple(self._declared),
+            names=dict(names),
+            paths=dict(own),
+            registered=tuple(self._registered),
+            files=tuple(sorted(p for p in self._tree.seen if p[:1] != "/" and p[-1:] != "/")),
+            errors=tuple(dict.fromkeys(self._errors)),
+            mappings=mappings,
+            ignored=ignored,
+            nested=tuple(
+                own[r.name]
+                for r in self._declared
+                if r.kind == "local_repository"
+                and r.name in own
+                and r.system == "workspace"
+                and not layout.uses_modules(self._tree)
+            ),
+            deleted_packages=deleted,
+            defaults=self._defaults,
+        )
+
+    def instantiate(self, rule: RuleClass, attrs: dict[str, Any], stack: str) -> None:
+        if not rule.is_repository:
+            super().instantiate(rule, attrs, stack)
+        self._declare(rule.kind, attrs, stack, rule.definition, frozenset(rule.roles))
+
+    def stand_in(self, reason: str, attrs: dict[str, Any], stack: str) -> None:
+        if isinstance(attrs.get("name"), str):
+            self._declare(re.split("[%.]", reason)[-1], attrs, stack, reason, doubts=(reason,))
+        else:
+            call = Repository(repo_of(reason), "call", self._system, attrs, _stack(stack), reason)
+            self._declared.append(replace(call, uncertain=(reason,)))
+
+    def tag_names(self) -> list[str]:
+        """An extension's tags are not known before it is fetched, so any called name may be one."""
+        return sorted(set(re.findall(r"\.\s*([A-Za-z]\w*)", self._text)))
+
+    def existing_rule(self, name: str, stack: str) -> str:
+        """Always None, so that a guarded declaration still shows, marked as shadowed."""
+        self._probed.add(name)
+        return "null"
+
+    def existing_rules(self, stack: str) -> str:
+        here = self._extension or self._system
+        winners = (self._declared[i] for (scope, _), i in self._winners.items() if scope == here)
+        return json.dumps({r.name: r.attrs | {"name": r.name, "kind": r.kind} for r in winners})
+
+    def directive(self, kind: str, encoded: str, stack: str) -> None:
+        args, attrs = msgspec.json.decode(encoded)
+        names = self._repositories.names
+        _check_names(kind, args, attrs)
+        if kind in ("module", "workspace"):
+            self._module_name = self._module_name or attrs.get("name", "")
+            names.update({attrs[key]: "" for key in ("name", "repo_name") if attrs.get(key)})
+        elif kind == "register":
+            self._registered += map(str, args)
+        elif kind == "repo":
+            self._defaults.update(attrs)
+        elif kind == "ignore_directories":
+            self._ignored += map(str, args[0])
+        elif kind == "include":
+            if (label := self._resolve(args[0])) not in self._includes:
+                self._includes.append(label)
+        elif kind == "use_extension":
+            self._imports.setdefault(self._symbol(*args), {})
+        elif kind == "use_repo":
+            imports = {name: name for name in args[0]} | {v: k for k, v in attrs.items()}
+            self._imports[self._symbol(*args[1:])].update(imports)
+        elif kind == "use_repo_rule":
+            self._declare(args[1], attrs, stack, self._symbol(*args))
+        elif kind == "tag":
+            attrs = self._canonical(attrs, _LABEL_ATTRIBUTES) | {"@tag": args[0]}
+            tag = Repository("", "tag", "module", attrs, _stack(stack), self._symbol(*args[1:]))
+            self._declared.append(tag)
+        elif kind == "bazel_dep" or kind.endswith("_override"):
+            module = attrs.get("name") or attrs.get("module_name") or ""
+            if attrs.get("repo_name") and attrs["repo_name"] != module:
+                names[module] = attrs["repo_name"]
+            attrs = self._canonical(attrs, _LABEL_ATTRIBUTES)
+            self._declared.append(Repository(module, kind, "module", attrs, _stack(stack)))
+        else:
+            self._declare(kind, attrs, stack)
+
+    def _run_file(self, label: str, dialect: str) -> bool:
+        """Runs one statement at a time, since a load may name a repository declared above it."""
+        unit = self._interpreter.new_unit(label, dialect)
+        if self._tree.stamp(unit.path).startswith("error") and label not in self._includes[1:]:
+            self._tree.seen[unit.path] = self._tree.stamp(unit.path)
+            return False
+        self._text = ""
+        with self._reporting():
+            self._text = self._interpreter.read(unit)
+        fatal = self._interpreter.fatal.get(unit.path)
+        for line, statement in statements(self._text):
+            if fatal and fatal.location == f"{unit.path}:{line}":
+                self._errors.append(fatal)
+                self._interpreter.timed_out = True
+            if self._interpreter.timed_out:
+                break
+            if statement.startswith("load"):
+                self._settled = len(self._declared)
+            with self._reporting():
+                self._interpreter.run(unit, "\n" * (line - 1) + statement)
+        return True
+
+    @contextmanager
+    def _reporting(self) -> Iterator[None]:
+        try:
+            yield
+        except UserError as error:
+            self._errors.append(LoadError(error.location, error.message))
+
+    def _name_module_declarations(self) -> None:
+        """Applies the names that `repo_name` and `use_repo` chose, wherever those stood."""
+        for index, declared in enumerate(self._declared):
+            if declared.kind == "tag":
+                provides = tuple(self._imports[declared.definition].values())
+                named = [declared.attrs.get(key) for key in ("hub_name", "name")]
+                fallback = provides[0] if provides else repo_of(declared.definition)
+                name = next((name for name in named if name in provides), fallback)
+                self._declared[index] = replace(declared, name=name, provides=provides)
+            elif declared.kind == "bazel_dep" or declared.kind.endswith("_override"):
+                name = self._repositories.names.get(declared.name) or declared.name
+                self._declared[index] = replace(declared, name=name)
+                self._locate(self._declared[index])
+
+    def _run_extension(self, extension: str) -> None:
+        file, _, symbol = extension.partition("%")
+        if self._repositories.path(file) is None:
+            return
+        self._extension, self._settled = extension, len(self._declared)
+        tags = [
+            [r.attrs["@tag"], {key: value for key, value in r.attrs.items() if key != "@tag"}]
+            for r in self._declared
+            if r.kind == "tag" and r.definition == extension
+        ]
+        source = (
+            f"load({quote(file)}, extension = {quote(symbol)})\n"
+            f"tags = json.decode({quote(json.dumps(tags))})\n"
+            f"run_extension(extension, {quote(self._module_name)}, tags)"
+        )
+        unit = self._interpreter.new_unit("//:MODULE.bazel", "workspace")
+        self._interpreter.run(unit, source, is_file=False)
+
+    def _declare(
+        self,
+        kind: str,
+        attrs: dict[str, Any],
+        stack: str,
+        definition: str = "",
+        labels: frozenset[str] = _LABEL_ATTRIBUTES,
+        doubts: tuple[str, ...] = (),
+    ) -> None:
+        name = attrs.pop("name", None)
+        if not isinstance(name, str):
+            raise ValueError(f"{kind} needs a `name` that is a string")
+        key = ("bind" if kind == "bind" else self._extension or self._system, name)
+        earlier = self._winners.get(key)
+        # In WORKSPACE the last declaration before a `load` wins, unless a guard looked first.
+        loses = earlier is not None and (earlier < self._settled or name in self._probed)
+        if not loses:
+            if earlier is not None:
+                self._declared[earlier] = replace(self._declared[earlier], shadowed=True)
+            self._winners[key] = len(self._declared)
+        self._probed.discard(name)
+        name = self._imports.get(self._extension, {}).get(name, name)
+        attrs = self._canonical(attrs, labels)
+        declared = Repository(name, kind, self._system, attrs, _stack(stack), definition)
+        self._declared.append(replace(declared, shadowed=loses, uncertain=doubts))
+        if not loses:
+            self._locate(declared)
+
+    def _locate(self, declared: Repository) -> None:
+        """A repository with a `path` to a folder and nothing to download is vendored there."""
+        path = declared.attrs.get("path")
+        if (
+            not isinstance(path, str)
+            or not path
+            or {"url", "urls", "remote"} & declared.attrs.keys()
+        ):
+            return
+        real = os.path.realpath(os.path.join(self._tree.root, path))
+        if real == self._tree.root:
+            self._repositories.names.setdefault(declared.name, "")
+            return
+        folder = real.removeprefix(self._tree.root + "/")
+        if os.path.isabs(folder):
+            # The checkout is untrusted, so outside it only a real repository becomes readable.
+            if declared.kind not in _LOCAL_KINDS or not layout.is_repository(real):
+                return
+            self._tree.allow([folder])
+        if self._tree.entries(folder):
+            self._repositories.own.setdefault(declared.name, folder)
+
+    def _canonical(self, attrs: dict[str, Any], labels: frozenset[str]) -> dict[str, Any]:
+        def convert(value: Any, is_label: bool) -> Any:
+            if isinstance(value, list):
+                return [convert(item, is_label) for item in value]
+            if isinstance(value, dict):
+                return {convert(key, False): convert(item, False) for key, item in value.items()}
+            if isinstance(value, str) and value and (is_label or value.startswith("@@")):
+                return self._resolve(value)
+            return value
+
+        return {k: convert(value, k in labels) for k, value in attrs.items() if value is not None}
+
+    def _resolve(self, text: str) -> str:
+        return resolve(text, "//", self._repositories.names)
+
+    def _symbol(self, file: str, name: str) -> str:
+        return f"{self._resolve(file)}%{name}"
+
+
+def _check_names(kind: str, args: list[Any], attrs: dict[str, Any]) -> None:
+    if kind == "use_repo":
+        names = [*args[0], *attrs.values()]
+    else:
+        keys = () if kind == "tag" else ("name", "module_name", "repo_name")
+        names = [attrs[key] for key in keys if attrs.get(key) is not None]
+    if not all(isinstance(name, str) for name in names):
+        raise ValueError(f"{kind} needs names that are strings")
+
+
+def _stack(stack: str) -> tuple[str, ...]:
+    return tuple(location for location, _ in user_frames(stack))

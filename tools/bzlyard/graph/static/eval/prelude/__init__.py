@@ -1,0 +1,100 @@
+"""Bazel's globals, which are written in Starlark beside this file."""
+
+import json
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import starlark
+
+from bzlyard.graph.static.eval.absent import quote
+from bzlyard.graph.static.eval.schema import NATIVE_RULES
+
+_EXTENSIONS = starlark.LibraryExtension
+GLOBALS = starlark.Globals.extended_by(
+    [_EXTENSIONS.StructType, _EXTENSIONS.Json, _EXTENSIONS.CallStack]
+)
+_DIALECT = starlark.Dialect.extended()
+_DIALECT.enable_types = starlark.DialectTypes.PARSE_ONLY
+
+_FILES = ("values", "rules", "repositories")
+# These replace built-ins, so the prelude defines them with a trailing underscore.
+_REPLACED = ["type", "str", "fail", "print", "getattr", "hasattr", "json", "sorted"]
+_HELPERS = """
+    member add or operate method bound touched stand_in_function export label_in attr_in
+""".split()
+_VALUES = ["select", "depset", "set"]
+_PACKAGE = """
+    glob subpackages package package_group exports_files licenses package_name repository_name
+    repo_name module_name module_version package_relative_label existing_rule existing_rules
+""".split()
+_BZL = """
+    native rule aspect provider macro subrule transition analysis_test_transition exec_group
+    repository_rule module_extension tag_class configuration_field visibility config config_common
+    platform_common cc_common java_common apple_common coverage_common proto_common
+    proto_common_do_not_use android_common py_internal testing proto
+""".split()
+_PROVIDERS = """
+    DefaultInfo OutputGroupInfo RunEnvironmentInfo InstrumentedFilesInfo AnalysisFailureInfo
+    AnalysisTestResultInfo PackageSpecificationInfo CcInfo CcSharedLibraryInfo DebugPackageInfo
+    CcSharedLibraryHintInfo CcToolchainConfigInfo JavaInfo JavaPluginInfo ProtoInfo PyInfo
+    PyRuntimeInfo PyCcLinkParamsProvider Actions ProguardSpecProvider
+""".split()
+_WORKSPACE = """
+    workspace bind local_repository new_local_repository local_config_platform register_toolchains
+    register_execution_platforms android_sdk_repository android_ndk_repository
+""".split()
+_MODULE = """
+    module bazel_dep use_extension use_repo use_repo_rule include inject_repo override_repo
+    flag_alias archive_override git_override local_path_override single_version_override
+    multiple_version_override register_toolchains register_execution_platforms repo
+    ignore_directories
+""".split()
+_DIALECTS = {
+    "build": [*_PACKAGE, *NATIVE_RULES],
+    "bzl": [*_BZL, *_PROVIDERS],
+    "model": [*_BZL, *_PROVIDERS, "modelled_rule", "modelled_repository_rule", "profile"],
+    "workspace": [*_WORKSPACE, "native", "run_extension"],
+    "module": _MODULE,
+}
+
+
+def parse(path: str, text: str) -> starlark.AstModule:
+    return starlark.parse(path, text, _DIALECT)
+
+
+class Prelude:
+    """Makes modules that hold the globals of one kind of file."""
+
+    def __init__(self, host: Mapping[str, Callable[..., Any]], profile: Mapping[str, Any]) -> None:
+        module = starlark.Module()
+        for name, function in host.items():
+            module.add_callable(f"_host_{name}", function)
+        native = [*_PACKAGE, *NATIVE_RULES, *_WORKSPACE]
+        source = [
+            *((Path(__file__).with_name(f"{name}.star")).read_text() for name in _FILES),
+            *(f'{kind} = modelled_rule("{kind}")' for kind in NATIVE_RULES),
+            *(f"{name} = provider()" for name in _PROVIDERS),
+            f'native = struct(bazel_version = "7.7.1", {", ".join(f"{n} = {n}" for n in native)})',
+            f"profile = struct(**json.decode({quote(json.dumps(profile))}))",
+        ]
+        starlark.eval(module, parse("<prelude>", "\n".join(source)), GLOBALS)
+        frozen = module.freeze()
+        self._loader = starlark.FileLoader(lambda _: frozen)
+        shared = [f'{n} = "{n}_"' for n in _REPLACED] + [f'_bz_{n} = "bz_{n}"' for n in _HELPERS]
+        self._loads = {
+            dialect: "load('', {}, {})".format(
+                ", ".join(map(quote, [*_VALUES, *names])), ", ".join(shared)
+            )
+            for dialect, names in _DIALECTS.items()
+        }
+        self.names = {*_REPLACED, *_VALUES, *(n for names in _DIALECTS.values() for n in names)}
+
+    def new_module(self, dialect: str, package: str) -> starlark.Module:
+        """`Label` and `attr` resolve against the file that names them, so each has its own."""
+        source = f"{self._loads[dialect]}\nLabel = _bz_label_in({quote(package)})"
+        if dialect in ("bzl", "model"):
+            source += "\nattr = _bz_attr_in(Label)"
+        module = starlark.Module()
+        starlark.eval(module, parse("<bzlyard>", source), GLOBALS, self._loader)
+        return module

@@ -1,0 +1,209 @@
+"""Downloads, with mirrors, retries and a cache by content."""
+
+import base64
+import contextlib
+import http.client
+import netrc
+import os
+import socket
+import ssl
+import tempfile
+import time
+import urllib.error
+import urllib.request
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import IO, Any
+from urllib.parse import unquote, urlsplit
+
+from bzlyard import __version__
+from bzlyard.base.cache import cache_directory
+from bzlyard.base.errors import UserError
+from bzlyard.base.secrets import mask_flag
+from bzlyard.pins.addresses import by_trust
+from bzlyard.pins.checksums import Checksum, checksum_of
+from bzlyard.pins.upstream.settings import Access, Rejected, Unavailable
+
+_PAUSES = (0.0, 0.5, 2.0, 4.0)
+_SILENCE_SECONDS = 30
+_MAX_SECONDS = 3600
+_PROGRESS_SECONDS = 2
+_KEEP_SECONDS = 14 * 24 * 3600
+_MAX_DOCUMENT_BYTES = 32 * 2**20
+
+
+class _Failure(Exception):
+    def __init__(self, why: str, *, is_passing: bool = False, is_absent: bool = False) -> None:
+        super().__init__(why)
+        self.is_passing, self.is_absent = is_passing, is_absent
+
+
+class _Redirects(urllib.request.HTTPRedirectHandler):
+    def redirect_request(self, request: urllib.request.Request, *rest: Any) -> Any:
+        if request.type == "https" and not rest[-1].startswith("https:"):
+            raise _Failure("it redirects to an address that is not encrypted")
+        return super().redirect_request(request, *rest)
+
+
+def download(
+    access: Access,
+    urls: Sequence[str],
+    checksum: Checksum | None = None,
+    vet: Callable[[Path], None] = lambda path: None,
+) -> Path:
+    """A local file with the contents of the first URL that works. Raises Unavailable.
+
+    `vet` raises UserError for a file that cannot be the right one; the next mirror is then tried.
+    """
+    store = cache_directory() / "downloads"
+    store.mkdir(parents=True, exist_ok=True)
+    _prune(store)
+
+    rejected: list[Path] = []
+
+    def check(path: Path) -> None:
+        try:
+            if checksum and (found := checksum_of(path, checksum.algorithm)) != checksum:
+                raise UserError(
+                    f"its {found.algorithm} is {found.digest.hex()}, not the pinned one"
+                )
+            vet(path)
+        except UserError as error:
+            rejected.append(path)
+            raise _Failure(error.message) from None
+
+    reasons: dict[str, str] = {}
+    for path in _local_copies(access, store, urls, checksum):
+        try:
+            check(path)
+            return path
+        except _Failure as failure:
+            reasons[str(path)] = str(failure)
+    pending = by_trust(urls)
+    for pause in _PAUSES:
+        time.sleep(pause if pending else 0)
+        for url in list(pending):
+            with tempfile.TemporaryDirectory(dir=store) as folder:
+                path = Path(folder, "download")
+                try:
+                    address = access.address(url)
+                    access.tell(f"downloading {mask_flag(address)}")
+                    with path.open("wb") as file:
+                        _copy(address, file.write, access.download_mib * 2**20, access.tell)
+                    check(path)
+                    return path.replace(store / checksum_of(path).digest.hex())
+                except (_Failure, Unavailable) as failure:
+                    is_barred = isinstance(failure, Unavailable)
+                    reasons[url] = "not tried, because of --offline" if is_barred else str(failure)
+                    if not getattr(failure, "is_passing", False):
+                        pending.remove(url)
+    tried = "; ".join(f"{mask_flag(url)}: {why}" for url, why in reasons.items())
+    if rejected:
+        raise Rejected(f"no download is usable ({tried})")
+    raise Unavailable(f"cannot download it ({tried}); check the version, or use --distdir")
+
+
+def read_document(access: Access, url: str) -> bytes | None:
+    """A small file, or None if the server says that there is none. Raises Unavailable."""
+    address, why = access.address(url), ""
+    for pause in _PAUSES:
+        time.sleep(pause)
+        chunks: list[bytes] = []
+        try:
+            _copy(address, chunks.append, _MAX_DOCUMENT_BYTES, lambda message: None)
+            return b"".join(chunks)
+        except _Failure as failure:
+            if failure.is_absent:
+                return None
+            why = str(failure)
+            if not failure.is_passing:
+                break
+    raise Unavailable(f"cannot read {mask_flag(address)}: {why}")
+
+
+def _local_copies(
+    access: Access, store: Path, urls: Sequence[str], checksum: Checksum | None
+) -> Iterator[Path]:
+    names = dict.fromkeys(unquote(url.partition("?")[0].rpartition("/")[2]) for url in urls)
+    paths = [folder / name for folder in access.distdirs for name in names if "/" not in name]
+    if checksum and checksum.algorithm == "sha256":
+        paths.insert(0, store / checksum.digest.hex())
+    return (path for path in paths if os.path.isfile(path))
+
+
+def _copy(
+    url: str, write: Callable[[bytes], object], limit: int, tell: Callable[[str], None]
+) -> None:
+    start = told = time.monotonic()
+    done = 0
+    try:
+        with _open(url) as (stream, total):
+            while max(done, total) <= limit and (chunk := stream.read(2**18)):
+                write(chunk)
+                done, now = done + len(chunk), time.monotonic()
+                if now - start > _MAX_SECONDS:
+                    raise _Failure(f"it takes longer than the limit of {_MAX_SECONDS} s")
+                if now - told > _PROGRESS_SECONDS:
+                    told, of = now, f" of {total / 2**20:,.0f}" if total else ""
+                    tell(f"  {done / 2**20:,.0f}{of} MiB")
+    except urllib.error.HTTPError as error:
+        error.close()
+        is_passing = error.code >= 500 or error.code in (408, 429)
+        why = f"HTTP {error.code}"
+        raise _Failure(why, is_passing=is_passing, is_absent=error.code in (404, 410)) from None
+    except (ValueError, http.client.InvalidURL):
+        raise _Failure("the address is malformed") from None
+    except (OSError, http.client.HTTPException) as error:
+        cause = (
+            getattr(error, "reason", error) if isinstance(error, urllib.error.URLError) else error
+        )
+        lasting = (socket.gaierror, ssl.SSLCertVerificationError, ConnectionRefusedError)
+        raise _Failure(
+            getattr(cause, "strerror", None) or str(cause),
+            is_passing=not (isinstance(cause, lasting) or url.startswith("file:")),
+            is_absent=isinstance(cause, FileNotFoundError | NotADirectoryError),
+        ) from None
+    if max(done, total) > limit:
+        raise _Failure(f"it is larger than the limit of {limit // 2**20} MiB")
+    if done < total:
+        raise _Failure("the connection ended early", is_passing=True)
+
+
+@contextlib.contextmanager
+def _open(url: str) -> Iterator[tuple[IO[bytes], int]]:
+    """A stream, and its length if that is known."""
+    parts = urlsplit(url)
+    if parts.scheme == "file":
+        path = Path(unquote(parts.path))
+        if path.exists() and not path.is_file():
+            raise _Failure("it is no regular file")
+        with path.open("rb") as file:
+            yield file, 0
+        return
+    if parts.scheme not in ("http", "https"):
+        raise _Failure("only https, http and file addresses are read")
+    bare = parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
+    request = urllib.request.Request(bare, headers={"User-Agent": f"bzlyard/{__version__}"})
+    given = parts.username and f"{unquote(parts.username)}:{unquote(parts.password or '')}"
+    if login := given or _netrc_login(parts.hostname or ""):
+        token = base64.b64encode(login.encode()).decode()
+        request.add_unredirected_header("Authorization", f"Basic {token}")
+    with urllib.request.build_opener(_Redirects).open(request, timeout=_SILENCE_SECONDS) as reply:
+        length = reply.headers.get("Content-Length", "")
+        yield reply, int(length) if length.isdecimal() else 0
+
+
+def _netrc_login(host: str) -> str:
+    """Only an entry for this very host counts: the checkout chooses the address."""
+    try:
+        entry = netrc.netrc(os.environ.get("NETRC")).hosts.get(host)
+    except (OSError, netrc.NetrcParseError, UnicodeError):
+        return ""
+    return f"{entry[0]}:{entry[2]}" if entry else ""
+
+
+def _prune(store: Path) -> None:
+    with contextlib.suppress(OSError):
+        for path in [*store.glob("*/download"), *store.iterdir()]:
+            if time.time() - path.stat().st_mtime > _KEEP_SECONDS:
+                path.unlink() if path.is_file() else path.rmdir()
