@@ -12,6 +12,7 @@ from bzlyard.base.findings import Finding
 from bzlyard.graph import selects
 from bzlyard.graph.label import Label, path_of
 from bzlyard.graph.model import Graph, Target
+from bzlyard.graph.walks import reachable
 
 _SELF_CONTAINED = "self-contained"
 _NATIVE_BINARIES = frozenset(("cc_binary", "cc_test", "rust_binary"))
@@ -78,20 +79,17 @@ def _needs_runfiles(binary: Target) -> bool:
 
 def _original(graph: Graph, copy: Target) -> Target | None:
     """The binary behind a chain of copies, if it needs more than its own file."""
-    seen, stack = {copy.label}, [copy]
-    while stack:
-        labels = _copied_inputs(stack.pop())
+
+    def sources(label: Label) -> list[Label]:
+        target = graph.targets[label]
+        if not _is_copier(target) and target.kind != "filegroup":
+            return []
         # A binary's other outputs, such as its deploy jar, are not the program.
-        labels = [label for label in labels if not label.endswith((".jar", ".dwp", ".zip"))]
-        for target in _makers(graph, labels):
-            if _SELF_CONTAINED in target.tags or target.label in seen:
-                continue
-            if _needs_runfiles(target):
-                return target
-            if _is_copier(target) or target.kind == "filegroup":
-                seen.add(target.label)
-                stack.append(target)
-    return None
+        inputs = [i for i in _copied_inputs(target) if not i.endswith((".jar", ".dwp", ".zip"))]
+        return [t.label for t in _makers(graph, inputs) if _SELF_CONTAINED not in t.tags]
+
+    chain = (graph.targets[label] for label in reachable([copy.label], sources))
+    return next(filter(_needs_runfiles, chain), None)
 
 
 def _carried(graph: Graph, target: Target) -> Iterator[Target]:
@@ -105,31 +103,20 @@ def _carried(graph: Graph, target: Target) -> Iterator[Target]:
 
 
 def _tests_using(label: Label, users: dict[Label, list[Label]], tests: set[Label]) -> set[Label]:
-    seen, stack = {label}, [label]
-    while stack:
-        fresh = set(users.get(stack.pop(), ())) - seen
-        seen |= fresh
-        stack += fresh
-    return seen & tests
+    return tests.intersection(reachable([label], lambda each: users.get(each, ())))
 
 
 def _runfiles_users(graph: Graph, ends: Iterable[Target]) -> dict[Label, list[Label]]:
     """For each of `ends` and each target above them, the targets that put it in their runfiles."""
-    dependents: dict[Label, list[Target]] = defaultdict(list)
+    dependents: dict[Label, list[Label]] = defaultdict(list)
     for target in graph.targets.values():
         for dep in target.deps:
-            dependents[dep].append(target)
+            dependents[graph.generated.get(dep, dep)].append(target.label)
     # Reading attributes is slow, and few targets lie above a copy.
     users: dict[Label, list[Label]] = defaultdict(list)
-    seen, stack = set(), list(ends)
-    while stack:
-        current = stack.pop()
-        for user in (u for k in (current.label, *current.outs) for u in dependents.get(k, ())):
-            if user.label not in seen:
-                seen.add(user.label)
-                stack.append(user)
-                for target in _carried(graph, user):
-                    users[target.label].append(user.label)
+    for user in reachable((end.label for end in ends), lambda label: dependents.get(label, ())):
+        for target in _carried(graph, graph.targets[user]):
+            users[target.label].append(user)
     return users
 
 

@@ -1,6 +1,6 @@
 """Targets, packages, repositories and the graph that holds them."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -9,6 +9,7 @@ import msgspec
 
 from bzlyard.graph import selects
 from bzlyard.graph.label import Label, package_of, path_of, repo_of
+from bzlyard.graph.walks import reachable
 
 
 class Target(msgspec.Struct, frozen=True, array_like=True, gc=False):
@@ -170,14 +171,16 @@ class Graph:
 
     def actuals(self, label: Label) -> list[Label]:
         """What a label stands for once aliases are followed, over all configurations."""
-        found, seen, stack = [], {label}, [label]
-        while stack:
-            target = self.targets.get(current := stack.pop())
-            if target is None or target.kind != "alias":
-                found.append(current)
-                continue
-            for actual in selects.flatten(target.attrs.get("actual")):
-                if actual not in seen:
-                    seen.add(actual)
-                    stack.append(actual)
-        return found
+        return [each for each in self.alias_chain(label) if not self._is_alias(each)]
+
+    def alias_chain(self, label: Label) -> Iterator[Label]:
+        """A label, the aliases behind it and what they stand for, over all configurations."""
+        return reachable([label], self._aliased)
+
+    def _is_alias(self, label: Label) -> bool:
+        return (target := self.targets.get(label)) is not None and target.kind == "alias"
+
+    def _aliased(self, label: Label) -> list[Label]:
+        if not self._is_alias(label):
+            return []
+        return selects.flatten(self.targets[label].attrs.get("actual"))

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from bzlyard.graph.label import Label
 from bzlyard.graph.model import Graph, Target
 from bzlyard.graph.patterns import Pattern, match
+from bzlyard.graph.walks import reachable
 
 
 def tests_matching(graph: Graph, patterns: Sequence[Pattern]) -> list[Target]:
@@ -28,16 +29,18 @@ def tests_matching(graph: Graph, patterns: Sequence[Pattern]) -> list[Target]:
 
 
 def _members(graph: Graph, suite: Target) -> list[Target]:
-    tests, seen, stack = [], {suite.label}, [suite]
-    while stack:
-        current = stack.pop()
-        for member in filter(None, map(graph.targets.get, current.deps)):
-            if member.is_test and _passes(member, current.tags):
-                tests.append(member)
-            elif member.kind == "test_suite" and member.label not in seen:
-                seen.add(member.label)
-                stack.append(member)
-    return tests
+    def listed(label: Label) -> list[Target]:
+        return list(filter(None, map(graph.targets.get, graph.targets[label].deps)))
+
+    def nested(label: Label) -> list[Label]:
+        return [member.label for member in listed(label) if member.kind == "test_suite"]
+
+    return [
+        member
+        for label in reachable([suite.label], nested)
+        for member in listed(label)
+        if member.is_test and _passes(member, graph.targets[label].tags)
+    ]
 
 
 def _passes(test: Target, filters: Sequence[str]) -> bool:

@@ -1,6 +1,6 @@
 """What a target's dependencies say of the tags that it should have."""
 
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from bzlyard.base.findings import Finding
@@ -8,6 +8,7 @@ from bzlyard.graph import selects
 from bzlyard.graph.label import Label, package_of
 from bzlyard.graph.model import Graph, Target
 from bzlyard.graph.patterns import includes, parse_patterns
+from bzlyard.graph.walks import predecessors
 from bzlyard.pools.model import Policy
 
 Reload = Callable[[Sequence[str]], Graph]
@@ -39,8 +40,8 @@ def untagged_dependents(
     for reload in reloads:
         if not suspects:
             break
-        ends = {end for t, dep, _ in suspects for end in (t.label, *_alias_chain(graph, dep))}
-        other = reload(sorted(set(map(package_of, ends))))
+        ends = {end for t, dep, _ in suspects for end in (t.label, *graph.alias_chain(dep))}
+        other = reload(sorted({package_of(end) for end in ends if end in graph.targets}))
         suspects = [
             (target, dep, still)
             for target, dep, missing in suspects
@@ -71,14 +72,14 @@ def device_users(graph: Graph, policy: Policy, *, always: bool) -> dict[Label, L
     for target in graph.targets.values():
         for dep in target.deps:
             users[dep].append(target)
-    reached = {label: label for label in sorted(users) if includes(patterns, label)}
-    queue = deque(reached)
-    while queue:
-        dep = queue.popleft()
-        for user in users.get(dep, ()):
-            if user.label not in reached and (not always or dep in _always(user, _RUN)):
-                reached[user.label] = reached[dep]
-                queue.append(user.label)
+
+    def needing(dep: Label) -> list[Label]:
+        return [u.label for u in users.get(dep, ()) if not always or dep in _always(u, _RUN)]
+
+    libraries = [label for label in sorted(users) if includes(patterns, label)]
+    reached: dict[Label, Label] = {}
+    for label, nearer in predecessors(libraries, needing).items():
+        reached[label] = label if nearer is None else reached[nearer]
     return reached
 
 
@@ -103,15 +104,3 @@ def _still_missing(graph: Graph, label: Label, dep: Label, tags: frozenset[str])
     if target is None or needed is None or dep not in _always(target, _LINKED):
         return frozenset()
     return _tags_behind(graph, needed, tags).difference(target.tags)
-
-
-def _alias_chain(graph: Graph, label: Label) -> set[Label]:
-    """A target, and every loaded one that it stands for through aliases."""
-    chain, stack = {label}, [label]
-    while stack:
-        target = graph.targets[stack.pop()]
-        if target.kind == "alias":
-            found = [dep for dep in target.deps if dep in graph.targets and dep not in chain]
-            stack += found
-            chain.update(found)
-    return chain

@@ -5,6 +5,7 @@ from bzlyard.base.files import read_text
 from bzlyard.graph import syntax
 from bzlyard.graph.label import Label, package_of, resolve
 from bzlyard.graph.model import Graph
+from bzlyard.graph.walks import reachable
 
 
 class Loads:
@@ -16,14 +17,12 @@ class Loads:
 
     def of(self, file: Label) -> set[Label]:
         """The files that `file` loads, at any depth."""
-        found: set[Label] = set()
-        stack = [file]
-        while stack:
-            if (current := stack.pop()) not in self._direct:
-                self._direct[current] = self._read(current)
-            stack += self._direct[current] - found
-            found |= self._direct[current]
-        return found
+        return set(reachable(self._loaded_by(file), self._loaded_by))
+
+    def _loaded_by(self, file: Label) -> set[Label]:
+        if file not in self._direct:
+            self._direct[file] = self._read(file)
+        return self._direct[file]
 
     def _read(self, file: Label) -> set[Label]:
         path = self._disk.disk_path(file)

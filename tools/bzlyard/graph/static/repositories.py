@@ -8,6 +8,7 @@ from bzlyard.graph.label import package_id, path_of, repo_of
 from bzlyard.graph.static.eval.attributes import Labels
 from bzlyard.graph.static.protocol import Layout
 from bzlyard.graph.static.tree import Tree, join
+from bzlyard.graph.walks import reachable
 
 
 class Repositories:
@@ -67,18 +68,19 @@ class Repositories:
     def packages_beneath(self, package: str) -> Iterator[str]:
         """The packages at and beneath one, as `/...` finds them."""
         repo, top = repo_of(package), self.path(package_id(repo_of(package), ""))
-        stack = [] if top is None else [path_of(package)]
-        while stack:
-            folder = stack.pop()
-            path = join(top or "", folder)
-            if not repo and (
-                folder == ".git" or folder in self._nested or self.tree.is_ignored(path)
-            ):
-                continue
+        if top is None:
+            return
+
+        def is_searched(folder: str) -> bool:
+            return bool(repo) or not (
+                folder == ".git" or folder in self._nested or self.tree.is_ignored(folder)
+            )
+
+        def subfolders(folder: str) -> Iterator[str]:
+            entries = self.tree.listing(join(top, folder)).items()
+            names = (n for n, is_folder in entries if is_folder and ":" not in n)
+            return filter(is_searched, (join(folder, n) for n in names if n.isprintable()))
+
+        for folder in reachable(filter(is_searched, [path_of(package)]), subfolders):
             if self.build_file(package_id(repo, folder)):
                 yield package_id(repo, folder)
-            stack += [
-                join(folder, name)
-                for name, is_folder in self.tree.listing(path).items()
-                if is_folder and ":" not in name and name.isprintable()
-            ]

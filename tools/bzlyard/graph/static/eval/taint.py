@@ -5,6 +5,7 @@ from collections.abc import Container, Mapping
 from typing import NamedTuple
 
 from bzlyard.graph import syntax
+from bzlyard.graph.walks import reachable
 
 
 class Taint(NamedTuple):
@@ -67,9 +68,5 @@ def _changed_in_place(statement: ast.stmt, holds: dict[str, set[str]]) -> set[st
     """A call that stands alone is there for its effect: on its arguments, or on other globals."""
     if not isinstance(statement, ast.Expr):
         return set()
-    found, stack = set(), list(syntax.used_names(statement))
-    while stack:
-        if (name := stack.pop()) in holds and name not in found:
-            found.add(name)
-            stack += holds[name]
-    return found
+    names = reachable(syntax.used_names(statement), lambda name: holds.get(name, ()))
+    return holds.keys() & names
