@@ -6,12 +6,12 @@ from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from bzlyard.base.baseline import Accepted, read_baseline, write_baseline
 from bzlyard.base.errors import EXIT_CANNOT_RUN, EXIT_CLEAN, EXIT_FINDINGS, UserError
 from bzlyard.base.files import read_bytes, write_atomic
 from bzlyard.cli.options import add_format, add_patterns, add_subcommand, workspace_from
 from bzlyard.cli.output import note, note_errors, print_findings, print_json, print_lines
 from bzlyard.deps.analysis.check import Report, key_of
-from bzlyard.deps.baseline import Accepted, read_baseline, write_baseline
 from bzlyard.deps.linter import Linter
 from bzlyard.deps.model import REASONS
 
@@ -66,7 +66,7 @@ def _check(args: argparse.Namespace) -> int:
         return _update_baseline(linter, path or linter.baseline_path)
     baseline: set[Accepted] = set()
     if not args.no_baseline:
-        baseline = read_baseline(path) if path else linter.usual_baseline()
+        baseline = read_baseline(path, "deps check") if path else linter.usual_baseline()
     _, report = linter.run(baseline)
     _print_report(args, linter, report)
     _summarise(report, args.show_withheld)
@@ -145,7 +145,7 @@ def _update_baseline(linter: Linter, path: Path) -> int:
     if linter.scope.errors(inside=True):
         note("the baseline stays as it is; mend these packages, or leave them out with a pattern")
         return _exit_code(linter, False)
-    earlier = read_baseline(path) if path.exists() else set()
+    earlier = read_baseline(path, "deps check") if path.exists() else set()
     accepted = {each for each in earlier if not linter.scope.has_label(each.label)}
     # Accepting one finding can bring out another that it stood in the way of.
     while fresh := set(map(key_of, linter.run(accepted)[1].proposals)):
@@ -159,7 +159,7 @@ def _fix(args: argparse.Namespace) -> int:
     from bzlyard.deps.fix.edits import plan_fixes
 
     linter = Linter(workspace_from(args), args.patterns, args.base)
-    baseline = read_baseline(path) if (path := _chosen_baseline(args)) else set()
+    baseline = read_baseline(path, "deps check") if (path := _chosen_baseline(args)) else set()
     fixes = plan_fixes(linter.workspace, lambda edited, left: linter.run(baseline, edited, left))
     if not args.diff:
         _write(linter.workspace.root, fixes)

@@ -3,13 +3,13 @@
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
+from bzlyard.base.baseline import Accepted, read_baseline
 from bzlyard.base.cache import Cache, digest
 from bzlyard.base.errors import UserError
 from bzlyard.base.findings import Finding
 from bzlyard.base.workspace import Workspace
 from bzlyard.deps.analysis.check import InScope, Report, check
 from bzlyard.deps.analysis.survey import survey
-from bzlyard.deps.baseline import DEFAULT_NAME, Accepted, read_baseline
 from bzlyard.deps.caching import Store
 from bzlyard.deps.model import Site
 from bzlyard.deps.scope import load_scope
@@ -37,7 +37,7 @@ class Linter:
 
     @property
     def baseline_path(self) -> Path:
-        path = self.workspace.root / (self.settings.baseline or DEFAULT_NAME)
+        path = self.workspace.root / (self.settings.baseline or "bzlyard-deps-baseline.json")
         if not path.resolve().is_relative_to(self.workspace.root):
             message = "the baseline must lie inside the workspace; or pass --baseline"
             raise UserError(message, self.workspace.config.location("deps", "baseline"))
@@ -46,7 +46,9 @@ class Linter:
     def usual_baseline(self) -> set[Accepted]:
         """The workspace's baseline, if it has one."""
         path = self.baseline_path
-        return read_baseline(path) if self.settings.baseline or path.exists() else set()
+        return (
+            read_baseline(path, "deps check") if self.settings.baseline or path.exists() else set()
+        )
 
     def run(
         self,

@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bzlyard.base.errors import UserError
-from bzlyard.graph.edit.lists import add_argument, add_strings, comments_of, list_text, remove_items
-from bzlyard.graph.edit.source import Edit, Source, quote, replace_string
+from bzlyard.graph.edit.lists import add_argument, add_strings, comments_of, remove_items
+from bzlyard.graph.edit.source import Edit, Source, quote
 
 
 def first(source, kind):
@@ -56,21 +56,27 @@ def test_removes(before, after):
     assert removed(before, "b") == after
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "latin-1"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
 def test_keeps_encoding_and_line_ends(encoding, newline):
     def encoded(text):
         return text.replace("\n", newline).encode(encoding)
 
     source = Source("BUILD", encoded("f('é', 'old', [\n\t':a',\n])"))
-    edits = [replace_string(source, first(source, ast.Call).args[1], "it's")]
+    edits = [Edit(*source.span(first(source, ast.Call).args[1]), quote("it's", "'"))]
     edits += add_strings(source, first(source, ast.List), [":b"])
     assert source.apply(edits).data == encoded("f('é', 'it\\'s', [\n\t':a',\n\t':b',\n])")
 
 
+@pytest.mark.parametrize(("encoding", "line"), [("utf-16", 1), ("latin-1", 2)])
+def test_refuses_other_encodings(encoding, line):
+    with pytest.raises(UserError, match=f"BUILD:{line}: the file is not UTF-8"):
+        Source("BUILD", "x = 1\n# é\n".encode(encoding))
+
+
 def test_adds_an_argument_where_buildifier_sorts_it():
     source = Source("BUILD", b'f(name = "a", alwayslink = 1)\n')
-    edits = add_argument(source, first(source, ast.Call), "deps", list_text(['":a"', '":b"']))
+    edits = add_argument(source, first(source, ast.Call), "deps", '[\n    ":a",\n    ":b",\n]')
     assert source.apply(edits).text == (
         'f(\n    name = "a",\n    deps = [\n        ":a",\n        ":b",\n    ],\n'
         "    alwayslink = 1,\n)\n"

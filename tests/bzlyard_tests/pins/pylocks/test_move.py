@@ -329,7 +329,7 @@ def test_finds_pins_with_their_python_and_origin(tmp_path):
             "env/pyvenv.cfg": "",
             "env/requirements.txt": "g==1\n",
             "tests/lit.cfg.py.in": "h==1\n",
-            "old/requirements.txt": "# with Python 3.9\ni==1\n".encode("utf-16"),
+            "old/requirements.txt": "# with Python 3.9\ni==1\n".encode("utf-8-sig"),
         },
     )
     os.symlink(outside / "requirements.txt", root / "requirements.txt")

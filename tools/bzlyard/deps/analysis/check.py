@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
+from bzlyard.base.baseline import Accepted
 from bzlyard.base.findings import Finding, split_location
 from bzlyard.deps.analysis.additions import Chooser
 from bzlyard.deps.analysis.calls import Spelling
@@ -13,7 +14,6 @@ from bzlyard.deps.analysis.index import LANGUAGES
 from bzlyard.deps.analysis.removals import unsafe_removals
 from bzlyard.deps.analysis.sources import strings
 from bzlyard.deps.analysis.survey import Survey
-from bzlyard.deps.baseline import Accepted
 from bzlyard.deps.model import MISSING, UNUSED, Need, Proposal, Site, Spare
 from bzlyard.deps.settings import Operation, Rule, apply_rules
 from bzlyard.graph.label import Label

@@ -4,13 +4,13 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from bzlyard.base.baseline import Accepted
 from bzlyard.base.errors import UserError
 from bzlyard.base.files import read_bytes
 from bzlyard.base.findings import Finding
 from bzlyard.base.workspace import Workspace
 from bzlyard.deps.analysis.check import Report, key_of
 from bzlyard.deps.analysis.sources import strings
-from bzlyard.deps.baseline import Accepted
 from bzlyard.deps.fix.rewrite import rewrite
 from bzlyard.deps.model import MISSING, Proposal
 from bzlyard.graph import selects

@@ -119,13 +119,6 @@ def add_argument(source: Source, call: ast.Call, name: str, value: str) -> list[
     return _insert(source, call, slots, {place: [f"{name} = {value}"]})
 
 
-def list_text(expressions: Sequence[str]) -> str:
-    """A list of Starlark expressions, with no indent of its own."""
-    if len(expressions) < 2:
-        return f"[{''.join(expressions)}]"
-    return "[\n" + "".join(f"{_STEP}{text},\n" for text in expressions) + "]"
-
-
 def _argument_order(name: str) -> tuple[int, str]:
     if name in _LAST_ARGUMENTS:
         return 1 + _LAST_ARGUMENTS.index(name), name

@@ -1,4 +1,4 @@
-"""A Starlark file as written: its syntax tree, where each node lies, and splices of its text."""
+"""A text file as written, and splices of it. For Starlark, also where each syntax node lies."""
 
 import ast
 import codecs
@@ -13,11 +13,6 @@ from bzlyard.graph.syntax import parse
 _LINE_END = re.compile(r"\r\n?|\n")
 _STRING_OPENING = re.compile(r"""([rR]?)('{3}|"{3}|'|")""")
 _ESCAPES = {"\\": "\\\\", "\n": "\\n", "\r": "\\r", "\t": "\\t"}
-_MARKS = (
-    (codecs.BOM_UTF8, "utf-8"),
-    (codecs.BOM_UTF16_LE, "utf-16-le"),
-    (codecs.BOM_UTF16_BE, "utf-16-be"),
-)
 
 
 class Edit(NamedTuple):
@@ -33,16 +28,11 @@ class Source:
 
     def __init__(self, path: str, data: bytes) -> None:
         self.path, self.data = path, data
-        self._mark, self._encoding = next(
-            (each for each in _MARKS if data.startswith(each[0])), (b"", "utf-8")
-        )
-        body = data[len(self._mark) :]
         try:
-            self.text = body.decode(self._encoding)
-        except UnicodeDecodeError:
-            # Latin-1 maps every byte to itself, so the file is still written back unchanged.
-            self._encoding = "latin-1"
-            self.text = body.decode(self._encoding)
+            self.text = data.decode("utf-8-sig")
+        except UnicodeDecodeError as error:
+            line = error.object.count(b"\n", 0, error.start) + 1
+            raise UserError("the file is not UTF-8; save it as UTF-8", f"{path}:{line}") from None
 
     @cached_property
     def tree(self) -> ast.Module:
@@ -90,12 +80,9 @@ class Source:
         return self.with_text("".join([*pieces, self.text[position:]]))
 
     def with_text(self, text: str) -> "Source":
-        """The version that has this text, in the same encoding."""
-        try:
-            body = text.encode(self._encoding)
-        except UnicodeEncodeError:
-            raise UserError("the edit needs UTF-8; convert the file", f"{self.path}:1") from None
-        return Source(self.path, self._mark + body)
+        """The version that has this text, with the byte order mark if this one has it."""
+        mark = codecs.BOM_UTF8 if self.data.startswith(codecs.BOM_UTF8) else b""
+        return Source(self.path, mark + text.encode())
 
     def _offset(self, line: int, utf8_column: int) -> int:
         return self.line_start(line) + len(self.line(line).encode()[:utf8_column].decode())
@@ -117,8 +104,3 @@ def quotation_mark(source: Source, node: ast.expr) -> str:
     """The marks that a string literal is written with; `"` for any other node."""
     opening = _STRING_OPENING.match(source.segment(node))
     return opening[2] if opening else '"'
-
-
-def replace_string(source: Source, node: ast.expr, value: str) -> Edit:
-    """Gives a string literal a new value, in the same quotation marks."""
-    return Edit(*source.span(node), quote(value, quotation_mark(source, node)))

@@ -6,8 +6,9 @@ from collections.abc import Collection, Sequence
 
 from packaging.markers import Marker
 
+from bzlyard.graph.edit.source import Edit
 from bzlyard.pins.pylocks.environments import ANY, Target
-from bzlyard.pins.pylocks.syntax import Edit, Entry, File
+from bzlyard.pins.pylocks.syntax import Entry, File
 
 _HASH_OPTION = re.compile(r"--hash[=\s]\s*\Z")
 

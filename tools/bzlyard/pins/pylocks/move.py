@@ -13,11 +13,12 @@ from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
 from bzlyard.base.errors import UserError
+from bzlyard.graph.edit.source import Edit
 from bzlyard.pins.pylocks import edits
 from bzlyard.pins.pylocks.checkout import Listing, read_listings
 from bzlyard.pins.pylocks.consequences import Conflict, Consequences, consequences, user_name
 from bzlyard.pins.pylocks.pins import PythonPin, pins_by_entry, ranges, ties
-from bzlyard.pins.pylocks.syntax import Edit, Entry, File
+from bzlyard.pins.pylocks.syntax import Entry, File
 from bzlyard.pins.pylocks.uv import Unsatisfiable, find_one, hashes_of
 from bzlyard.pins.pylocks.versions import newer_versions
 
@@ -183,7 +184,7 @@ def _edit(
             users = [user for user in new.via if " " not in user]
             planned[file].append(edits.add_entry(file, new, values, users))
             changes.append(Change(new.name, "", new.version, file.path))
-    files = {file.path: file.edited(splices) for file, splices in planned.items()}
+    files = {file.path: file.source.apply(splices).data for file, splices in planned.items()}
     return Move(files, tuple(changes), ())
 
 

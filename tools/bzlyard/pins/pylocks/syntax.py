@@ -1,16 +1,15 @@
 """Requirement files with the place of each part, so that an edit changes nothing else."""
 
-import codecs
 import re
 import tomllib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from bzlyard.base.errors import UserError
+from bzlyard.graph.edit.source import Source
 
 Span = tuple[int, int]
 
@@ -23,17 +22,6 @@ _VIA = re.compile(r"#[ \t]*via\b([^\r\n]*(?:[\r\n]+[ \t]*#  [^\r\n]*)*)")
 _TRAILING = re.compile(r"(?:[ \t]+#[^\r\n]*(?:\r\n|\r|\n|\Z))*")
 _TOML_STRING = re.compile(r"""#.*|"((?:[^"\\\n]|\\.)*)"|'([^'\n]*)'""")
 _MAX_REQUIREMENT = 4_000
-_MARKS = {
-    codecs.BOM_UTF8: "utf-8",
-    codecs.BOM_UTF16_LE: "utf-16-le",
-    codecs.BOM_UTF16_BE: "utf-16-be",
-}
-
-
-class Edit(NamedTuple):
-    start: int
-    end: int
-    text: str
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,11 +50,17 @@ class Entry:
 class File:
     """`text` keeps its line ends. `options` are the lines such as `-r other.txt`."""
 
-    path: str
-    text: str
-    mark: bytes
+    source: Source
     entries: tuple[Entry, ...]
     options: tuple[str, ...] = ()
+
+    @property
+    def path(self) -> str:
+        return self.source.path
+
+    @property
+    def text(self) -> str:
+        return self.source.text
 
     @property
     def newline(self) -> str:
@@ -77,24 +71,13 @@ class File:
     def header(self) -> str:
         return self.text[: self.entries[0].block[0]] if self.entries else ""
 
-    def edited(self, edits: Iterable[Edit]) -> bytes:
-        parts, position = [], 0
-        for start, end, text in sorted(dict.fromkeys(edits), key=lambda edit: edit[:2]):
-            parts += [self.text[position:start], text]
-            position = end
-        text = "".join(parts) + self.text[position:]
-        return self.mark + text.encode(_MARKS.get(self.mark, "utf-8"), "surrogateescape")
-
 
 def parse(path: str, data: bytes) -> File:
     """Lines that are no requirement on an index, such as URLs and paths, are passed over."""
-    mark = next((mark for mark in _MARKS if data.startswith(mark)), b"")
-    try:
-        text = data[len(mark) :].decode(_MARKS.get(mark, "utf-8"), "surrogateescape")
-    except UnicodeError:
-        raise UserError("the file is not valid UTF-16; save it as UTF-8", path) from None
+    source = Source(path, data)
+    text = source.text
     if path.endswith(".toml"):
-        return File(path, text, mark, tuple(_project_entries(path, text)))
+        return File(source, tuple(_project_entries(path, text)))
     entries, options = [], []
     for number, start, code in _logical_lines(text):
         if code.lstrip().startswith("-"):
@@ -116,7 +99,7 @@ def parse(path: str, data: bytes) -> File:
             via_span=via.span() if via else None,
         )
         entries.append(entry)
-    return File(path, text, mark, tuple(entries), tuple(options))
+    return File(source, tuple(entries), tuple(options))
 
 
 def _logical_lines(text: str) -> Iterator[tuple[int, int, str]]:

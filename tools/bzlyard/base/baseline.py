@@ -8,17 +8,22 @@ import msgspec
 
 from bzlyard.base.errors import UserError
 from bzlyard.base.files import read_text, write_atomic
+from bzlyard.base.findings import Finding
 
-DEFAULT_NAME = "bzlyard-deps-baseline.json"
 _VERSION = 1
 
 
 class Accepted(NamedTuple):
-    """It has no line number, so that it outlives edits round it."""
+    """An entry of a baseline. It has no line number, so that it outlives edits round it."""
 
     label: str
     code: str
     dep: str
+
+
+def key_of(finding: Finding) -> Accepted:
+    """The entry that accepts a finding."""
+    return Accepted(finding.label, finding.code, finding.dep or "")
 
 
 class _Entry(msgspec.Struct):
@@ -35,7 +40,8 @@ class _File(_Version):
     findings: list[_Entry]
 
 
-def read_baseline(path: Path) -> set[Accepted]:
+def read_baseline(path: Path, command: str) -> set[Accepted]:
+    """`command`, such as `deps check`, is the one that writes this file."""
     text = read_text(path)
     try:
         if (version := msgspec.json.decode(text, type=_Version).version) != _VERSION:
@@ -45,7 +51,7 @@ def read_baseline(path: Path) -> set[Accepted]:
     except (msgspec.DecodeError, RecursionError) as error:
         offset = str(error).rpartition("(byte ")[2].rstrip(")")
         line = text.encode()[: int(offset)].count(b"\n") + 1 if offset.isdecimal() else 1
-        advice = "mend it, or delete it and run `bzlyard deps check --update-baseline`"
+        advice = f"mend it, or delete it and run `bzlyard {command} --update-baseline`"
         raise UserError(f"not a baseline: {error}; {advice}", f"{path}:{line}") from None
     return {Accepted(entry.label, entry.code, entry.dep) for entry in entries}
 
