@@ -4,9 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bzlyard.base.errors import UserError
 from bzlyard.base.secrets import Masker, mask_flag
-from bzlyard.bazel.flags import effective_flags, last_value, split_words
+from bzlyard.bazel.flags import split_words
 from bzlyard.pools.devices import local_gpus
 from tests.support.trees import write_tree
 
@@ -26,36 +25,6 @@ from tests.support.trees import write_tree
 )
 def test_flags_are_told_from_patterns(words, flags, patterns):
     assert split_words(words.split()) == (flags.split(), patterns.split())
-
-
-def _executor(root, *flags):
-    return last_value(effective_flags(root, flags), "remote_executor")
-
-
-@pytest.mark.parametrize("newline", ["\n", "\r\n"])
-def test_rc_files_and_configs_are_expanded_in_bazels_order(tmp_path, newline):
-    main = """\
-test:two --remote_executor=from-test
-build:two --remote_executor=from-build
-# build --remote_executor=comment
-run --remote_executor=other-command
-try-import %workspace%/absent
-import %workspace%/more.bazelrc
-common:ci --config=rbe --config=ci
-"""
-    more = "import %workspace%/.bazelrc\nbuild:rbe --jobs=9 \\\n --remote_executor 'host:1' # x\n"
-    files = {".bazelrc": main, "more.bazelrc": more}
-    write_tree(tmp_path, {name: text.replace("\n", newline) for name, text in files.items()})
-    assert _executor(tmp_path) is None
-    assert _executor(tmp_path, "--config=ci") == "host:1"
-    assert _executor(tmp_path, "--config=two") == "from-test"
-    assert _executor(tmp_path, "--config=ci", "--remote_executor=") == ""
-
-
-def test_configs_that_expand_without_bound_are_refused(tmp_path):
-    lines = "".join(f"build:c{i} --config=c{i + 1} --config=c{i + 1}\n" for i in range(40))
-    with pytest.raises(UserError, match="expand to more than"):
-        effective_flags(write_tree(tmp_path, {".bazelrc": lines}), ["--config=c0"])
 
 
 @given(

@@ -126,3 +126,54 @@ def test_unrelated_histories(repo):
     repo.git("commit", "-qm", "Start again")
     with pytest.raises(UserError, match="share no history"):
         changes(repo, "main")
+
+
+def test_submodule_that_git_is_told_to_ignore(repo, tmp_path):
+    library = git_repo(tmp_path / "library", {"x": "1"})
+    repo.git("-c", "protocol.file.allow=always", "submodule", "add", "-q", str(library.root), "sub")
+    repo.git("config", "-f", ".gitmodules", "submodule.sub.ignore", "all")
+    repo.commit({}, "Add the submodule")
+    repo.write({"sub/x": "2"})
+    assert statuses(repo) == {"sub/x": "changed"}
+    repo.git("-C", "sub", "commit", "-qam", "Move on")
+    repo.commit({"a": "new"}, "Bump")
+    assert statuses(repo, base="HEAD~") == {"a": "changed", "sub/x": "changed"}
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "converted"),
+    [
+        ({}, {".gitattributes": "[ab] eol=crlf"}, "a b"),
+        ({}, {".gitattributes": "* text=auto eol=lf\n* linguist-generated -ident"}, ""),
+        ({}, {"dir/.gitattributes": "* ident"}, "dir/d"),
+        ({".gitattributes": "a text eol=crlf"}, {".gitattributes": None}, "a"),
+        ({".gitattributes": "a filter=x"}, {".gitattributes": "a filter=x\r\nc filter=x\r\n"}, "c"),
+        ({".gitattributes": "[ad] eol=crlf"}, {"dir/.gitattributes": "* -text"}, "dir/d"),
+    ],
+)
+def test_attributes_that_alter_the_bytes_of_a_checkout(repo, before, after, converted):
+    repo.commit({"new": "", **before}, "Before")
+    repo.commit(after, "After")
+    assert set(statuses(repo, base="HEAD~")) == {*after, *converted.split()}
+
+
+def test_committed_crlf_that_hashing_would_undo(repo):
+    repo.commit({"a": "1\n"}, "LF")
+    repo.commit({"a": "1\r\n"}, "CRLF")
+    repo.git("config", "core.autocrlf", "input")
+    assert statuses(repo, base="HEAD~") == {"a": "changed"}
+
+
+@pytest.mark.parametrize(
+    ("branch", "base"),
+    [("heads/trunk", "trunk"), ("remotes/origin/trunk", "trunk"), ("remotes/up/x", "up/x")],
+)
+def test_tag_named_like_the_base_branch(repo, branch, base):
+    repo.git("update-ref", f"refs/{branch}", "HEAD")
+    repo.git("tag", "-am", "The same commit", base)
+    assert statuses(repo, base=base) == {}
+    repo.commit({"a": "new"}, "Change")
+    repo.git("tag", "-f", base)
+    with pytest.raises(UserError, match=f"write refs/{branch}~0 or refs/tags/{base}~0"):
+        changes(repo, f"{base}~0")
+    assert statuses(repo, base=f"refs/{branch}") == {"a": "changed"}

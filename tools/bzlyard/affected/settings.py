@@ -2,9 +2,9 @@
 
 import posixpath
 import re
-import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
+from pathlib import Path
 from typing import Literal, NamedTuple
 
 import msgspec
@@ -12,6 +12,7 @@ import msgspec
 from bzlyard.affected.revisions import Revisions
 from bzlyard.affected.symbols import Reader
 from bzlyard.base.errors import UserError
+from bzlyard.bazel.rc import read_rc
 from bzlyard.graph.model import Externals
 from bzlyard.graph.patterns import Pattern, parse_pattern
 
@@ -52,10 +53,12 @@ class Root(NamedTuple):
     role: str
 
 
-def global_roots(externals: Externals, read: Reader, flags: Sequence[str] = ()) -> list[Root]:
+def global_roots(
+    root: Path, externals: Externals, read: Reader, flags: Sequence[str] = ()
+) -> list[Root]:
     """`flags` are those that Bazel gets besides .bazelrc, each as one word."""
     named = [(text, "is a registered toolchain or platform") for text in externals.registered]
-    for words in _options(read):
+    for words in _options(root, read):
         for word in words[1:]:
             named += [(text, "is named in .bazelrc") for text in _LABEL_VALUE.findall(word)]
     for name, _, value in (flag.partition("=") for flag in flags):
@@ -86,8 +89,8 @@ def global_changes(
     revisions: Revisions, settings: Settings, files: Mapping[str, str]
 ) -> Iterator[str]:
     """The changes that can alter any target. `files` are further such paths, with reasons."""
-    options = _options(revisions.new_text)
-    if _options(revisions.old_text) != options:
+    options = _options(revisions.head.root, revisions.new_text)
+    if _options(revisions.head.root, revisions.old_text) != options:
         yield "the options in .bazelrc or its imports changed"
     if revisions.base.externals.registered != revisions.head.externals.registered:
         yield "the registered toolchains or platforms changed"
@@ -124,31 +127,11 @@ def _differs(revisions: Revisions, path: str) -> bool:
     return old.strip() != new.strip()
 
 
-def _options(read: Reader, path: str = ".bazelrc", seen: set[str] | None = None) -> list[list[str]]:
-    """The lines of an rc file that bear on tests, as words, with its imports in place."""
-    seen = set() if seen is None else seen
-    if path in seen:
-        return [["import", f"<{path}>"]]
-    seen.add(path)
-    lines = []
-    for line in (read(path) or "").replace("\\\n", "").split("\n"):
-        words = _words(line)
-        if words and "import" in words[0].split("-"):
-            imported = posixpath.normpath(words[-1].replace("%workspace%", "."))
-            if imported.startswith("/") or len(words) > 2:
-                lines.append(words)
-            if not imported.startswith("/") and len(seen) < 200:
-                lines += _options(read, imported, seen)
-        elif words and words[0].partition(":")[0] in _TEST_COMMANDS:
-            lines.append(words)
-    return lines
-
-
-def _words(line: str) -> list[str]:
-    code = line.partition("#")[0]
-    if not any(quote in code for quote in "\"'\\"):
-        return code.split()
-    try:
-        return shlex.split(line, comments=True)
-    except ValueError:  # Bazel ends an open quote at the end of the line.
-        return line.split()
+def _options(root: Path, read: Reader) -> list[list[str]]:
+    """The options that bear on tests, each after its command, and what Bazel would refuse."""
+    rc = read_rc(root, lambda path: None if (text := read(path)) is None else text.encode())
+    return [
+        [f"{option.command}:{option.config}{option.conditions}", option.text]
+        for option in rc.options
+        if option.command in _TEST_COMMANDS
+    ] + [[problem.message] for problem in rc.problems]

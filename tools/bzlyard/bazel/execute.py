@@ -15,9 +15,10 @@ from typing import NamedTuple
 from bzlyard.base.process import STDOUT, Process
 from bzlyard.base.secrets import Masker
 from bzlyard.bazel.events import BuildEvents
-from bzlyard.bazel.flags import effective_flags, refuse_reserved
+from bzlyard.bazel.flags import refuse_reserved
 from bzlyard.bazel.logs import without_colour
 from bzlyard.bazel.program import find_bazel
+from bzlyard.bazel.rc import effective_flags
 from bzlyard.bazel.results import BROKEN, Problem, Result, Status
 
 # The caller's flags come after these, and so win.

@@ -12,8 +12,9 @@ from bzlyard.base import process
 from bzlyard.base.errors import UserError
 from bzlyard.base.secrets import Masker
 from bzlyard.bazel.execute import Listener, run_tests
-from bzlyard.bazel.flags import effective_flags, last_value
+from bzlyard.bazel.flags import last_value
 from bzlyard.bazel.program import find_bazel, stop_server
+from bzlyard.bazel.rc import effective_flags
 from bzlyard.bazel.results import BROKEN, FAILURES, Result, Status
 from bzlyard.bump.worktree import Worktree
 from bzlyard.ci.jobs import Job

@@ -7,7 +7,7 @@ from typing import Annotated
 import msgspec
 
 from bzlyard.base.workspace import Workspace
-from bzlyard.bazel.flags import effective_flags
+from bzlyard.bazel.rc import effective_flags
 from bzlyard.pins.upstream.settings import Access
 
 _Mebibytes = Annotated[int, msgspec.Meta(ge=1)]

@@ -19,7 +19,7 @@ from bzlyard.base.cache import cache_directory, digest
 from bzlyard.base.errors import UserError
 from bzlyard.base.files import read_bytes, write_atomic
 from bzlyard.base.workspace import Workspace
-from bzlyard.bazel.flags import rc_files
+from bzlyard.bazel.rc import rc_files
 from bzlyard.bump.settings import Author
 from bzlyard.graph.model import Externals
 from bzlyard.vcs.git import NO_HOOKS, Git

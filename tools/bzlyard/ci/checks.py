@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from bzlyard.base.findings import Finding, split_location
 from bzlyard.base.workspace import Workspace
+from bzlyard.change.comparison import Comparison
 from bzlyard.ci.copied_binaries import check_copied_binaries
 from bzlyard.deps.linter import deps_findings
 from bzlyard.graph.model import Graph, Target
@@ -24,7 +25,7 @@ class Scope(NamedTuple):
     targets: Sequence[Target]
     remote: bool = False
     patterns: Sequence[str] = ()
-    base: str | None = None
+    comparison: Comparison | None = None
     overlay: Mapping[str, bytes | None] | None = None
 
 
@@ -38,7 +39,7 @@ CHECKS: dict[str, Callable[[Scope], Iterable[Finding]]] = {
         overlay=s.overlay,
     ),
     "generated-pools": lambda s: check_drift(s.workspace, s.policy),
-    "deps": lambda s: deps_findings(s.workspace, s.patterns, s.base),
+    "deps": lambda s: deps_findings(s.workspace, s.patterns, s.comparison),
     "copied-binaries": lambda s: check_copied_binaries(s.graph, s.targets),
 }
 # These see nothing but the graph and the policy, so the merge base's graph shows what they found.

@@ -9,11 +9,13 @@ from bzlyard.affected.selection import Selection
 from bzlyard.base.findings import Finding
 from bzlyard.base.secrets import mask_flag
 from bzlyard.base.workspace import Workspace
-from bzlyard.bazel.flags import effective_flags, last_value, refuse_reserved
+from bzlyard.bazel.flags import last_value, refuse_reserved
+from bzlyard.bazel.rc import effective_flags
 from bzlyard.bazel.results import Problem, Result, Status
 from bzlyard.ci.checks import Before, Scope, run_checks
 from bzlyard.ci.jobs import Job, jobs_file
 from bzlyard.ci.selection import compare
+from bzlyard.deps.scope import whole_checkout
 from bzlyard.graph.label import Label, package_of
 from bzlyard.graph.loading import Loaded, load_graph
 from bzlyard.graph.model import Graph, Package, Target
@@ -56,16 +58,22 @@ def make_plan(
     workspace = workspace._replace(profile=workspace.profile or job.profile)
     policy = read_policy(workspace)
     require_pools(job.pools, policy.pools)
-    selection = before = None
+    selection = before = comparison = None
     if base is None:
         loaded = load_graph(workspace, job.patterns, closure=True)
     else:
-        loaded, selection, old_graph, overlay = compare(
-            workspace, base, job.patterns, flags, jobs_file(workspace)
+        lints = job.checks is None or "deps" in job.checks
+        loaded, selection, old_graph, comparison = compare(
+            workspace,
+            base,
+            job.patterns,
+            flags,
+            jobs_file(workspace),
+            also=lambda externals: whole_checkout(workspace, externals) if lints else (),
         )
         if policy.source not in selection.changed:
             edited = _owners(loaded.graph, selection.changed)
-            before = Before(old_graph, overlay, {package.build_file for package in edited})
+            before = Before(old_graph, comparison.overlay, {p.build_file for p in edited})
     graph = loaded.graph
 
     candidates = _candidates(loaded, job, policy)
@@ -75,7 +83,7 @@ def make_plan(
     tests = [_planned(graph.targets[label], place, devices) for label, place in chosen.items()]
 
     checked = _to_check(loaded, selection, policy, list(chosen))
-    scope = Scope(workspace, graph, policy, checked, remote, job.patterns, base)
+    scope = Scope(workspace, graph, policy, checked, remote, job.patterns, comparison)
     findings, old = run_checks(scope, job.checks, before)
     # A test that can run nowhere is never passed over in silence, whichever checks are off.
     findings += [

@@ -1,8 +1,7 @@
-"""Joins git, the loader and the analysis: from a revision to the tests that must run."""
+"""Joins the comparison and the analysis: from a revision to the tests that must run."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
-from fnmatch import fnmatchcase
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from bzlyard.affected.analysis import analyze
@@ -10,82 +9,66 @@ from bzlyard.affected.inputs import repository_inputs
 from bzlyard.affected.revisions import Revisions, read_file
 from bzlyard.affected.selection import Selection
 from bzlyard.affected.settings import Settings, files_in_flags, global_roots
-from bzlyard.base.errors import UserError
 from bzlyard.base.workspace import BUILD_NAMES, Workspace
-from bzlyard.change.overlay import base_overlay, is_read
+from bzlyard.change import comparison
+from bzlyard.change.comparison import Comparison
+from bzlyard.change.paths import Change, read_change
 from bzlyard.graph.label import package_of
-from bzlyard.graph.loading import Loaded, load_externals, load_graph
-from bzlyard.graph.memo import Memo
-from bzlyard.graph.model import Graph
-from bzlyard.graph.patterns import Pattern, asks_for, parse_patterns
-from bzlyard.vcs.changes import Change, OldContents, changes_since
-from bzlyard.vcs.git import Git
+from bzlyard.graph.loading import Loaded, load_externals
+from bzlyard.graph.model import Externals, Graph
+from bzlyard.graph.patterns import Pattern, asks_for, parse_pattern, parse_patterns
 
 
-class Comparison(NamedTuple):
-    """A selection, with both sides. `overlay` turns the working tree into the merge base."""
+class Selected(NamedTuple):
+    """A selection, with the graphs that it was made from."""
 
     loaded: Loaded
     selection: Selection
     base: Graph
-    overlay: Mapping[str, bytes | None]
+    comparison: Comparison
+    """All that was loaded, for other analyses of the same change."""
 
-
-def select_affected(
-    workspace: Workspace, base: str, patterns: Sequence[str] = ()
-) -> tuple[Loaded, Selection]:
-    """Compares the merge base of `base` and HEAD with the working tree.
-
-    Raises UserError if git cannot tell what changed. The caller must report the graph's `errors`:
-    the tests of a package that does not load are in no selection.
-    """
-    comparison = compare(workspace, base, patterns)
-    return comparison.loaded, comparison.selection
+    @property
+    def change(self) -> Change:
+        return self.comparison.change
 
 
 def compare(
     workspace: Workspace,
     base: str,
-    patterns: Sequence[str],
+    patterns: Sequence[str] = (),
     flags: Sequence[str] = (),
     jobs_file: str = "",
-) -> Comparison:
-    """As `select_affected`, for a run whose `flags`, like .bazelrc, may name targets and files."""
+    also: Callable[[Externals], Sequence[str]] = lambda externals: (),
+) -> Selected:
+    """Selects by what differs between the merge base of `base` and HEAD, and the working tree.
+
+    `flags` are those that Bazel will get. `also` names what other analyses need loaded.
+
+    Raises UserError if git cannot tell what changed. The caller must report the graph's `errors`:
+    the tests of a package that does not load are in no selection.
+    """
+    root = workspace.root
     settings = workspace.config.convert(Settings, "affected")
-    git = Git.containing(workspace.root)
-    merge_base = git.merge_base(base)
-    changes = [_as_text(change) for change in changes_since(git, merge_base, workspace.root)]
-    changes = [c for c in changes if not any(fnmatchcase(c.path, g) for g in settings.ignore)]
-    old = OldContents(changes)
-
+    change = read_change(root, base, settings.ignore)
     externals = load_externals(workspace)
-    parsed = parse_patterns(patterns, workspace.directory, externals.names)
-    inputs = repository_inputs(workspace.root, externals)
-    roots = global_roots(externals, lambda path: read_file(workspace.root, path), flags)
+    inputs = repository_inputs(root, externals)
+    roots = global_roots(root, externals, lambda path: read_file(root, path), flags)
     # Toolchains and the BUILD files of absent repositories use targets that no edge leads to.
-    hidden = [(root.pattern.package, root.pattern.recursive) for root in roots]
+    hidden = [(r.pattern.package, r.pattern.recursive) for r in roots]
     hidden += [(package_of(label), False) for _, found in inputs for label in found.labels]
-    wider = _patterns_for(Graph(workspace.root, (), externals), hidden, parsed)
-    texts = [*(pattern.text for pattern in parsed), *wider]
+    asked = parse_patterns(patterns, workspace.directory, externals.names)
+    wider = _patterns_for(Graph(root, (), externals), hidden, asked)
+    shared = [text for text in also(externals) if not text.startswith("-")]
 
-    memo = Memo()
-    head = load_graph(workspace, texts, closure=True, memo=memo).graph
-    base_graph, overlay = head, {}
-    if any(change.status != "changed" or is_read(head, change.path) for change in changes):
-        overlay = base_overlay(head, changes, old)
-        base_graph = _load_base(workspace, texts, overlay, memo)
-    statuses = {change.path: change.status for change in changes}
-    revisions = Revisions(base_graph, head, statuses, old.get)
+    whole = comparison.compare(workspace, change, patterns, [*wider, *shared])
+    parsed = whole.patterns
+    own = whole.narrowed([*parsed, *map(parse_pattern, wider)]) if shared else whole
+    revisions = Revisions(own.base, own.head, change.statuses, change.old.get)
     files = files_in_flags(flags) | {jobs_file: "it decides which tests run, with which flags"}
     selection = analyze(revisions, parsed, inputs, roots, settings, files)
-    loaded = Loaded(_with_own_errors(head, parsed), parsed)
-    return Comparison(loaded, selection._replace(merge_base=merge_base), base_graph, overlay)
-
-
-def _as_text(change: Change) -> Change:
-    """Labels are text, so the graph cannot say who uses a file whose name is not UTF-8."""
-    text = os.fsencode(change.path).decode(errors="backslashreplace")
-    return change if text == change.path else Change(text, "unknown")
+    loaded = Loaded(_with_own_errors(own.head, parsed), parsed)
+    return Selected(loaded, selection._replace(merge_base=change.merge_base), own.base, whole)
 
 
 def _patterns_for(
@@ -103,15 +86,6 @@ def _patterns_for(
         elif any(os.path.isfile(graph.root / folder / name) for name in BUILD_NAMES):
             texts.append(f"{package}:all")
     return texts
-
-
-def _load_base(
-    workspace: Workspace, patterns: Sequence[str], overlay: Mapping[str, bytes | None], memo: Memo
-) -> Graph:
-    try:
-        return load_graph(workspace, patterns, closure=True, overlay=overlay, memo=memo).graph
-    except UserError:  # A pattern may name a package that is new.
-        return load_graph(workspace, ["//..."], closure=True, overlay=overlay, memo=memo).graph
 
 
 def _with_own_errors(graph: Graph, patterns: Sequence[Pattern]) -> Graph:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from bzlyard.affected.selection import Selection
 from bzlyard.base.errors import EXIT_CANNOT_RUN, EXIT_CLEAN
-from bzlyard.ci.selection import select_affected
+from bzlyard.ci.selection import compare
 from bzlyard.cli.options import add_format, add_patterns, workspace_from
 from bzlyard.cli.output import note, note_errors, print_json, print_lines
 
@@ -28,7 +28,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def _run(args: argparse.Namespace) -> int:
     try:
-        (graph, _), selection = select_affected(workspace_from(args), args.base, args.patterns)
+        (graph, _), selection, *_ = compare(workspace_from(args), args.base, args.patterns)
     except BaseException as error:
         _print_failure(args.format, str(error))
         raise

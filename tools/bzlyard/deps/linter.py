@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from bzlyard.base.baseline import Accepted, read_baseline
 from bzlyard.base.cache import Cache, digest
@@ -12,26 +13,41 @@ from bzlyard.deps.analysis.check import InScope, Report, check
 from bzlyard.deps.analysis.survey import survey
 from bzlyard.deps.caching import Store
 from bzlyard.deps.model import Site
-from bzlyard.deps.scope import load_scope
+from bzlyard.deps.scope import load_scope, scope_of, whole_checkout
 from bzlyard.deps.settings import read_settings
 from bzlyard.graph.label import Label
+from bzlyard.graph.loading import load_externals
 from bzlyard.graph.memo import Memo
 from bzlyard.graph.model import Graph
+from bzlyard.graph.patterns import parse_pattern
+
+if TYPE_CHECKING:
+    from bzlyard.change.comparison import Comparison
 
 
 class Linter:
-    """Checks the targets that `patterns` name; with `base`, those that changed since then."""
+    """Checks the targets that `patterns` name; with `base`, those that changed since then.
 
-    def __init__(self, workspace: Workspace, patterns: Sequence[str], base: str | None) -> None:
+    `base` is a revision, or a comparison for these patterns that has `scope.whole_checkout` loaded.
+    """
+
+    def __init__(
+        self, workspace: Workspace, patterns: Sequence[str], base: "str | Comparison | None"
+    ) -> None:
         self.workspace, self._patterns = workspace, patterns
         self.settings = read_settings(workspace.config)
         self._memo = Memo()
         store = Store(workspace.root)
-        self.scope = load_scope(workspace, patterns, memo=self._memo, meanwhile=store.read_ahead())
+        comparison = None if base is None else _compared(workspace, patterns, base)
+        self.scope = (
+            scope_of(comparison.head, comparison.patterns)
+            if comparison
+            else load_scope(workspace, patterns, memo=self._memo, meanwhile=store.read_ahead())
+        )
         self._survey = survey(self.scope.graph, self.settings.python_modules, {}, store)
         self._only: set[Label] | None = None
-        if base is not None:
-            is_touched = self._touched_since(base)
+        if comparison:
+            is_touched = _touched_by(comparison)
             sites = ((name, site) for name, some in self._survey.sites.items() for site in some)
             self._only = {site.targets[0] for name, site in sites if is_touched(name, site)}
 
@@ -79,22 +95,35 @@ class Linter:
             cache.prune()
         return scope.graph, report
 
-    def _touched_since(self, base: str) -> InScope:
-        from bzlyard.change.overlay import base_overlay
-        from bzlyard.deps.analysis.changed import touched
-        from bzlyard.vcs.changes import OldContents, changes_since
-        from bzlyard.vcs.git import Git
 
-        root, head = self.workspace.root, self.scope.graph
-        git = Git.containing(root)
-        changes = changes_since(git, git.merge_base(base), root)
-        old = OldContents(changes)
-        overlay = base_overlay(head, changes, old)
-        before = load_scope(self.workspace, (), overlay, self._memo).graph if overlay else head
-        return touched(head, before, {change.path for change in changes}, old.get)
+def _compared(
+    workspace: Workspace, patterns: Sequence[str], base: "str | Comparison"
+) -> "Comparison":
+    """Both graphs, with the packages that the linter looks at."""
+    from bzlyard.change.comparison import compare
+    from bzlyard.change.paths import read_change
+
+    if isinstance(base, str):
+        whole = whole_checkout(workspace, load_externals(workspace))
+        return compare(workspace, read_change(workspace.root, base), patterns, whole)
+    whole = whole_checkout(workspace, base.head.externals)
+    return base.narrowed([*base.patterns, *map(parse_pattern, whole)])
 
 
-def deps_findings(workspace: Workspace, patterns: Sequence[str], base: str | None) -> list[Finding]:
+def _touched_by(comparison: "Comparison") -> InScope:
+    from bzlyard.deps.analysis.changed import touched
+
+    change, head, base = comparison.change, comparison.head, comparison.base
+    # The old graph was loaded with the new text of an ignored BUILD file, so it cannot vouch.
+    known = [p for p in base.packages.values() if p.build_file not in change.ignored]
+    if len(known) < len(base.packages):
+        base = Graph(base.root, known, base.externals)
+    return touched(head, base, {*change.statuses, *change.ignored}, change.old.get)
+
+
+def deps_findings(
+    workspace: Workspace, patterns: Sequence[str], base: "str | Comparison | None"
+) -> list[Finding]:
     """What `deps check` reports with these arguments."""
     linter = Linter(workspace, patterns, base)
     return linter.run(linter.usual_baseline())[1].findings

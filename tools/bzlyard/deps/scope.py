@@ -60,23 +60,28 @@ def load_scope(
     memo: Memo | None = None,
     meanwhile: Iterable[object] = (),
 ) -> Scope:
-    def everything(externals: Externals) -> list[str]:
-        """Of Bazel's fetched repositories, only what edges reach is loaded."""
-        vendored = {name: path for name, path in externals.paths.items() if _is_vendored(path)}
-        mapped = (externals.names.get(name, name) for name in read_settings(workspace).mapped)
-        whole = vendored | {n: externals.paths[n] for n in mapped if n in externals.paths}
-        repos = [f"@{name}//..." for name, path in whole.items() if _has_packages(workspace, path)]
-        return ["//...", *(f"-//{path}/..." for path in vendored.values()), *repos]
-
     graph, parsed = load_graph(
         workspace,
         patterns,
         closure=True,
         overlay=overlay,
         memo=memo,
-        more=everything,
+        more=lambda externals: whole_checkout(workspace, externals),
         meanwhile=meanwhile,
     )
+    return scope_of(graph, parsed)
+
+
+def whole_checkout(workspace: Workspace, externals: Externals) -> list[str]:
+    """The patterns that the linter needs loaded. Of fetched repositories, edges reach enough."""
+    vendored = {name: path for name, path in externals.paths.items() if _is_vendored(path)}
+    mapped = (externals.names.get(name, name) for name in read_settings(workspace).mapped)
+    whole = vendored | {n: externals.paths[n] for n in mapped if n in externals.paths}
+    repos = [f"@{name}//..." for name, path in whole.items() if _has_packages(workspace, path)]
+    return ["//...", *(f"-//{path}/..." for path in vendored.values()), *repos]
+
+
+def scope_of(graph: Graph, parsed: Sequence[Pattern]) -> Scope:
     named = {}
     for pattern in parsed:
         if pattern.name and pattern.package in graph.packages:

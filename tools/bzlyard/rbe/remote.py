@@ -8,7 +8,8 @@ from urllib.parse import urlsplit
 from bzlyard.base.errors import UserError
 from bzlyard.base.secrets import mask_flag
 from bzlyard.base.workspace import Workspace
-from bzlyard.bazel.flags import effective_flags, last_value
+from bzlyard.bazel.flags import last_value
+from bzlyard.bazel.rc import effective_flags
 from bzlyard.bazel.results import Result, Status
 from bzlyard.pools import services
 from bzlyard.pools.policy import read_policy

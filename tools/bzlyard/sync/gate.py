@@ -11,8 +11,8 @@ from msgspec.structs import replace
 
 from bzlyard.base.workspace import Workspace
 from bzlyard.bazel.execute import Listener
-from bzlyard.bazel.flags import rc_files
 from bzlyard.bazel.program import stop_server
+from bzlyard.bazel.rc import rc_files
 from bzlyard.bazel.results import Result
 from bzlyard.ci.jobs import choose_job
 from bzlyard.ci.pipeline import carry_out

@@ -12,10 +12,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 from bzlyard.base.errors import UserError
+from bzlyard.vcs import attributes
 from bzlyard.vcs.git import Git
 
 _ABSENT, _FILE, _PROGRAM, _LINK, _SUBMODULE = "000000", "100644", "100755", "120000", "160000"
 _RAW_DIFF = re.compile(r":(\d+) (\d+) (\w+) \w+ \w+\0([^\0]*)\0")
+# The last flag overrides `ignore = all` in .gitmodules; edits inside a submodule are found later.
+_DIFF = ("diff-index", "--raw", "-z", "--no-renames", "--no-abbrev", "--ignore-submodules=dirty")
+_INDEXED = re.compile(r"\0\w 100\d+ (\w+) \d\t([^\0]*)")
 _UNTRACKED = re.compile(r"\0\? ([^\0]*)")
 # Index entries that need a look of their own: links, submodules, and those git is told to skip.
 _SPECIAL = re.compile(r"\0(?=[a-zS]|. 1[26])(.) (\d+) (\w+) \d\t([^\0]*)")
@@ -23,7 +27,7 @@ _MAX_LINK_HOPS = 40
 _MAX_PATHS = 1_000_000
 
 
-class Change(NamedTuple):
+class ChangedPath(NamedTuple):
     """One path that differs. A rename is a deletion and an addition."""
 
     path: str
@@ -39,11 +43,11 @@ class _Entry(NamedTuple):
 
 
 class _Scan(NamedTuple):
-    changes: list[Change]
+    changes: list[ChangedPath]
     links: list[str]
 
 
-def changes_since(git: Git, commit: str, root: Path) -> list[Change]:
+def changes_since(git: Git, commit: str, root: Path) -> list[ChangedPath]:
     """Every staged, unstaged and untracked change, by path from `root`.
 
     A file that a symbolic link leads to is listed under the link's path too.
@@ -59,7 +63,7 @@ def changes_since(git: Git, commit: str, root: Path) -> list[Change]:
 class OldContents:
     """What changed paths held before, read on demand; None for a path that was no file."""
 
-    def __init__(self, changes: Iterable[Change]) -> None:
+    def __init__(self, changes: Iterable[ChangedPath]) -> None:
         self._sources = {change.path: change.source for change in changes}
         self._contents: dict[str, bytes | None] = {}
 
@@ -80,7 +84,7 @@ class OldContents:
 
 
 def _scan(git: Git, commit: str) -> _Scan:
-    raw = git.output("diff-index", "--raw", "-z", "--no-renames", "--no-abbrev", commit, "--")
+    raw = git.output(*_DIFF, commit, "--")
     listed = "\0" + os.fsdecode(git.output("ls-files", "-zvsco", "--exclude-standard"))
     # What the commit holds at each path that may differ, and the mode that git sees there now.
     suspects: dict[str, _Entry] = {}
@@ -111,20 +115,25 @@ def _scan(git: Git, commit: str) -> _Scan:
             same_mode[path] = old
         elif mode != old.mode:
             scan.changes.append(_change(git, commit, path, old.mode, mode))
-    for path in _edited(git, same_mode):
+    for path in _edited(git, same_mode, listed):
         scan.changes.append(_change(git, commit, path, suspects[path].mode, suspects[path].mode))
+    known = {change.path for change in scan.changes}
+    if edited := [path for path in known if posixpath.basename(path) == attributes.FILE_NAME]:
+        tracked = [path for _, path in _INDEXED.findall(listed) if path not in known]
+        converted = attributes.converted_differently(git, commit, edited, tracked)
+        scan.changes.extend(ChangedPath(p, "changed", (git, commit, p)) for p in converted)
     return scan
 
 
-def _change(git: Git, commit: str, path: str, old_mode: str, mode: str) -> Change:
+def _change(git: Git, commit: str, path: str, old_mode: str, mode: str) -> ChangedPath:
     if old_mode == _ABSENT:
-        return Change(path, "added")
+        return ChangedPath(path, "added")
     if old_mode == _LINK:
         query = os.fsencode(f"{commit}:{path}\n")
         led_to = git.output("cat-file", "--batch-check", "--follow-symlinks", stdin=query).split()
         if led_to[0] == b"symlink" or led_to[1] == b"tree":  # Outside the repository, or a folder.
-            return Change(path, "unknown")
-    return Change(path, "deleted" if mode == _ABSENT else "changed", (git, commit, path))
+            return ChangedPath(path, "unknown")
+    return ChangedPath(path, "deleted" if mode == _ABSENT else "changed", (git, commit, path))
 
 
 def _mode_on_disk(path: Path) -> str:
@@ -139,17 +148,28 @@ def _mode_on_disk(path: Path) -> str:
     return _SUBMODULE if os.path.lexists(path / ".git") else _ABSENT
 
 
-def _edited(git: Git, entries: dict[str, _Entry]) -> Iterator[str]:
+def _edited(git: Git, entries: dict[str, _Entry], listed: str) -> Iterator[str]:
     """The paths whose contents differ, and not only their timestamps."""
-    files = [path for path, entry in entries.items() if entry.mode != _LINK]
-    if files:
-        query = os.fsencode("".join(f"{_quoted(path)}\n" for path in files))
-        blobs = git.output("hash-object", "--stdin-paths", stdin=query).decode().split()
-        yield from (p for p, blob in zip(files, blobs, strict=True) if blob != entries[p].blob)
+    files = {path: entry.blob for path, entry in entries.items() if entry.mode != _LINK}
+    edited = _differing(git, files)
+    yield from edited
+    if alike := files.keys() - edited:
+        # Hashing may undo CRLF, although a commit that holds it is checked out with it.
+        staged = (p for blob, p in _INDEXED.findall(listed) if p in alike and blob != files[p])
+        yield from _differing(git, {path: files[path] for path in staged}, "--no-filters")
     links = [path for path, entry in entries.items() if entry.mode == _LINK]
     for path, old in zip(links, git.read_blobs([entries[p].blob for p in links]), strict=True):
         if old != os.fsencode(os.readlink(git.top / path)):
             yield path
+
+
+def _differing(git: Git, blobs: dict[str, str], *flags: str) -> list[str]:
+    """The paths that no longer hash to the given blobs."""
+    if not blobs:
+        return []
+    query = os.fsencode("".join(f"{_quoted(path)}\n" for path in blobs))
+    hashes = git.output("hash-object", *flags, "--stdin-paths", stdin=query).decode().split()
+    return [path for path, now in zip(blobs, hashes, strict=True) if now != blobs[path]]
 
 
 def _quoted(path: str) -> str:
@@ -167,14 +187,14 @@ def _scan_submodule(git: Git, path: str, old: _Entry, mode: str, scan: _Scan) ->
     else:
         commit = None
     if commit is None:
-        scan.changes.append(Change(path, "unknown"))
+        scan.changes.append(ChangedPath(path, "unknown"))
         return
     found = _scan(inner, commit)
     scan.changes.extend(change._replace(path=f"{path}/{change.path}") for change in found.changes)
     scan.links.extend(f"{path}/{link}" for link in found.links)
 
 
-def _follow_links(top: Path, links: list[str], changes: dict[str, Change]) -> None:
+def _follow_links(top: Path, links: list[str], changes: dict[str, ChangedPath]) -> None:
     """Adds each change again under every link that leads to it."""
     leads_to: dict[str, list[str]] = {}
     for link in links:
@@ -186,7 +206,7 @@ def _follow_links(top: Path, links: list[str], changes: dict[str, Change]) -> No
             leads_to.setdefault(target, []).append(link)
     fresh = dict(changes)
     for _ in range(_MAX_LINK_HOPS if leads_to else 0):
-        found: dict[str, Change] = {}
+        found: dict[str, ChangedPath] = {}
         for path, change in fresh.items():
             target = path
             while target:

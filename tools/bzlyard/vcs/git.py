@@ -5,6 +5,7 @@ before anything can send it through `bzlyard.process`.
 """
 
 import os
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple, Self
@@ -15,6 +16,8 @@ from bzlyard.base.errors import UserError
 NO_HOOKS = ("-c", f"core.hooksPath={os.devnull}")
 DEEPEN = "run `git fetch --unshallow`, or set `fetch-depth: 0` for actions/checkout"
 _TIMEOUT_SECONDS = 600
+# Where git looks for a short name, and where a CI checkout keeps the branches that it lacks.
+_REF_KINDS = ("", "tags/", "heads/", "remotes/", "remotes/origin/")
 # A git hook sets these for its own repository and folder; they would misdirect ours.
 _HOOK_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_PREFIX", "GIT_COMMON_DIR")
 _SETTINGS = {"GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0", "GIT_LITERAL_PATHSPECS": "1"}
@@ -66,6 +69,7 @@ class Git(NamedTuple):
         commit = self.commit(revision)
         if commit is None:
             raise UserError(self._explain_unknown(revision))
+        self._refuse_ambiguous(revision)
         found = self.attempt("merge-base", commit, "HEAD")
         if found.code == 0:
             return found.stdout.decode().strip()
@@ -102,6 +106,24 @@ class Git(NamedTuple):
             else:
                 blobs.append(None)
         return blobs
+
+    def _refuse_ambiguous(self, revision: str) -> None:
+        """Refuses a name that is both a tag and a branch: git would take the tag in silence."""
+        name = re.split(r"[~^]|@\{", revision)[0]
+        if name in ("", "HEAD") or name.startswith("refs/"):
+            return
+        listing = self.output(
+            "for-each-ref",
+            "--format=%(refname) %(objectname) %(*objectname)",
+            *(f"refs/{kind}{name}" for kind in _REF_KINDS),
+        )
+        commits = {w[0]: w[-1] for w in map(str.split, os.fsdecode(listing).splitlines())}
+        refs = [ref for kind in _REF_KINDS if (ref := f"refs/{kind}{name}") in commits]
+        if f"refs/heads/{name}" in refs or f"refs/tags/{name}" not in refs:
+            refs = [ref for ref in refs if ref != f"refs/remotes/origin/{name}"]
+        if len({commits[ref] for ref in refs}) > 1:
+            spellings = " or ".join(ref + revision[len(name) :] for ref in reversed(refs))
+            raise UserError(f"{name!r} names several different commits; write {spellings}")
 
     def _explain_unknown(self, revision: str) -> str:
         import difflib

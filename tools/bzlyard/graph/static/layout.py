@@ -2,12 +2,14 @@
 
 import ast
 import os
-import re
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 
 from bzlyard.base.errors import UserError
 from bzlyard.base.files import decode
 from bzlyard.base.workspace import ROOT_MARKERS
+from bzlyard.bazel.flags import is_on, values
+from bzlyard.bazel.rc import read_rc
 from bzlyard.graph import syntax
 from bzlyard.graph.model import Repository
 from bzlyard.graph.static.tree import Tree
@@ -23,15 +25,26 @@ def ignored_folders(tree: Tree) -> list[str]:
     return [os.path.normpath(x) for x in lines if x and not x.startswith("#") and "*" not in x]
 
 
+def default_flags(tree: Tree) -> list[str]:
+    """What the workspace's rc files give `bazel test` when it gets no flags of its own."""
+
+    def read(path: str) -> bytes | None:
+        try:
+            return tree.read(path)
+        except (OSError, ValueError):
+            return None
+
+    return [option.text for option in read_rc(Path(tree.root), read).expand()]
+
+
 def deleted_packages(tree: Tree) -> tuple[str, ...]:
-    lists = re.findall(r"--deleted_packages[= ][\"']?([^\s\"']+)", _default_flags(tree))
-    return tuple(f"//{name.lstrip('/')}" for names in lists for name in names.split(","))
+    lists = values(default_flags(tree), "deleted_packages")
+    return tuple(f"//{name.lstrip('/')}" for names in lists for name in names.split(",") if name)
 
 
 def uses_modules(tree: Tree) -> bool:
     """Whether Bazel reads MODULE.bazel when it is given no flags."""
-    switches = re.findall(r"--(no)?enable_bzlmod\b(?:=(\w+))?", _default_flags(tree))
-    return not switches or not (switches[-1][0] or switches[-1][1] in ("false", "0", "no"))
+    return is_on(default_flags(tree), "enable_bzlmod") is not False
 
 
 def mappings(
@@ -63,11 +76,6 @@ def mappings(
         for repo, mapping in found.items()
         if mapping
     }
-
-
-def _default_flags(tree: Tree) -> str:
-    lines = _text(tree, ".bazelrc").replace("\\\n", " ")
-    return " ".join(re.findall(r"^\s*(?:common|always|build|query)[ \t]([^#\n]*)", lines, re.M))
 
 
 def _text(tree: Tree, path: str) -> str:
