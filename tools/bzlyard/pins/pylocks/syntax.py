@@ -10,16 +10,9 @@ from packaging.utils import canonicalize_name
 
 from bzlyard.base.errors import UserError
 from bzlyard.graph.edit.source import Source
+from bzlyard.graph.requirements import Span, parse_lock
 
-Span = tuple[int, int]
-
-_LINE = re.compile(r"([^\r\n]*)(?:\r\n|\r|\n|\Z)")
-_COMMENT = re.compile(r"(?<!\S)#|(?<=\\)#")
-_OPTION = re.compile(r"\s--?[a-zA-Z]")
-_HASH = re.compile(r"--hash[=\s]\s*(\w+:\w+)")
 _EXACT = re.compile(r"===?\s*([^\s,;)]+)")
-_VIA = re.compile(r"#[ \t]*via\b([^\r\n]*(?:[\r\n]+[ \t]*#  [^\r\n]*)*)")
-_TRAILING = re.compile(r"(?:[ \t]+#[^\r\n]*(?:\r\n|\r|\n|\Z))*")
 _TOML_STRING = re.compile(r"""#.*|"((?:[^"\\\n]|\\.)*)"|'([^'\n]*)'""")
 _MAX_REQUIREMENT = 4_000
 
@@ -78,43 +71,13 @@ def parse(path: str, data: bytes) -> File:
     text = source.text
     if path.endswith(".toml"):
         return File(source, tuple(_project_entries(path, text)))
-    entries, options = [], []
-    for number, start, code in _logical_lines(text):
-        if code.lstrip().startswith("-"):
-            options.append(" ".join(code.split()))
-            continue
-        option = _OPTION.search(code)
-        entry = _entry(path, number, code[: option.start()] if option else code, start)
-        if entry is None:
-            continue
-        trailing = _TRAILING.match(text, start + len(code))
-        end = trailing.end() if trailing else start + len(code)
-        via = _VIA.search(text, start, end)
-        users = (user.strip() for user in re.split(r"[#,]", via[1])) if via else ()
-        entry = replace(
-            entry,
-            block=(start, end),
-            hashes=tuple((start + h.start(1), start + h.end(1)) for h in _HASH.finditer(code)),
-            via=tuple(filter(None, users)),
-            via_span=via.span() if via else None,
-        )
-        entries.append(entry)
-    return File(source, tuple(entries), tuple(options))
-
-
-def _logical_lines(text: str) -> Iterator[tuple[int, int, str]]:
-    """Each line's number, offset and text, with blanks for comments and continuations."""
-    pending: list[str] = []
-    first = start = 0
-    for number, line in enumerate(_LINE.finditer(text), 1):
-        if not pending:
-            first, start = number, line.start()
-        code = _COMMENT.split(line[1], 1)[0].rstrip()
-        pending.append(code.removesuffix("\\").ljust(len(line[0])))
-        if not code.endswith("\\"):
-            if (joined := "".join(pending)).strip():
-                yield first, start, joined
-            pending = []
+    lock = parse_lock(text)
+    entries = (
+        replace(entry, block=r.block, hashes=r.hashes, via=r.via_written, via_span=r.via_span)
+        for r in lock.entries
+        if (entry := _entry(path, r.line, r.specification, r.block[0]))
+    )
+    return File(source, tuple(entries), tuple(o for o in lock.options if o.startswith("-")))
 
 
 def _entry(path: str, line: int, code: str, offset: int) -> Entry | None:
