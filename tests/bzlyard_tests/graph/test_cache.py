@@ -1,18 +1,14 @@
 """A warm load gives what a cold one gives, whatever happened in between."""
 
-import itertools
 import os
 import pickle
 import random
 import subprocess
 import sys
-from functools import partialmethod
-from unittest.mock import Mock
 
 import pytest
 
 from bzlyard.base.cache import Cache, digest
-from bzlyard.graph.static.repositories import Repositories
 from bzlyard.graph.static.workers import Workers
 from tests.bzlyard_tests.graph.generator import generate
 from tests.bzlyard_tests.graph.loaders import load, load_clean, make
@@ -104,32 +100,6 @@ def test_only_what_changed_is_evaluated(tmp_path, monkeypatch):
         evaluated.clear()
         load_clean(write_tree(root, edit))
         assert evaluated == expected
-
-
-def test_a_child_starts_early_only_after_an_edit(tmp_path, monkeypatch):
-    root, calls = make(tmp_path, {"a/BUILD": ""}), Mock()
-    for owner, name in ((Workers, "expect"), (Repositories, "packages_beneath")):
-        setattr(calls, name, Mock(side_effect=getattr(owner, name)))
-        monkeypatch.setattr(owner, name, partialmethod(getattr(calls, name)))
-
-    def starts_before_the_walk():
-        calls.reset_mock()
-        load_clean(root)
-        return calls.mock_calls[0][0] == "expect"
-
-    load_clean(root)
-    assert not starts_before_the_walk()
-    os.utime(root / "a/BUILD", (1, 1))
-    assert starts_before_the_walk()
-    assert not starts_before_the_walk()
-
-
-def test_other_work_goes_on_only_while_the_evaluator_is_awaited(tmp_path):
-    root, steps = make(tmp_path, {"a/BUILD": 'filegroup(name = "x")'}), itertools.count()
-    assert list(load_clean(root, meanwhile=steps).targets) == ["//a:x"]
-    taken = next(steps)
-    load_clean(root, meanwhile=steps)
-    assert next(steps) == taken + 1 > 1
 
 
 def test_equal_files_in_two_packages_are_two_entries(tmp_path):

@@ -42,7 +42,7 @@ class Linter:
         self.scope = (
             scope_of(comparison.head, comparison.patterns)
             if comparison
-            else load_scope(workspace, patterns, memo=self._memo, meanwhile=store.read_ahead())
+            else load_scope(workspace, patterns, memo=self._memo)
         )
         self._survey = survey(self.scope.graph, self.settings.python_modules, {}, store)
         self._only: set[Label] | None = None

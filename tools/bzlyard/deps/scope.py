@@ -1,6 +1,6 @@
 """Loads what the linter needs, and tells which calls the user asked about."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from bzlyard.base.findings import split_location
@@ -58,7 +58,6 @@ def load_scope(
     patterns: Sequence[str],
     overlay: Mapping[str, bytes | None] | None = None,
     memo: Memo | None = None,
-    meanwhile: Iterable[object] = (),
 ) -> Scope:
     graph, parsed = load_graph(
         workspace,
@@ -67,7 +66,6 @@ def load_scope(
         overlay=overlay,
         memo=memo,
         more=lambda externals: whole_checkout(workspace, externals),
-        meanwhile=meanwhile,
     )
     return scope_of(graph, parsed)
 

@@ -1,6 +1,6 @@
 """The entry point for reading a workspace's graph."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
@@ -25,14 +25,12 @@ def load_graph(
     overlay: Mapping[str, bytes | None] | None = None,
     memo: Memo | None = None,
     more: Callable[[Externals], Sequence[str]] = lambda externals: (),
-    meanwhile: Iterable[object] = (),
 ) -> Loaded:
     """Loads the packages that the patterns name.
 
     `closure` adds every readable package that their edges and visibility reach. `overlay` replaces
     files, by path from the root (None: the file is absent), so that another revision is read
     without touching the checkout. `more` gives further patterns to load, which select nothing.
-    `meanwhile` is stepped through for as long as this process would only wait for the evaluator.
     """
     texts = [_as_label(workspace, pattern) for pattern in patterns]
     if workspace.loader == "bazel":
@@ -44,7 +42,7 @@ def load_graph(
         return Loaded(query_graph(workspace, wider, externals, closure, overlay), parsed)
     from bzlyard.graph.static.loader import StaticLoader
 
-    with StaticLoader(workspace, overlay or {}, memo or Memo(), meanwhile) as loader:
+    with StaticLoader(workspace, overlay or {}, memo or Memo()) as loader:
         parsed = parse_patterns(texts, workspace.directory, loader.externals.names)
         wider = [*parsed, *(parse_pattern(text) for text in more(loader.externals))]
         return Loaded(loader.load(wider, closure), parsed)

@@ -14,18 +14,16 @@ from bzlyard.graph.memo import Memo
 from bzlyard.graph.model import Externals, Graph, LoadError, Package
 from bzlyard.graph.patterns import Pattern, asks_for
 from bzlyard.graph.static.fetched import fetched_repositories
-from bzlyard.graph.static.forecast import Forecast
 from bzlyard.graph.static.protocol import EXTERNALS, Layout, Result, Setup
 from bzlyard.graph.static.repositories import Repositories
 from bzlyard.graph.static.settings import read_settings
-from bzlyard.graph.static.tree import Tree, join
+from bzlyard.graph.static.tree import Tree
 
 if TYPE_CHECKING:
     from bzlyard.graph.static.workers import Workers
 
 # One BUILD file is often loaded over two or three versions of its macros: a change and its base.
 _VERSIONS_KEPT = 3
-_FOLDERS_GLANCED = 200
 _PACKAGES = msgspec.msgpack.Decoder(Package)
 
 
@@ -33,13 +31,9 @@ class StaticLoader:
     """Reads one state of a workspace. Use it in a `with` block, which ends its child processes."""
 
     def __init__(
-        self,
-        workspace: Workspace,
-        overlay: Mapping[str, bytes | None],
-        memo: Memo,
-        meanwhile: Iterable[object] = (),
+        self, workspace: Workspace, overlay: Mapping[str, bytes | None], memo: Memo
     ) -> None:
-        self._memo, self._meanwhile = memo, meanwhile
+        self._memo = memo
         self._root = workspace.root
         self._setup = Setup(str(workspace.root), dict(overlay), read_settings(workspace))
         self._tree = Tree(self._setup.root, overlay, memo.listings)
@@ -68,9 +62,6 @@ class StaticLoader:
             self._cache.prune()
 
     def load(self, patterns: Sequence[Pattern], closure: bool) -> Graph:
-        forecast = Forecast(self._setup.root)
-        if self._workers is None and forecast.expects_work():
-            self._start_workers().expect(1)
         wanted = sorted({name for p in patterns if not p.negative for name in self._named(p)})
         packages = {
             package.name: package
@@ -90,17 +81,12 @@ class StaticLoader:
                 if not (package.error and repo_of(package.name) in self._repositories.fetched)
             ]
             packages.update((package.name, package) for package in fresh)
-        if self._workers is not None and not self._setup.overlay:
-            forecast.watch(self._tree.stamped_files())
         return Graph(self._root, (packages[name] for name in sorted(packages)), self.externals)
 
     def _lay_out(self) -> None:
         settings = self._setup.settings
         self._tree.allow(settings.mapped.values())
         key = digest(self._salt, self._setup.root, *map(self._tree.stamp, ROOT_MARKERS))
-        if not self._cache.has(key):  # The packages are then seldom cached either.
-            self._start_workers().expect(1)
-            self._start_workers().expect(_least_packages(self._setup.root))
         result = dict(self._evaluate({EXTERNALS: key}))[EXTERNALS]
         if isinstance(result, LoadError):
             raise UserError(result.message, result.location or "WORKSPACE or MODULE.bazel")
@@ -195,18 +181,7 @@ class StaticLoader:
         if self._workers is None:
             from bzlyard.graph.static.workers import Workers
 
-            self._workers = Workers(self._setup, self._meanwhile)
+            self._workers = Workers(self._setup)
             if self._layout is not None:
                 self._workers.tell_all(self._layout)
         return self._workers
-
-
-def _least_packages(root: str) -> int:
-    """How many packages a short look at the checkout finds."""
-    tree, folders, count = Tree(root, {}), [""], 0
-    for _ in range(_FOLDERS_GLANCED):
-        if folders:
-            count += tree.build_file(folder := folders.pop()) is not None
-            names = (name for name, is_folder in tree.listing(folder).items() if is_folder)
-            folders += [join(folder, name) for name in names if name[0] != "."]
-    return count

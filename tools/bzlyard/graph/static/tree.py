@@ -104,9 +104,6 @@ class Tree:
                     self._stamps[key] = f"error {error.errno}"
         return self._stamps[key]
 
-    def stamped_files(self) -> list[str]:
-        return [key for key in self._stamps if not key.endswith("/")]
-
     def is_current(self, inputs: Mapping[str, str]) -> bool:
         return all(self.stamp(key) == stamp for key, stamp in inputs.items())
 

@@ -9,7 +9,7 @@ import select
 import signal
 import sys
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 import msgspec
 
@@ -37,7 +37,6 @@ _MAX_WORKERS = 8
 _JOBS_PER_WORKER = 24
 _JOBS_AHEAD = 4
 _SILENCE_SECONDS = 180
-_DONE = object()
 _REPLIES = msgspec.msgpack.Decoder(Reply)
 
 
@@ -88,8 +87,7 @@ class _Worker:
 class Workers:
     """Children start when there is work for them and stay until `close`."""
 
-    def __init__(self, setup: Setup, meanwhile: Iterable[object] = ()) -> None:
-        self._meanwhile = iter(meanwhile)
+    def __init__(self, setup: Setup) -> None:
         self._settings = setup.settings
         self._greeting: list[Request] = [setup]
         self._workers: dict[int, _Worker] = {}
@@ -113,8 +111,6 @@ class Workers:
             poller = select.poll()
             for descriptor in (d for d, worker in self._workers.items() if worker.jobs):
                 poller.register(descriptor, select.POLLIN)
-            while not poller.poll(0) and next(self._meanwhile, _DONE) is not _DONE:
-                pass
             ready = poller.poll(_SILENCE_SECONDS * 1000)
             if not ready:
                 raise UserError(f"the Starlark evaluator was silent for {_SILENCE_SECONDS} s")
@@ -123,7 +119,7 @@ class Workers:
                 results = worker.receive()
                 if results is None:
                     del self._workers[descriptor]
-                    yield from self._bury(worker, waiting)
+                    yield from self._handle_death(worker, waiting)
                 for result in results or ():
                     job = worker.jobs.popleft()
                     died = LoadError("", "the evaluator died; the machine may be short of memory")
@@ -135,7 +131,7 @@ class Workers:
         while self._workers:
             self._workers.popitem()[1].process.close()
 
-    def expect(self, jobs: int) -> None:
+    def _start_children(self, jobs: int) -> None:
         """Starts as many children as that many jobs are worth."""
         wanted = min(cores(), _MAX_WORKERS, 1 + jobs // _JOBS_PER_WORKER)
         while jobs and len(self._workers) < wanted:
@@ -143,13 +139,15 @@ class Workers:
             self._workers[worker.process.stdout] = worker
 
     def _hand_out(self, waiting: deque[Job]) -> None:
-        self.expect(len(waiting))
+        self._start_children(len(waiting))
         for depth in range(_JOBS_AHEAD):
             for worker in self._workers.values():
                 if waiting and len(worker.jobs) <= depth:
                     worker.send(msgspec.structs.replace(waiting.popleft(), hurry=self._hurry))
 
-    def _bury(self, worker: _Worker, waiting: deque[Job]) -> Iterator[tuple[str, LoadError]]:
+    def _handle_death(
+        self, worker: _Worker, waiting: deque[Job]
+    ) -> Iterator[tuple[str, LoadError]]:
         """Runs the fatal job again one statement at a time, to learn the line."""
         code = worker.process.wait(1)
         worker.process.close()
