@@ -159,3 +159,13 @@ def test_what_cannot_start_is_a_user_error(tmp_path):
         process.run(["true"], cwd=tmp_path / "absent")
     with pytest.raises(UserError, match="cannot run true"):
         process.run(["true", "a\0b"])
+
+
+def test_a_child_loses_githubs_tokens_unless_they_are_kept(monkeypatch):
+    monkeypatch.setenv("GITHUB_TOKEN", "one")
+    command = ["sh", "-c", "echo $GITHUB_TOKEN$GH_TOKEN"]
+    assert process.run(command).stdout == b"\n"
+    assert process.run(command, env={**os.environ, "GH_TOKEN": "two"}).stdout == b"\n"
+    assert process.run(command, keep_tokens=True).stdout == b"one\n"
+    monkeypatch.setenv("BZLYARD_KEEP_TOKENS", "1")
+    assert process.run(command).stdout == b"one\n"

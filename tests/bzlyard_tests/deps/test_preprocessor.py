@@ -37,7 +37,7 @@ def test_finds_just_the_real_include(text):
     assert names(text) == ["a.h"]
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "latin-1"])
+@pytest.mark.parametrize("encoding", ["utf-8", "latin-1"])
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
 def test_counts_lines(encoding, newline):
     text = '/* é\n */\n#include "a.h"\n#define A \\\n 1\n # include "b.h"\n'.replace("\n", newline)

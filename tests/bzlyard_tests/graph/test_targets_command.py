@@ -98,7 +98,6 @@ def test_outside_a_workspace(tmp_path):
 SAVED_AS = {
     "crlf": lambda text: text.replace("\n", "\r\n").encode(),
     "bom": lambda text: text.encode("utf-8-sig"),
-    "utf16": lambda text: text.encode("utf-16"),
     "trailing_spaces": lambda text: text.replace("\n", " \t\n").encode(),
     "no_final_newline": lambda text: text.rstrip("\n").encode(),
 }

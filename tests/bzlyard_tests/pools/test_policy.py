@@ -17,12 +17,18 @@ def test_no_file_means_the_builtin_policy(tmp_path):
     assert read(tmp_path, {}) is BUILTIN
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 def test_a_file_reads_alike_however_it_was_saved(tmp_path, encoding):
     found = read(tmp_path, {"rbe/pools.yaml": TEXT.replace("\n", " \r\n").encode(encoding)})
     assert found.pools["gpu"].test_properties == {"test.a": "b"}
     assert found.pools["gpu"].cost == 2.5
     assert [rule.name for rule in found.rules] == ["single-gpu"]
+
+
+@pytest.mark.parametrize(("encoding", "line"), [("utf-16", 1), ("latin-1", 2)])
+def test_a_file_that_is_not_utf_8_is_refused(tmp_path, encoding, line):
+    with pytest.raises(UserError, match=f"pools.yaml:{line}: the file is not UTF-8"):
+        read(tmp_path, {"rbe/pools.yaml": "version: 1\n# é\n".encode(encoding)})
 
 
 def test_a_configured_policy_must_exist_inside_the_workspace(tmp_path):

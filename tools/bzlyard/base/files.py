@@ -30,34 +30,40 @@ def read_bytes(path: str | Path, limit: int = MAX_TEXT_BYTES) -> bytes:
 
 
 def decode(data: bytes) -> str:
-    """Decodes text as editors save it: drops a BOM and turns every line end into `\\n`."""
-    if data.startswith((b"\xff\xfe", b"\xfe\xff")):
-        text = data.decode("utf-16", "replace")
-    else:
-        try:
-            text = data.decode().removeprefix("\ufeff")
-        except UnicodeDecodeError:
-            text = data.decode("latin-1")
-    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+    """Text to scan or show: UTF-8 with no BOM and `\\n` for line ends. Other bytes are escaped."""
+    return _with_plain_line_ends(data.decode("utf-8-sig", "backslashreplace"))
+
+
+def decode_strictly(data: bytes, shown: str) -> str:
+    """UTF-8 text with no BOM, and its line ends as they are; `shown` is its name in an error."""
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise UserError("the file is not UTF-8; save it as UTF-8", f"{shown}:{line}") from None
 
 
 def read_text(path: Path, shown: str = "") -> str:
-    """Reads and decodes a user's file; `shown` is its name in an error."""
+    """Reads a user's UTF-8 file, with `\\n` for line ends; `shown` is its name in an error."""
     try:
-        return decode(read_bytes(path))
+        return _with_plain_line_ends(decode_strictly(read_bytes(path), shown or str(path)))
     except OSError as error:
         raise UserError(f"cannot read the file: {error.strerror}", shown or str(path)) from None
 
 
-def write_atomic(path: Path, content: str | bytes) -> None:
-    """Replaces `path` in one step, keeping its mode: a reader sees the old or the new, whole."""
+def _with_plain_line_ends(text: str) -> str:
+    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+
+
+def write_atomic(path: Path, content: str | bytes, *, mode: int | None = None) -> None:
+    """Replaces `path` in one step. With no `mode`, a file that exists keeps its own."""
     temporary = path.with_name(f".{path.name}.{os.urandom(6).hex()}.tmp")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with open(temporary, "xb") as file:
+            with contextlib.suppress(FileNotFoundError):
+                os.chmod(temporary, stat.S_IMODE(path.stat().st_mode) if mode is None else mode)
             file.write(content.encode() if isinstance(content, str) else content)
-        with contextlib.suppress(FileNotFoundError):
-            os.chmod(temporary, stat.S_IMODE(path.stat().st_mode))
         os.replace(temporary, path)
     except BaseException:
         with contextlib.suppress(OSError):

@@ -15,10 +15,13 @@ from types import TracebackType
 from typing import NamedTuple, Self
 
 from bzlyard.base.errors import UserError
+from bzlyard.base.secrets import TOKEN_VARIABLES
 
 PIPE = -1
 DEVNULL = -2
 STDOUT = -3
+
+_GRACE_SECONDS = 2
 
 # posix_spawn cannot change directory in Python, so a shell does that and then becomes the child.
 _IN_DIRECTORY = ("/bin/sh", "-c", 'cd -P -- "$1" && shift && exec "$@"', "sh")
@@ -38,6 +41,9 @@ class Process:
     Each stream is a file descriptor, PIPE, DEVNULL or None (inherited); stderr may be STDOUT. The
     parent's end of a PIPE is the descriptor in the attribute of the same name. `program` is run in
     place of `argv[0]`, which the child then sees unchanged; it does not go with `cwd`.
+
+    Children run other people's code, so they lose GitHub's tokens, unless `keep_tokens` or the
+    user's `$BZLYARD_KEEP_TOKENS` is set.
     """
 
     def __init__(
@@ -50,8 +56,9 @@ class Process:
         stdout: int | None = PIPE,
         stderr: int | None = PIPE,
         program: str | None = None,
+        keep_tokens: bool = False,
     ) -> None:
-        env = os.environ if env is None else env
+        env = child_environment(env, keep_tokens=keep_tokens)
         self.name = os.path.basename(argv[0])
         self.code: int | None = None
         command = [argv[0] if program else find_program(argv[0], env), *argv[1:]]
@@ -105,7 +112,10 @@ class Process:
         deadline = None if timeout is None else time.monotonic() + timeout
         pause = 0.0005
         while self.code is None:
-            pid, status = os.waitpid(self.pid, 0 if deadline is None else os.WNOHANG)
+            try:
+                pid, status = os.waitpid(self.pid, 0 if deadline is None else os.WNOHANG)
+            except ChildProcessError:  # An interrupt came between an earlier wait and its result.
+                pid, status = self.pid, signal.SIGINT
             if pid:
                 self.code = os.waitstatus_to_exitcode(status)
             elif deadline is not None and time.monotonic() >= deadline:
@@ -152,6 +162,14 @@ class Process:
             raise UserError(f"{self.name} did not finish within {timeout:g} s")
         return Completed(code, b"".join(chunks[1]), b"".join(chunks[2]))
 
+    def stop(self, grace: float) -> None:
+        """Asks the child's group to end, and kills what is left of it after `grace` seconds."""
+        if self.code is None:
+            self.send_signal(signal.SIGTERM)
+            self.wait(grace)
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.killpg(self.pid, signal.SIGKILL)
+
     def close(self) -> None:
         """Kills the child if it still runs, and frees its pipes."""
         self.send_signal(signal.SIGKILL)
@@ -172,6 +190,15 @@ class Process:
         traceback: TracebackType | None,
     ) -> None:
         self.close()
+
+
+def child_environment(
+    env: Mapping[str, str] | None = None, *, keep_tokens: bool = False
+) -> dict[str, str]:
+    """`env`, or this process's own, as a child gets it."""
+    keep_tokens = keep_tokens or os.environ.get("BZLYARD_KEEP_TOKENS", "0") not in ("", "0")
+    given = os.environ if env is None else env
+    return {k: v for k, v in given.items() if keep_tokens or k not in TOKEN_VARIABLES}
 
 
 def cores() -> int:
@@ -214,9 +241,19 @@ def run(
     *,
     cwd: Path | None = None,
     env: Mapping[str, str] | None = None,
-    stdin: bytes | None = None,
+    stdin: bytes | int | None = None,
     timeout: float | None = None,
+    keep_tokens: bool = False,
 ) -> Completed:
-    """Runs a child to its end and captures its output. Raises UserError past `timeout`."""
-    with Process(argv, cwd=cwd, env=env, stdin=DEVNULL if stdin is None else PIPE) as child:
-        return child.communicate(stdin or b"", timeout)
+    """Runs a child to its end and captures its output. Raises UserError past `timeout`.
+
+    `stdin` is its input, or a file descriptor. When interrupted, the child first gets SIGTERM
+    and a moment to end, in which git removes its lock files.
+    """
+    data, stream = (stdin, PIPE) if isinstance(stdin, bytes) else (b"", stdin or DEVNULL)
+    with Process(argv, cwd=cwd, env=env, stdin=stream, keep_tokens=keep_tokens) as child:
+        try:
+            return child.communicate(data, timeout)
+        except BaseException:
+            child.stop(_GRACE_SECONDS)
+            raise

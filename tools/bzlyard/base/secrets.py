@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 
 MASK = "***"
+TOKEN_VARIABLES = ("GITHUB_TOKEN", "GH_TOKEN", "GITHUB_ENTERPRISE_TOKEN", "GH_ENTERPRISE_TOKEN")
 
 _SECRET_NAME = r"[\w.-]{0,80}(?:token|secret|password|passwd|credentials?|api[_-]?key)"
 # Group 1 of each is kept, and group 2 is the secret.
@@ -32,7 +33,7 @@ class Masker:
     """Masks, in any text, the secrets that `flags` hold and all that is shaped like one."""
 
     def __init__(self, flags: Sequence[str] = ()) -> None:
-        values = set()
+        values = {os.environ.get(name, "").strip() for name in TOKEN_VARIABLES}
         for flag in flags:
             for found in filter(None, (pattern.search(flag) for pattern in _IN_FLAGS)):
                 values |= {found[2], re.split("[ :]", found[2])[-1]}

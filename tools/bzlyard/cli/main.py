@@ -8,11 +8,13 @@ import io
 import os
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 
 from bzlyard import __version__
 from bzlyard.base.errors import EXIT_CANNOT_RUN, UserError
 from bzlyard.cli.options import add_global_options
 from bzlyard.cli.output import note
+from bzlyard.vcs.transaction import repair
 
 # Each module `bzlyard.cli.NAME` has `configure(parser)`, which sets the default `run(args) -> int`.
 _COMMANDS = {
@@ -41,6 +43,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
     try:
         args = _parse(list(sys.argv[1:] if argv is None else argv))
+        if repaired := repair(Path(args.directory)):
+            note(repaired)
         code: int = args.run(args)
         sys.stdout.flush()
     except UserError as error:

@@ -1,17 +1,15 @@
-"""Runs git.
-
-GitPython is not used here: importing it is slow, and starts `git version` through `subprocess`
-before anything can send it through `bzlyard.process`.
-"""
+"""Runs git's plumbing."""
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple, Self
 
 from bzlyard.base import process
 from bzlyard.base.errors import UserError
+from bzlyard.base.files import decode
+from bzlyard.base.secrets import Masker
 
 NO_HOOKS = ("-c", f"core.hooksPath={os.devnull}")
 DEEPEN = "run `git fetch --unshallow`, or set `fetch-depth: 0` for actions/checkout"
@@ -21,6 +19,10 @@ _REF_KINDS = ("", "tags/", "heads/", "remotes/", "remotes/origin/")
 # A git hook sets these for its own repository and folder; they would misdirect ours.
 _HOOK_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_PREFIX", "GIT_COMMON_DIR")
 _SETTINGS = {"GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0", "GIT_LITERAL_PATHSPECS": "1"}
+# A credential helper may need the token. Checking files out fetches for LFS and partial clones.
+_MAY_REACH_A_REMOTE = frozenset(
+    "credential fetch push ls-remote read-tree switch checkout-index merge rebase cat-file".split()
+)
 
 
 class Git(NamedTuple):
@@ -32,22 +34,66 @@ class Git(NamedTuple):
     def containing(cls, folder: Path) -> Self:
         found = cls(folder).attempt("rev-parse", "--show-toplevel")
         if found.code:
-            raise UserError(f"{folder} is not in a git checkout that git can read: {_why(found)}")
+            raise UserError(
+                f"{folder} is not in a git checkout that git can read: {failure_text(found)}"
+            )
         return cls(Path(os.fsdecode(found.stdout.removesuffix(b"\n"))))
 
-    def attempt(self, *arguments: str, stdin: bytes | None = None) -> process.Completed:
-        """Runs git, whatever its exit code."""
-        env = {k: v for k, v in os.environ.items() if k not in _HOOK_VARIABLES} | _SETTINGS
-        argv = ["git", "-C", str(self.top), *arguments]
-        return process.run(argv, env=env, stdin=stdin, timeout=_TIMEOUT_SECONDS)
+    @classmethod
+    def find(cls, folder: Path) -> Self | None:
+        """As `containing`, but None where there is no checkout."""
+        try:
+            return cls.containing(folder)
+        except UserError:
+            return None
+
+    def attempt(
+        self, *arguments: str, stdin: bytes | int | None = None, env: Mapping[str, str] = {}
+    ) -> process.Completed:
+        """Runs git, whatever its exit code. `env` is added to the environment."""
+        inherited = {k: v for k, v in os.environ.items() if k not in _HOOK_VARIABLES}
+        return process.run(
+            ["git", "-C", str(self.top), *arguments],
+            env={**inherited, **_SETTINGS, **env},
+            stdin=stdin,
+            timeout=_TIMEOUT_SECONDS,
+            keep_tokens=_command_in(arguments) in _MAY_REACH_A_REMOTE,
+        )
 
     def output(self, *arguments: str, stdin: bytes | None = None) -> bytes:
         """Runs git and returns what it prints. Raises UserError if it fails."""
         done = self.attempt(*arguments, stdin=stdin)
         if done.code:
-            command = next((w for w in arguments if w != "-c" and "=" not in w), "")
-            raise UserError(f"git {command} failed in {self.top}: {_why(done)}")
+            command = _command_in(arguments)
+            raise UserError(f"git {command} failed in {self.top}: {failure_text(done)}")
         return done.stdout
+
+    def text(self, *arguments: str, stdin: bytes | None = None) -> str:
+        """As `output`, decoded and without the final line end."""
+        return os.fsdecode(self.output(*arguments, stdin=stdin)).removesuffix("\n")
+
+    def paths(self, *arguments: str) -> list[str]:
+        """The fields that a command with `-z` prints."""
+        return os.fsdecode(self.output(*arguments)).split("\0")[:-1]
+
+    def path(self, option: str) -> Path:
+        """The folder that an option of `rev-parse`, such as `--git-dir`, names."""
+        return self.top / self.text("rev-parse", option)
+
+    def setting(self, name: str) -> str:
+        """A value of git's configuration; "" if it is not set."""
+        return os.fsdecode(self.attempt("config", "--get", name).stdout).strip()
+
+    def current_branch(self) -> str:
+        """The branch that is checked out; "" if HEAD is detached."""
+        ref = os.fsdecode(self.attempt("symbolic-ref", "--quiet", "HEAD").stdout)
+        return ref.strip().removeprefix("refs/heads/")
+
+    def hash_files(self, paths: Sequence[str]) -> list[str]:
+        """The blob that `git add` would make of each file."""
+        escapes = {ord("\\"): "\\\\", ord('"'): '\\"', ord("\n"): "\\n", ord("\r"): "\\r"}
+        query = os.fsencode("".join(f'"{path.translate(escapes)}"\n' for path in paths))
+        return self.text("hash-object", "--stdin-paths", stdin=query).split() if paths else []
 
     def commit(self, revision: str) -> str | None:
         """The id of the commit that a revision names. The revision is never read as an option."""
@@ -78,7 +124,7 @@ class Git(NamedTuple):
                 f"this is a shallow clone, and it ends before HEAD meets {revision!r}; {DEEPEN}"
             )
         if found.stderr:
-            raise UserError(f"cannot compare {revision!r} with HEAD: {_why(found)}")
+            raise UserError(f"cannot compare {revision!r} with HEAD: {failure_text(found)}")
         raise UserError(f"{revision!r} and HEAD share no history; choose another base")
 
     def read_files(self, commit: str, paths: Sequence[str]) -> list[bytes | None]:
@@ -140,5 +186,12 @@ class Git(NamedTuple):
         return f"git knows no commit {revision!r}; {advice}"
 
 
-def _why(done: process.Completed) -> str:
-    return " ".join(done.stderr.decode(errors="replace").split()) or f"exit code {done.code}"
+def failure_text(done: process.Completed) -> str:
+    """What a git that failed said, on one line, without hints and credentials."""
+    lines = decode(done.stderr or done.stdout).splitlines()
+    text = " ".join(" ".join(line for line in lines if not line.startswith("hint:")).split())
+    return Masker()(text)[:2000] or f"exit code {done.code}"
+
+
+def _command_in(arguments: Sequence[str]) -> str:
+    return next((word for word in arguments if word[:1] != "-" and "=" not in word), "")

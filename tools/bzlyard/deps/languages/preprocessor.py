@@ -49,8 +49,6 @@ class _Group(Struct):
 
 def scan(data: bytes) -> list[Import]:
     """Leaves out the includes that no build can reach, and those of the C++ standard library."""
-    if data.startswith((b"\xff\xfe", b"\xfe\xff")):
-        data = decode(data).encode()
     text = f"\n{decode(data[: _end_of_includes(data)])}\n"
     state, line, counted = _State(), 0, 0
     for token in _TOKEN.finditer(text):
