@@ -20,7 +20,7 @@ def annotation_packs(instruction: Instruction) -> bool:
 
 def value_refusal(instruction: Instruction) -> str | None:
     """Why no back end can hold this instruction's value."""
-    if instruction.opcode == "constant" and _is_elided(instruction.literal):
+    if instruction.opcode == "constant" and is_elided(instruction.literal):
         return "the text leaves out its values; print the module with print_large_constants"
     for shape in instruction.shape.leaves():
         if shape.dynamic:
@@ -30,5 +30,5 @@ def value_refusal(instruction: Instruction) -> str | None:
     return None
 
 
-def _is_elided(literal: object) -> bool:
-    return any(map(_is_elided, literal)) if isinstance(literal, tuple) else literal is None
+def is_elided(literal: object) -> bool:
+    return any(map(is_elided, literal)) if isinstance(literal, tuple) else literal is None

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 
 _COMMANDS = {
     "compile": "compile a module for a GPU, which need not be present",
+    "diff": "compare a module with another, with XLA, with no passes or with the GPU",
     "opt": "run passes and print the module",
     "run": "run a module on arrays from an .npz file",
 }

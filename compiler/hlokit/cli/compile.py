@@ -38,7 +38,7 @@ def _table(executable: gpu.Executable) -> str:
 
 
 def run(args: argparse.Namespace) -> int:
-    module, flags = options.verified_module(args), Flags.parse(args.flag)
+    module, flags = options.read_verified(args.file), Flags.parse(args.flag)
     flags = dataclasses.replace(flags, gpu_autotune=flags.gpu_autotune or args.autotune)
     arch = compiler.target(module, args.arch, flags)
     prepared = gpu.prepare(module, flags, optimize=not args.no_opt)

@@ -8,12 +8,6 @@ from hlokit.devices.program import BARRIER_TIMEOUT, Program, needs_devices
 from hlokit.ir import Module
 
 
-def count(text: str) -> int:
-    if (value := int(text)) < 1:
-        raise ValueError(text)
-    return value
-
-
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group(
         "several devices",
@@ -21,8 +15,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "replicas or, in a module with explicit collectives, for the devices; an input with that "
         "axis gives each its own.",
     )
-    group.add_argument("--replicas", type=count, metavar="R", help="copies of the program")
-    group.add_argument("--partitions", type=count, metavar="P", help="devices in each replica")
+    group.add_argument("--replicas", type=options.count, metavar="R", help="copies of the program")
+    group.add_argument(
+        "--partitions", type=options.count, metavar="P", help="devices in each replica"
+    )
     group.add_argument(
         "--barrier-timeout",
         type=options.seconds,

@@ -61,7 +61,7 @@ def run(args: argparse.Namespace) -> int:
     names = [name.strip() for name in ",".join(args.passes or ["default"]).split(",")]
     names = [name for name in names if name not in ("", "none")]
     flags = Flags.parse(args.flag)
-    module = options.verified_module(args)
+    module = options.read_verified(args.file)
     numbers = itertools.count(1)
 
     def after(name: str, module: Module, changed: bool) -> None:

@@ -13,6 +13,7 @@ from hlokit.cli import devices, options
 from hlokit.ir import HloError, Module, Shape
 from hlokit.passes import Flags, run_passes
 from hlokit.runtime import archives
+from hlokit.runtime.limits import time_limit
 from hlokit.runtime.program import BACKENDS, Program, load
 
 
@@ -58,13 +59,13 @@ def _load_saved(args: argparse.Namespace) -> Any:
 def _program(args: argparse.Namespace) -> Any:
     if saved.is_executable(args.file):
         return _load_saved(args)
-    module = options.verified_module(args)
+    module = options.read_verified(args.file)
     run_passes(module, args.passes.replace(",", " ").split(), Flags.parse(devices.flags(args)))
     return (devices.load if devices.are_wanted(args, module) else _load)(args, module)
 
 
 def run(args: argparse.Namespace) -> int:
-    with options.time_limit(args.timeout):
+    with time_limit(args.timeout):
         program = _program(args)
         shapes = program.parameter_shapes
         if shapes and args.inputs is None:

@@ -1,7 +1,11 @@
-"""Refuses a module whose arrays cannot fit in memory, before anything is allocated."""
+"""Limits on memory, checked before anything is allocated, and on time."""
 
+import contextlib
 import math
 import os
+import signal
+import threading
+from collections.abc import Iterator
 
 from hlokit.ir import HloError, Instruction, Module, Shape
 from hlokit.ir.nodes import instructions_within
@@ -45,3 +49,34 @@ def check_sizes(module: Module) -> None:
             # NumPy cannot describe an empty array either, if its other dimensions overflow.
             if math.prod(filter(None, shape.dims)) >> 56:
                 raise instruction.error(f"{shape.text(layout=False)} has too large dimensions")
+
+
+class TimeLimitError(HloError):
+    pass
+
+
+@contextlib.contextmanager
+def time_limit(limit: float) -> Iterator[None]:
+    """Raises TimeLimitError in the block after `limit` seconds, unless that is zero."""
+    if not limit or threading.current_thread() is not threading.main_thread():
+        yield
+        return
+
+    def expire(*_: object) -> None:
+        raise _Expired
+
+    previous = signal.signal(signal.SIGALRM, expire)
+    signal.setitimer(signal.ITIMER_REAL, limit)
+    try:
+        yield
+    except _Expired:
+        raise TimeLimitError(
+            f"stopped after {limit:g} s; raise --timeout, or set it to 0"
+        ) from None
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, previous)
+
+
+class _Expired(BaseException):
+    """Not an HloError, which a pass might catch and carry on from."""

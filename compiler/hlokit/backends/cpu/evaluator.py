@@ -21,7 +21,16 @@ from hlokit.backends.cpu import (  # noqa: F401  Importing a module registers it
     sorting,
     windows,
 )
-from hlokit.backends.cpu.kernels import CUSTOM_CALLS, KERNELS, Consuming, Maker, Runner, Value
+from hlokit.backends.cpu.kernels import (
+    CUSTOM_CALLS,
+    KERNELS,
+    Adapter,
+    Consuming,
+    Maker,
+    Runner,
+    Value,
+    as_function,
+)
 from hlokit.backends.profile import Profile
 from hlokit.backends.support import value_refusal
 from hlokit.ir import Computation, HloError, Instruction, Module, opcodes
@@ -87,8 +96,14 @@ def _schedule(computation: Computation) -> list[Instruction]:
 class _Compiler:
     """The context in which kernels are made. It compiles each computation once."""
 
-    def __init__(self, extra: Mapping[str, Maker], profile: Profile | None = None) -> None:
+    def __init__(
+        self,
+        extra: Mapping[str, Maker],
+        profile: Profile | None = None,
+        adapt: Adapter | None = None,
+    ) -> None:
         self._extra = extra
+        self._adapt = adapt
         self._profile = profile
         self._runners: dict[Computation, Runner] = {}
         self._lanes: _Compiler | None = None
@@ -102,7 +117,7 @@ class _Compiler:
     def vectorize(self, computation: Computation) -> Callable[..., Value]:
         if not lanes.can_vectorize(computation):
             return lanes.lane_by_lane(self.compile(computation), computation.root.shape)
-        self._lanes = self._lanes or _Compiler(lanes.KERNELS)
+        self._lanes = self._lanes or _Compiler(lanes.KERNELS, adapt=self._adapt)
         return lanes.across_lanes(self._lanes.compile(computation))
 
     def kernel(self, instruction: Instruction) -> tuple[Callable[..., Value], bool]:
@@ -117,6 +132,10 @@ class _Compiler:
             kernel = maker(instruction, self)
         except HloError as error:
             raise error if error.location else instruction.error(error.message) from None
+        if self._adapt:
+            plain = as_function(kernel)
+            if (adapted := self._adapt(instruction, plain, self)) is not plain:
+                return adapted, False
         return (kernel.run, True) if isinstance(kernel, Consuming) else (kernel, False)
 
     def _timed(self, instruction: Instruction, profile: Profile) -> Runner:
@@ -193,8 +212,9 @@ class Executable:
         module: Module,
         profile: Profile | None = None,
         kernels: Mapping[str, Maker] | None = None,
+        adapt: Adapter | None = None,
     ) -> None:
-        self._run = _Compiler(kernels or {}, profile).compile(module.entry)
+        self._run = _Compiler(kernels or {}, profile, adapt).compile(module.entry)
 
     def __call__(self, *arguments: Value) -> Value:
         """The root's value, in which an array may be a read-only view."""

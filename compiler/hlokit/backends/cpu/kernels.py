@@ -35,6 +35,8 @@ class Context(Protocol):
 
 
 Maker = Callable[[Instruction, Context], Kernel]
+# Gives what to run in place of an instruction's kernel, which may be that kernel itself.
+Adapter = Callable[[Instruction, Callable[..., Value], Context], Callable[..., Value]]
 
 KERNELS: dict[str, Maker] = {}  # By opcode.
 CUSTOM_CALLS: dict[str, Maker] = {}  # By target.
@@ -46,6 +48,13 @@ def kernel(*names: str, table: dict[str, Maker] = KERNELS) -> Callable[[Maker], 
         return maker
 
     return register
+
+
+def as_function(made: Kernel) -> Callable[..., Value]:
+    """The kernel as a plain function of its operands."""
+    if isinstance(made, Consuming):
+        return lambda *values: made.run(list(values))
+    return made
 
 
 def _references(values: list[Value], index: int) -> int:

@@ -63,6 +63,20 @@ def matmul(a: Array, b: Array) -> Array:
     return native.matmul(a, b)
 
 
+def _has_gaps(w: WindowDim) -> bool:
+    return w.pad_low > 0 or w.pad_high > 0 or w.base_dilation > 1
+
+
+def _skipping_gaps(x: Array, view: Array, weights: Array, window: tuple[WindowDim, ...]) -> Array:
+    """Padding and the holes of `lhs_dilate` are not zeros: no infinite weight meets them."""
+    inside = windows(np.ones(x.shape[1:-2], bool), np.array(False), window)
+    result = np.zeros((*view.shape[: len(window) + 2], weights.shape[-1]), x.dtype)
+    for place in np.ndindex(*weights.shape[: len(window)]):
+        terms = np.einsum("...gi,igo->...go", view[..., *place], weights[place])
+        result += np.where(inside[..., *place][..., None, None], terms, 0)
+    return result
+
+
 def _convolve(x: Array, weights: Array, window: tuple[WindowDim, ...]) -> Array:
     """x[batch, spatial..., group, in] with weights[spatial..., in, group, out]."""
     rank = len(window)
@@ -71,6 +85,8 @@ def _convolve(x: Array, weights: Array, window: tuple[WindowDim, ...]) -> Array:
     view: Value = windows(x, np.zeros((), x.dtype), (unit, *window, unit, unit))
     view = view[:, *[slice(None)] * (rank + 2), 0, ..., 0, 0]  # [batch, at..., group, in, place...]
     positions, places = view.shape[: rank + 1], weights.shape[:rank]
+    if any(map(_has_gaps, window)) and not np.isfinite(weights).all():
+        return _skipping_gaps(x, view, weights, window)
     if inputs == 1 and groups > outputs and math.prod(places) <= 128:
         result = np.zeros((*positions, groups, outputs), x.dtype)
         for place in np.ndindex(*places):  # Depthwise: the products are too small for BLAS.

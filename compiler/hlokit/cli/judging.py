@@ -1,0 +1,99 @@
+"""What `diff`, `reduce` and `bisect` share: their options, and how they print a verdict."""
+
+import argparse
+import contextlib
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from hlokit.backends.cpu.numerics import widen
+from hlokit.cli import options
+from hlokit.ir import Array, Instruction, Module, print_instruction
+from hlokit.judge import inputs, opponents, rounding, xla
+from hlokit.judge.compare import Verdict
+from hlokit.judge.inputs import Inputs
+from hlokit.judge.opponents import Opponent
+from hlokit.passes import Flags
+from hlokit.runtime import archives
+from hlokit.runtime.limits import check_sizes
+from hlokit.runtime.program import array_shapes
+
+OPPONENTS = ("xla", "no-opt", "gpu")
+_LINE_WIDTH = 200
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--inputs", metavar="IN.npz", help="use these inputs, and make none")
+    options.add_seed(parser)
+    parser.add_argument(
+        "--trials",
+        type=options.count,
+        metavar="N",
+        help="how many sets of inputs to make (default: 7 to 84, by the module's size)",
+    )
+    parser.add_argument(
+        "--timeout",
+        type=options.seconds,
+        default=120,
+        metavar="SECONDS",
+        help="the limit on one run of either side (default: %(default)s; 0: none)",
+    )
+    options.add_flags(parser)
+
+
+@contextlib.contextmanager
+def opponent(name: str, args: argparse.Namespace) -> Iterator[Opponent]:
+    Flags.parse(args.flag)  # A wrong flag is reported once, and not for each module.
+    if name == "xla":
+        with xla.opponent(args.timeout) as running:
+            yield running
+    else:
+        yield (opponents.gpu if name == "gpu" else opponents.passes)(args.flag)
+
+
+def read(path: str, args: argparse.Namespace) -> Module:
+    """The verified module, with seeded values for the constants that its text leaves out."""
+    module = options.read_verified(path)
+    check_sizes(module)
+    inputs.fill_elided(module, args.seed)
+    return module
+
+
+def trials(module: Module, args: argparse.Namespace) -> Iterable[Inputs]:
+    if args.inputs is not None:
+        shapes = array_shapes(parameter.shape for parameter in module.entry.parameters)
+        return [Inputs("given", archives.read_arrays(args.inputs, shapes))]
+    return inputs.trials(module, args.seed, args.trials or inputs.default_trials(module))
+
+
+def place(instruction: Instruction) -> str:
+    """`file:line: name = shape opcode(...)`, on one line of printable text."""
+    shown = instruction.clone(())
+    shown.operands = instruction.operands
+    shown.shape = shown.attrs.pop(rounding.DECLARED, shown.shape)
+    for key in ("metadata", "backend_config"):
+        shown.attrs.pop(key, None)
+    text = print_instruction(shown)
+    text = text if len(text) <= _LINE_WIDTH else text[: _LINE_WIDTH - 3] + "..."
+    return f"{instruction.location!r}: {text}" if instruction.location else text
+
+
+def number(x: Array) -> str:
+    return str(widen(np.asarray(x))[()])
+
+
+def findings(verdict: Verdict, first: str, second: str) -> list[str]:
+    """The lines that say how the two sides differ, or what is unspecified."""
+    lines = [verdict.message] if verdict.message else []
+    for m in verdict.mismatches[:5]:
+        where = f"at {list(m.index)} " if m.index else ""
+        allowed = f" (tolerance {m.tolerance:.2g})" if m.tolerance else ""
+        lines.append(
+            f"result {m.result}: {m.count:,} of {m.size:,} elements; {where}{first} gives "
+            f"{number(m.expected)} and {second} {number(m.actual)}{allowed}"
+        )
+    if len(verdict.mismatches) > 5:
+        lines.append(f"and {len(verdict.mismatches) - 5} more results")
+    for reason, instruction in verdict.unspecified.items():
+        lines += [f"HLO leaves open {reason}:", f"  {place(instruction)}"]
+    return lines

@@ -1,0 +1,202 @@
+"""Decides whether results that are not the reference's are ones that HLO allows."""
+
+import functools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from hlokit.backends.cpu import evaluator
+from hlokit.backends.cpu.kernels import Context, Value
+from hlokit.backends.cpu.numerics import widen
+from hlokit.ir import Array, Instruction, Module, Shape
+from hlokit.judge import rounding
+from hlokit.judge.rounding import Dice, Function
+from hlokit.judge.unspecified import FREEDOMS, Freedom, bits_differ
+from hlokit.runtime.program import flatten, unflatten
+
+_ROUNDING_RUNS = 16
+_FREEDOM_RUNS = 12
+# An element may be this many times as far from the reference as the furthest run put it.
+_MARGIN = 4
+
+
+@dataclass(frozen=True)
+class Mismatch:
+    """The elements of one result that nothing explains, and the first of them."""
+
+    result: int
+    count: int
+    size: int
+    index: tuple[int, ...]
+    expected: Array
+    actual: Array
+    tolerance: float
+
+
+class Assessment(NamedTuple):
+    mismatches: list[Mismatch]
+    unspecified: list[tuple[Instruction, str]]  # Those that it took to explain the other elements.
+
+
+def _wide(x: Array) -> Array:
+    return np.asarray(rounding.cast(x, rounding.wide_shape(Shape.of(x))))
+
+
+class _Spread:
+    """How far each element of one result has moved from the reference, over the runs so far."""
+
+    def __init__(self, expected: Array, actual: Array) -> None:
+        self.shape = Shape.of(expected)
+        self._where = np.flatnonzero(bits_differ(expected, actual))
+        self._expected, self._actual = expected.reshape(-1), actual.reshape(-1)
+        self._tolerance = np.zeros(len(self._where))
+
+    @property
+    def is_explained(self) -> bool:
+        return not len(self._where)
+
+    def add(self, run: Array, *, unspecified: bool) -> bool:
+        """Widens the tolerances by a run, and says whether that explained any element."""
+        expected, actual = (_wide(x[self._where]) for x in (self._expected, self._actual))
+        run = np.asarray(run).reshape(-1)[self._where]
+        moved = bits_differ(run, expected)
+        if rounding.is_inexact(self.shape.dtype):
+            rounded = _wide(rounding.cast(run, self.shape))
+            distance = np.maximum(np.abs(run - expected), np.abs(rounded - expected))
+            settled = moved & np.isfinite(distance) & (distance > 0)
+            if unspecified:  # An element that moves further than rounding takes it has no value.
+                settled &= distance <= self._tolerance
+            self._tolerance[settled] = np.maximum(self._tolerance, _MARGIN * distance)[settled]
+            within = (np.abs(actual - expected) <= self._tolerance) & (self._tolerance > 0)
+            # A zero that changes its sign excuses the other zero, and nothing more.
+            zero = (distance == 0) & (run == 0)
+            overflows = bits_differ(rounded, expected) | np.isfinite(expected)
+            explained = within | (moved & ~settled & overflows & (~zero | (actual == 0)))
+            explained |= ~bits_differ(rounded, actual)
+        else:
+            explained = moved
+        self._where, self._tolerance = self._where[~explained], self._tolerance[~explained]
+        return bool(explained.any())
+
+    def excuse_overflow(self, *, everywhere: bool) -> None:
+        """One overflow spoils many elements, and no few runs go every way that it can."""
+        expected, actual = (widen(x[self._where]) for x in (self._expected, self._actual))
+        finite = np.isfinite(expected) & np.isfinite(actual) & (not everywhere)
+        self._where, self._tolerance = self._where[finite], self._tolerance[finite]
+
+    def mismatch(self, result: int) -> Mismatch:
+        first = self._where[0]
+        index = tuple(map(int, np.unravel_index(first, self.shape.dims)))
+        values = self._expected[first, ...], self._actual[first, ...]
+        tolerance = float(self._tolerance[0])
+        return Mismatch(result, len(self._where), self.shape.size, index, *values, tolerance)
+
+
+class Envelope:
+    """The results that HLO allows for a module, explored by running it with random choices.
+
+    With `relaxed`, it also allows what XLA does to IEEE 754 by default.
+    """
+
+    def __init__(self, module: Module, *, relaxed: bool) -> None:
+        self._module = module
+        self._dice = Dice(np.random.default_rng(0), may_skip_overflow=relaxed)
+        self._allowed = [f for f in FREEDOMS if relaxed or not f.only_relaxed]
+        self._present: set[Freedom] = set()
+        self._active: Sequence[Freedom] = ()
+        self._used: dict[Freedom, Instruction] = {}  # Where each first changed a value.
+
+    @functools.cached_property
+    def _wide(self) -> tuple[Module, evaluator.Executable]:
+        module = rounding.widened(self._module)
+        return module, evaluator.Executable(module, adapt=self._adapt)
+
+    def _adapt(self, instruction: Instruction, run: Function, context: Context) -> Function:
+        if rounding.DECLARED in instruction.attrs:
+            for freedom in self._allowed:
+                if freedom.applies(instruction):
+                    self._present.add(freedom)
+                    run = self._switched(freedom, instruction, run, context)
+        return rounding.with_errors(instruction, run, self._dice)
+
+    def _switched(
+        self, freedom: Freedom, instruction: Instruction, usual: Function, context: Context
+    ) -> Function:
+        varied = freedom.vary(instruction, usual, context, self._dice)
+
+        def run(*values: Value) -> Value:
+            if freedom not in self._active:
+                return usual(*values)
+            value = varied(*values)
+            if freedom is self._active[-1] and freedom not in self._used:
+                pairs = zip(rounding.leaves(value), rounding.leaves(usual(*values)), strict=True)
+                if any(_bytes(a) != _bytes(b) for a, b in pairs):
+                    self._used[freedom] = instruction
+            return value
+
+        return run
+
+    def _runs(self, inputs: Sequence[Array]) -> Iterator[tuple[Freedom | None, list[Array]]]:
+        """Results with other rounding, then with each freedom added to those before it."""
+        module, executable = self._wide
+        arrays = map(_wide, inputs)
+        arguments = [unflatten(p.shape, arrays) for p in module.entry.parameters]
+
+        def run() -> list[Array]:
+            return list(flatten(module.entry.root.shape, executable(*arguments)))
+
+        self._dice.rng = np.random.default_rng(0)
+        self._dice.inexact = self._dice.overflowed = False
+        self._active, self._used = (), {}
+        for _ in range(_ROUNDING_RUNS):
+            yield None, run()
+            if not self._dice.inexact:
+                break
+        for freedom in filter(self._present.__contains__, self._allowed):
+            self._active = (*self._used, freedom)
+            for number in range(_FREEDOM_RUNS):
+                results = run()
+                if freedom in self._used:
+                    yield freedom, results
+                elif number == 3:
+                    break
+
+    def assess(
+        self, inputs: Sequence[Array], expected: Sequence[Array], actual: Sequence[Array]
+    ) -> Assessment:
+        """Compares `actual` with the reference's results, running no more often than it must."""
+        needed: dict[Freedom, None] = {}
+        with np.errstate(all="ignore"):
+            spreads = [_Spread(*pair) for pair in zip(expected, actual, strict=True)]
+            if not all(spread.is_explained for spread in spreads):
+                for freedom, results in self._runs(inputs):
+                    for spread, result in zip(spreads, results, strict=True):
+                        if spread.add(result, unspecified=freedom is not None) and freedom:
+                            needed[freedom] = None
+                        if self._dice.overflowed:
+                            spread.excuse_overflow(everywhere=any(map(_is_huge, inputs)))
+                    if all(spread.is_explained for spread in spreads):
+                        break
+        return Assessment(
+            [s.mismatch(number) for number, s in enumerate(spreads) if not s.is_explained],
+            [
+                (self._used[freedom], freedom.reason)
+                for freedom in needed
+                if not freedom.is_rounding
+            ],
+        )
+
+
+def _is_huge(x: Array) -> bool:
+    """Whether it holds a finite value near the end of its type's range."""
+    dtype = Shape.of(x).dtype
+    if not rounding.is_inexact(dtype) or float(rounding.limits(dtype).max) < 1e30:
+        return False
+    sizes = np.abs(_wide(x))
+    return bool((np.isfinite(sizes) & (sizes > float(rounding.limits(dtype).max) ** 0.5 / 2)).any())
+
+
+def _bytes(x: Array) -> bytes:
+    return np.ascontiguousarray(x).tobytes()

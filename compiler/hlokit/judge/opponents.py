@@ -1,0 +1,53 @@
+"""What a module's reference run is held against."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from hlokit.ir import Array, Module
+from hlokit.passes import Flags, run_passes
+from hlokit.runtime.program import load
+
+Run = Callable[..., list[Array]]  # From the parameters' arrays to the results', all flattened.
+
+
+class OpponentFailure(Exception):
+    """The opponent crashed or hung on a module that the reference runs."""
+
+    def __init__(self, outcome: str, message: str) -> None:
+        super().__init__(message)
+        self.outcome = outcome
+
+
+@dataclass(frozen=True)
+class Opponent:
+    """`compile` raises HloError for a module that it does not take."""
+
+    name: str
+    compile: Callable[[Module], Run]
+    relaxed: bool = False  # It may flush subnormals, lose a zero's sign and keep excess precision.
+    has_own_time_limit: bool = False
+
+
+def reference(module: Module) -> Run:
+    """The CPU back end, running the module as it is written."""
+    return load(module, optimize=False)
+
+
+def passes(flags: Sequence[str] = (), names: Sequence[str] = ("default",)) -> Opponent:
+    """The CPU back end after hlokit's own passes."""
+
+    def compile_module(module: Module) -> Run:
+        copy = module.clone()
+        run_passes(copy, names, Flags.parse(flags))
+        return reference(copy)
+
+    return Opponent("the passes", compile_module)
+
+
+def gpu(flags: Sequence[str] = ()) -> Opponent:
+    return Opponent("the GPU", lambda module: load(module, backend="gpu", flags=flags))
+
+
+def other_module(other: Module, name: str) -> Opponent:
+    """Runs `other`, whichever module it is held against."""
+    return Opponent(name, lambda _: reference(other))

@@ -1,0 +1,366 @@
+"""What HLO leaves open, and how to run an instruction with another of the allowed choices."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from hlokit.backends.cpu import combiners, numerics
+from hlokit.backends.cpu.kernels import KERNELS, Context, Value, as_function
+from hlokit.backends.cpu.reductions import packed
+from hlokit.backends.cpu.windows import windows
+from hlokit.ir import Array, Instruction, dtypes, opcodes
+from hlokit.judge.rounding import DECLARED, Dice, Function, leaves, limits
+
+_MAX_WINDOW_ELEMENTS = 1 << 24
+_SUMS = frozenset("convolution dot ragged-dot scaled-dot fft triangular-solve cholesky".split())
+_COMPUTES = (
+    opcodes.UNARY | opcodes.BINARY | _SUMS | {"clamp", "convert", "reduce", "reduce-window", "scan"}
+) | {"custom-call", "scatter", "select-and-scatter"}
+
+
+class Freedom(NamedTuple):
+    reason: str
+    applies: Callable[[Instruction], bool]
+    # Gives the instruction's kernel with another choice made, from its usual kernel.
+    vary: Callable[[Instruction, Function, Context, Dice], Function]
+    only_relaxed: bool = False  # Only a compiler that departs from IEEE 754 has it, as XLA does.
+    is_rounding: bool = False  # It belongs to floating-point arithmetic, and is not reported.
+
+
+def bits_differ(a: Array, b: Array) -> Array:
+    """Where two arrays hold different values. The two zeros differ, and all NaNs are alike."""
+    a, b = numerics.widen(np.asarray(a)), numerics.widen(np.asarray(b))
+    if a.dtype.kind == "c":
+        return np.asarray(bits_differ(a.real, b.real) | bits_differ(a.imag, b.imag))
+    if a.dtype.kind != "f":
+        return np.asarray(a != b)
+    return np.asarray(((a != b) | (np.signbit(a) != np.signbit(b))) & ((a == a) | (b == b)))
+
+
+def _garbage(x: Array, dice: Dice) -> Array:
+    """Arbitrary values, each unlike the one in its place."""
+    if x.dtype == bool:
+        return np.asarray(~x)
+    other = np.asarray(dice.rng.integers(0, 100, x.shape)).astype(x.dtype)
+    return np.where(other == x, (numerics.widen(x) + 1).astype(x.dtype), other)
+
+
+def _each_result(run: Function, change: Callable[[Array], Array]) -> Function:
+    def function(*values: Value) -> Value:
+        value = run(*values)
+        results = [change(x) for x in leaves(value)]
+        return tuple(results) if isinstance(value, tuple) else results[0]
+
+    return function
+
+
+def _target(instruction: Instruction) -> str:
+    return str(instruction.attrs.get("custom_call_target", ""))
+
+
+def _has_floats(instruction: Instruction) -> bool:
+    shapes = [instruction.shape, *(operand.shape for operand in instruction.operands)]
+    return any(leaf.dtype[0] in "fbc" for shape in shapes for leaf in shape.leaves())
+
+
+def _computes_floats(instruction: Instruction) -> bool:
+    return instruction.opcode in _COMPUTES and _has_floats(instruction)
+
+
+def _tie_groups(less: Function, rows: Sequence[Array]) -> tuple[Array, Array]:
+    """For sorted rows: each element's rank, ties sharing one; and which rows have no order."""
+
+    def before(i: Array, j: Array) -> Array:
+        return np.asarray(less(*(x[:, index] for x in rows for index in (i, j))))
+
+    places = np.arange(rows[0].shape[1])
+    ranks = np.cumsum(before(np.maximum(places - 1, 0), places), 1)
+    broken = np.zeros(len(ranks), bool)
+    count = len(places)
+    for shift in {*range(min(count, 32)), *(1 << n for n in range(count.bit_length())), count - 1}:
+        others = np.roll(places, shift)
+        for i, j in ((places, others), (others, places)):
+            broken |= (before(i, j) != (ranks[:, i] < ranks[:, j])).any(1)
+    return ranks, broken
+
+
+def _another_of_group(x: Array, groups: Array) -> Array:
+    """For each element, a member of its run in `groups` with another value, if there is one."""
+    flat, places = x.reshape(-1), np.arange(x.size)
+    starts = np.ones(x.shape, bool)
+    starts[:, 1:] = groups[:, 1:] != groups[:, :-1]
+    firsts, numbers = np.flatnonzero(starts), np.cumsum(starts) - 1
+    unlike_first = bits_differ(flat, flat[firsts][numbers])
+    unlike = np.maximum.reduceat(np.where(unlike_first, places, firsts[numbers]), firsts)
+    chosen = np.where(unlike_first, firsts[numbers], unlike[numbers])
+    return np.asarray(flat[chosen]).reshape(x.shape)
+
+
+def _resorted(*, ties: bool) -> Callable[[Instruction, Function, Context, Dice], Function]:
+    def vary(sort: Instruction, run: Function, context: Context, dice: Dice) -> Function:
+        (axis,), less = sort.dimensions, context.vectorize(sort.callee)
+
+        def function(*values: Array) -> Value:
+            moved = [x.swapaxes(axis, -1) for x in leaves(run(*values))]
+            if not moved[0].size:
+                return run(*values)
+            rows = [x.reshape(-1, x.shape[-1]) for x in moved]
+            ranks, broken = _tie_groups(less, rows)
+            groups = ranks if ties else np.broadcast_to(np.arange(ranks.shape[1]), ranks.shape)
+            groups = groups if ties else np.where(broken[:, None], 0, groups)
+            others = [_another_of_group(x, groups).reshape(moved[0].shape) for x in rows]
+            return packed(sort, [x.swapaxes(axis, -1) for x in others])
+
+        return function
+
+    return vary
+
+
+def _regrouped(op: Instruction, run: Function, context: Context, dice: Dice) -> Function:
+    """Combines the elements in a random order and grouping, from several initial values."""
+    count, dims = len(op.operands) // 2, next(op.shape.leaves()).dims
+    combine = combiners.combiner(op.callee, context)
+    length = math.prod(w.size for w in op.window)
+    axes = sorted(op.dimensions)
+    if op.opcode == "reduce":
+        length = math.prod(op.operands[0].shape.dims[d] for d in axes)
+
+    def rows_of(x: Array, init: Array) -> Array:
+        if op.opcode == "reduce":
+            return np.moveaxis(x, axes, range(len(axes))).reshape(length, *dims)
+        return np.moveaxis(windows(x, init, op.window).reshape(*dims, length), -1, 0)
+
+    def function(*values: Array) -> Value:
+        inits = [np.broadcast_to(init, dims) for init in values[count:]]
+        too_large = op.opcode != "reduce" and length * math.prod(dims) > _MAX_WINDOW_ELEMENTS
+        if combiners.ufunc_of(op.callee.root) or too_large or not values[0].size or 0 in dims:
+            return packed(op, combine(inits, leaves(run(*values))))
+        order = dice.rng.permutation(length)
+        rows = [rows_of(x, init)[order] for x, init in zip(values, values[count:], strict=False)]
+        cut = dice.rng.integers(length + 1)
+        first = combiners.fold(combine, inits, [x[:cut] for x in rows])
+        return packed(op, combine(first, combiners.fold(combine, inits, [x[cut:] for x in rows])))
+
+    return function
+
+
+def _scanned_in_order(op: Instruction, run: Function, context: Context, dice: Dice) -> Function:
+    sequential = op.clone(())
+    sequential.operands = op.operands
+    del sequential.attrs["is_associative"]
+    return as_function(KERNELS["scan"](sequential, context))
+
+
+def _scattered_otherwise(op: Instruction, run: Function, context: Context, dice: Dice) -> Function:
+    dims, count = op.scatter_dims, len(op.operands) // 2
+    index_axes = [d for d in range(op.operands[count].shape.rank) if d != dims.index_vector_dim]
+    rank = op.operands[-1].shape.rank
+    update_axes = [d for d in range(rank) if d not in dims.update_window_dims]
+
+    def function(*values: Array) -> Value:
+        indices, updates = values[count], values[count + 1 :]
+        backwards = dice.rng.random() < 0.4
+        for axis, update_axis in zip(index_axes, update_axes, strict=True):
+            if axis not in dims.scatter_indices_batching_dims:
+                size = indices.shape[axis]
+                order = np.arange(size)[::-1] if backwards else dice.rng.permutation(size)
+                indices = indices.take(order, axis)
+                updates = tuple(x.take(order, update_axis) for x in updates)
+        return run(*values[:count], indices, *updates)
+
+    return function
+
+
+def _padded_with_zeros(op: Instruction, run: Function, context: Context, dice: Dice) -> Function:
+    """A back end may multiply the padding, which makes NaN of a weight that is not finite."""
+
+    def function(x: Array, weights: Array) -> Value:
+        result = run(x, weights)
+        if np.isfinite(weights).all():
+            return result
+        marks = np.where(np.isfinite(weights), 0, 1).astype(weights.dtype)
+        met = run(np.ones_like(x), marks)
+        d = op.conv_dims
+        total = marks.sum((d.kernel_input, *d.kernel_spatial))
+        total = np.expand_dims(total, (d.output_batch, *d.output_spatial))
+        return np.where(met != total, np.nan, result)
+
+    return function
+
+
+def _arbitrary(op: Instruction, run: Function, context: Context, dice: Dice) -> Function:
+    return _each_result(run, lambda x: _garbage(x, dice))
+
+
+def _is_arbitrary(op: Instruction) -> bool:
+    if op.opcode == "rng-bit-generator":
+        return op.attrs.get("algorithm") not in ("rng_philox", "rng_three_fry")
+    return op.opcode == "rng" or _target(op) == "AllocateBuffer"
+
+
+def _is_factorization(op: Instruction) -> bool:
+    return op.opcode in ("cholesky", "fft", "triangular-solve") or _target(op).startswith("lapack_")
+
+
+def _failed(op: Instruction, run: Function, context: Context, dice: Dice) -> Function:
+    """Once a value is not finite, which others it spoils depends on the algorithm."""
+
+    def function(*values: Array) -> Value:
+        value = run(*values)
+        arrays = [x for x in (*values, *leaves(value)) if x.dtype.kind in "fc"]
+        top = float(limits(next(op.attrs[DECLARED].leaves()).dtype).max) ** 0.5
+        fails = not all((np.abs(x) < top).all() for x in arrays)
+        if _target(op) and isinstance(value, tuple) and value[-1].dtype.kind == "i":
+            fails |= value[-1].ndim == values[0].ndim - 2 and bool(value[-1].any())
+        return _each_result(lambda: value, lambda x: _garbage(x, dice))() if fails else value
+
+    return function
+
+
+def _other_triangle(op: Instruction, run: Function, context: Context, dice: Dice) -> Function:
+    lower = op.attrs.get("lower", False) or "uplo = 76" in op.attrs.get("backend_config", "")
+
+    def change(x: Array) -> Array:
+        if x.dtype.kind not in "fc":
+            return x
+        factor = np.tri(x.shape[-1], dtype=bool)
+        return np.where(factor if lower else factor.T, x, _garbage(x, dice))
+
+    return _each_result(run, change)
+
+
+def _negated_vectors(op: Instruction, run: Function, context: Context, dice: Dice) -> Function:
+    routine = _target(op)[len("lapack_s") : -len("_ffi")]
+    vectors = {"gesdd": (2, 3), "gesvd": (2, 3), "heevd": (0,), "syevd": (0,)}.get(routine)
+
+    def function(*values: Array) -> Value:
+        results = run(*values)
+        if vectors is None:  # Not even the order of a general matrix's eigenvalues is fixed.
+            return (*(_garbage(x, dice) for x in results[:-1]), results[-1])
+        return tuple(-x if i in vectors else x for i, x in enumerate(results))
+
+    return function
+
+
+def _parts(change: Callable[[Array], Array]) -> Callable[[Array], Array]:
+    """`change` for real arrays, extended to the parts of complex ones and to no other type."""
+
+    def apply(x: Array) -> Array:
+        if x.dtype.kind == "c":
+            return numerics.complex_of(change(x.real), change(x.imag))
+        return change(x) if x.dtype.kind == "f" else x
+
+    return apply
+
+
+def _negating(chosen: Callable[[Array], Array]) -> Callable[..., Function]:
+    def vary(op: Instruction, run: Function, context: Context, dice: Dice) -> Function:
+        def change(x: Array) -> Array:
+            return np.where(chosen(x) & (dice.rng.random(x.shape) < 0.7), -x, x)
+
+        return _each_result(run, _parts(change))
+
+    return vary
+
+
+def _flushed(op: Instruction, run: Function, context: Context, dice: Dice) -> Function:
+    def flush(x: Array, instruction: Instruction) -> Array:
+        dtype = next(instruction.attrs.get(DECLARED, instruction.shape).leaves()).dtype
+        if not isinstance(x, np.ndarray) or x.dtype.kind not in "fc" or dice.rng.random() < 0.3:
+            return x
+        tiny = float(limits("f64" if dtype in ("f64", "c128") else "f32").smallest_normal)
+        return _parts(lambda part: np.where(np.abs(part) < tiny, part * 0, part))(x)
+
+    def function(*values: Array) -> Value:
+        return run(*map(flush, values, op.operands))
+
+    return _each_result(function, lambda x: flush(x, op))
+
+
+def _complex_limits(op: Instruction, run: Function, context: Context, dice: Dice) -> Function:
+    """Formulas for complex functions square their operands, and each treats infinities its way."""
+    dtype = op.operands[0].attrs.get(DECLARED, op.operands[0].shape).dtype
+    top, tiny = float(limits(dtype).max) ** 0.5 / 4, float(limits(dtype).smallest_normal) ** 0.5
+
+    def function(*values: Array) -> Value:
+        result = np.asarray(run(*values))
+        edge = np.zeros(result.shape, bool)
+        for x in (*values, result):
+            beyond = ~(np.abs(x) < top) | ((x != 0) & (np.abs(x) < tiny))
+            edge = edge | (beyond if x.shape == result.shape else beyond.any())
+        return np.where(edge, _garbage(result, dice), result)
+
+    return function
+
+
+def _is_complex_function(op: Instruction) -> bool:
+    exact = ("add", "compare", "convert", "imag", "negate", "real", "subtract")
+    arithmetic = op.opcode in opcodes.UNARY | opcodes.BINARY | {"convolution", "dot", "reduce"}
+    arithmetic &= op.opcode not in exact and op.shape.is_array
+    return arithmetic and dtypes.is_complex(op.operands[0].shape.dtype)
+
+
+FREEDOMS = (
+    Freedom(
+        "the order of ties in a sort that is not stable",
+        lambda op: op.opcode == "sort" and not op.attrs.get("is_stable"),
+        _resorted(ties=True),
+    ),
+    Freedom(
+        "a comparator that is not a strict weak order on these values",
+        lambda op: op.opcode == "sort",
+        _resorted(ties=False),
+    ),
+    Freedom(
+        "a reducer that is not associative and commutative, or does not start from its identity",
+        lambda op: op.opcode in ("reduce", "reduce-window"),
+        _regrouped,
+    ),
+    Freedom(
+        "a scan that is marked as associative and is not",
+        lambda op: bool(op.attrs.get("is_associative")) and "tile_size" not in op.attrs,
+        _scanned_in_order,
+    ),
+    Freedom(
+        "the order in which a scatter applies updates to one element",
+        lambda op: op.opcode == "scatter",
+        _scattered_otherwise,
+    ),
+    Freedom(
+        "whether a convolution's padding meets a weight that is not finite",
+        lambda op: op.opcode == "convolution" and op.shape.dtype[0] in "fbc",
+        _padded_with_zeros,
+    ),
+    Freedom("random or uninitialised values", _is_arbitrary, _arbitrary),
+    Freedom(
+        "the unused triangle of a Cholesky factor",
+        lambda op: op.opcode == "cholesky" or "potrf" in _target(op),
+        _other_triangle,
+    ),
+    Freedom(
+        "the signs of eigenvectors and singular vectors",
+        lambda op: _target(op).endswith(("evd_ffi", "gesdd_ffi", "gesvd_ffi", "geev_ffi")),
+        _negated_vectors,
+    ),
+    Freedom("linear algebra that fails, or meets NaN or infinity", _is_factorization, _failed),
+    Freedom(
+        "the sign of a sum that is zero",
+        lambda op: op.opcode in _SUMS or _is_factorization(op) or _is_complex_function(op),
+        _negating(lambda x: x == 0),
+        is_rounding=True,
+    ),
+    Freedom(
+        "subnormal numbers, which may be flushed",
+        _computes_floats,
+        _flushed,
+        only_relaxed=True,
+        is_rounding=True,
+    ),
+    Freedom("the sign of a zero", _computes_floats, _negating(lambda x: x == 0), only_relaxed=True),
+    Freedom("the sign of a NaN", _computes_floats, _negating(np.isnan)),
+    Freedom(
+        "complex arithmetic at the ends of the type's range", _is_complex_function, _complex_limits
+    ),
+)
