@@ -39,15 +39,18 @@ def pytest_configure():
 
 @pytest.fixture(scope="session", autouse=True)
 def _session_cache(tmp_path_factory):
-    """Keeps fixtures that outlive one test away from the user's cache too."""
+    """Keeps fixtures that outlive one test away from the user's cache and history too."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("BZLYARD_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("BZLYARD_DATA_DIR", str(tmp_path_factory.mktemp("data")))
+        patch.delenv("BZLYARD_HISTORY", raising=False)
         yield
 
 
 @pytest.fixture(autouse=True)
 def cache_dir(tmp_path_factory, monkeypatch):
-    """An empty cache for each test."""
+    """An empty cache, and an empty history of runs, for each test."""
+    monkeypatch.setenv("BZLYARD_DATA_DIR", str(tmp_path_factory.mktemp("data")))
     directory = tmp_path_factory.mktemp("cache")
     monkeypatch.setenv("BZLYARD_CACHE_DIR", str(directory))
     return directory
