@@ -60,7 +60,6 @@ def test_the_platform_passes_buildifier(root, policy):
     platform = root / "rbe/remote/BUILD.bazel"
     subprocess.run(["buildifier", "-mode=check", "-lint=warn", platform], check=True)
     assert ('"Pool": "cpu"' in platform.read_text()) == (policy == POLICY)
-    assert ("host_platform" in platform.read_text()) == (policy != POLICY)
 
 
 def test_pools_that_differ_in_no_pool_name_get_a_warning(root):

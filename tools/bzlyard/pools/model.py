@@ -88,7 +88,7 @@ class Platform(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
     properties: dict[str, str] = {}
     constraints: tuple[str, ...] = ()
-    """With none, the workers are taken to be like the machine that runs Bazel."""
+    """In all that these leave open, the workers are like the machine that runs Bazel."""
 
 
 class Policy(msgspec.Struct, frozen=True):
