@@ -150,3 +150,32 @@ def test_a_misspelt_device_library_is_pointed_out(root):
     )
     assert "//a:libb; did you mean //a:lib?" in first
     assert "//gone" in second
+
+
+def test_a_baseline_accepts_todays_findings_and_no_new_one(root):
+    slip = 'cc_test(name = "t", tags = ["manaul"])\n'
+    write_tree(root, {"b/BUILD": slip})
+    assert pools(root, "check", "--update-baseline", "//a:all").code == 0
+    assert pools(root, "check", "--update-baseline", "//b:all").code == 0
+    assert pools(root, "check", "--format=json").json()["baselined"] == 2
+    assert pools(root, "check").code == run_cli("-C", root, "ci", "--dry-run").code == 0
+    assert pools(root, "check", "--no-baseline").code == 3
+    write_tree(root, {"b/BUILD": "", "c/BUILD": slip})
+    result = pools(root, "check")
+    assert (result.code, result.stdout.count("\n"), "//c:t" in result.stdout) == (3, 1, True)
+    assert "1 entries of the baseline no longer apply" in result.stderr
+    before = (root / "bzlyard-pools-baseline.json").read_text()
+    write_tree(root, {"a/BUILD": "cc_test("})
+    assert pools(root, "check", "--update-baseline").code == 2
+    assert (root / "bzlyard-pools-baseline.json").read_text() == before
+    assert "absent.json" in pools(root, "check", "--baseline=absent.json").stderr
+
+
+def test_accepting_a_folded_finding_hides_no_later_test(root):
+    build = '[cc_test(name = "t%d" % n, tags = ["requires-gpu"]) for n in range({})]'
+    write_tree(root, {"a/BUILD": build.format(12), "s/BUILD": ""})
+    assert "and 11 more tests alike" in pools(root, "check").stdout
+    pools(root, "check", "--update-baseline")
+    write_tree(root, {"a/BUILD": build.format(13)})
+    (finding,) = pools(root, "check", "--format=json").json()["findings"]
+    assert (finding["label"], "cause" in finding) == ("//a:t12", False)

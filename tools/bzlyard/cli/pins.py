@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from bzlyard.base.errors import EXIT_CANNOT_RUN, EXIT_CLEAN
 from bzlyard.base.secrets import mask_flag
+from bzlyard.cli.baseline import Baseline, add_baseline_options
 from bzlyard.cli.options import add_format, add_subcommand, workspace_from
 from bzlyard.cli.output import note_errors, print_findings, print_json, print_lines
 from bzlyard.cli.tables import aligned
@@ -13,6 +14,7 @@ from bzlyard.pins.listing import choose_pins, list_pins
 from bzlyard.pins.model import Pin
 from bzlyard.pins.pylocks.pins import PythonPin, find_pins
 
+_BASELINE = "bzlyard-pins-baseline.json"
 _FIELDS = "name version location patches kind rule repository systems shadowed".split()
 
 
@@ -25,6 +27,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
         command = add_subcommand(commands, name, summary, run)
         command.add_argument("names", nargs="*", metavar="NAME", help="default: every pin")
         add_format(command)
+        if run is _check:
+            add_baseline_options(command, _BASELINE)
 
 
 def _list(args: argparse.Namespace) -> int:
@@ -63,6 +67,13 @@ def _check(args: argparse.Namespace) -> int:
     places = {pin.location for pin in chosen}
     findings = [*check_pins(workspace.root, found.pins), *check_python_pins(python)]
     findings = [finding for finding in findings if finding.location in places]
-    code = print_findings(findings, args.format, errors=found.errors)
+    labels = {label for pin in chosen for label in (pin.name, f"@{pin.repository}")}
+    baseline = Baseline(
+        args, workspace.root / _BASELINE, lambda label: not args.names or label in labels
+    )
     note_errors(found.errors)
+    if args.update_baseline:
+        return baseline.update(findings, complete=not found.errors)
+    new = baseline.not_accepted(findings, complete=not found.errors)
+    code = print_findings(new, args.format, errors=found.errors, baselined=len(findings) - len(new))
     return EXIT_CANNOT_RUN if found.errors else code

@@ -2,22 +2,25 @@
 
 import argparse
 from collections import Counter
+from functools import partial
 
 from bzlyard.base.errors import EXIT_CANNOT_RUN, EXIT_CLEAN, UserError
 from bzlyard.base.workspace import Workspace
 from bzlyard.cli import estimate
+from bzlyard.cli.baseline import Baseline, add_baseline_options
 from bzlyard.cli.options import add_format, add_patterns, add_subcommand, workspace_from
 from bzlyard.cli.output import note, note_errors, print_findings, print_json, print_lines
 from bzlyard.graph.loading import Loaded, load_graph
 from bzlyard.graph.model import Graph, Target
-from bzlyard.graph.patterns import asks_for, match, parse_pattern
+from bzlyard.graph.patterns import asks_for, includes, match, parse_pattern
 from bzlyard.graph.suites import tests_matching
 from bzlyard.pools.assign import Assignment, assign
-from bzlyard.pools.check import check_pools
+from bzlyard.pools.check import pool_findings
 from bzlyard.pools.explain import Explanation, explain
+from bzlyard.pools.findings import fold_repeats
 from bzlyard.pools.generate import check_drift, write_generated
 from bzlyard.pools.model import Policy
-from bzlyard.pools.policy import read_policy, require_pools
+from bzlyard.pools.policy import Paths, read_paths, read_policy, require_pools
 from bzlyard.pools.services import same_pool_name
 
 
@@ -32,6 +35,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     command = add_subcommand(commands, "check", "find wrong pools and wrong tags", _check)
     add_patterns(command)
     add_format(command)
+    add_baseline_options(command, Paths().baseline)
 
     command = add_subcommand(commands, "explain", "show what decided a test's pool", _explain)
     command.add_argument("label", metavar="LABEL", help="a test or a test suite")
@@ -103,8 +107,7 @@ def _check(args: argparse.Namespace) -> int:
     policy = read_policy(workspace)
     graph, patterns = loaded = load_graph(workspace, args.patterns, closure=True)
     targets = _targets(loaded)
-    findings = check_drift(workspace, policy)
-    findings += check_pools(graph, policy, targets, workspace=workspace, assume_remote=True)
+    found = pool_findings(graph, policy, targets, workspace=workspace, assume_remote=True)
     # A broken package that is merely depended on hides a few edges, and no test.
     errors = list(
         dict.fromkeys(
@@ -113,10 +116,19 @@ def _check(args: argparse.Namespace) -> int:
             if package.error and asks_for(patterns, package.name)
         )
     )
-    code = print_findings(findings, args.format, errors=errors)
+    path = workspace.root / read_paths(workspace).baseline
+    baseline = Baseline(args, path, partial(includes, patterns))
+    if args.update_baseline:
+        note_errors(errors)
+        return baseline.update(found, complete=not errors)
+    new = baseline.not_accepted(found, complete=not errors)
+    # A stale generated file is never accepted: one command mends it.
+    findings = [*check_drift(workspace, policy), *fold_repeats(new)]
+    code = print_findings(findings, args.format, errors=errors, baselined=len(found) - len(new))
     if args.format == "text":
         counts = Counter(finding.code for finding in findings).most_common()
-        summary = ", ".join(f"{count} {name}" for name, count in counts) or "no findings"
+        counts.append(("in the baseline", len(found) - len(new)))
+        summary = ", ".join(f"{count} {name}" for name, count in counts if count) or "no findings"
         note(f"checked {len(targets)} target{'s' * (len(targets) != 1)}: {summary}")
     for error in graph.errors:
         if error not in errors:

@@ -1,11 +1,9 @@
 """Compares what tests declare with what the policy says they need."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cache, partial
 
-from msgspec.structs import replace
-
+from bzlyard.base.baseline import key_of, read_baseline
 from bzlyard.base.findings import Finding, split_location
 from bzlyard.base.workspace import Workspace
 from bzlyard.graph import selects
@@ -15,12 +13,14 @@ from bzlyard.graph.model import Graph, Target
 from bzlyard.pools.assign import Assignment, assign
 from bzlyard.pools.declared import Placement, names_gpu, placements
 from bzlyard.pools.dependents import device_users, untagged_dependents
+from bzlyard.pools.devices import NEVER_REMOTE_TAGS
+from bzlyard.pools.findings import TagFinding, fold_repeats, with_cause
+from bzlyard.pools.gpu_tags import skipped_gpu_tests, untagged_device_users
 from bzlyard.pools.model import Policy
+from bzlyard.pools.policy import read_paths
 from bzlyard.pools.spelling import Vocabulary, suggestion
 
-_NEVER_REMOTE = frozenset(("local", "no-remote", "no-remote-exec"))
 _PROFILES = ("cpu", "cuda", "rocm")
-_FOLD_AFTER = 10
 
 
 def check_pools(
@@ -32,18 +32,48 @@ def check_pools(
     assume_remote: bool = False,
     overlay: Mapping[str, bytes | None] | None = None,
 ) -> list[Finding]:
+    """`pool_findings` as they are reported: less the workspace's baseline, with repeats folded."""
+    findings = pool_findings(
+        graph, policy, targets, workspace=workspace, assume_remote=assume_remote, overlay=overlay
+    )
+    return fold_repeats(not_baselined(workspace, findings) if workspace else findings)
+
+
+def not_baselined(workspace: Workspace, findings: Iterable[Finding]) -> list[Finding]:
+    """The findings that the workspace's baseline, if it has one, does not accept."""
+    path = workspace.root / read_paths(workspace).baseline
+    accepted = read_baseline(path, "pools check") if path.exists() else set()
+    return [finding for finding in findings if key_of(finding) not in accepted]
+
+
+def pool_findings(
+    graph: Graph,
+    policy: Policy,
+    targets: Iterable[Target],
+    *,
+    workspace: Workspace | None = None,
+    assume_remote: bool = False,
+    overlay: Mapping[str, bytes | None] | None = None,
+    all_skipped: Collection[Label] = (),
+) -> list[Finding]:
     """All findings on the targets, by location. Load the graph with `closure=True`.
 
     With `workspace`, a dependency is checked under every profile before it is called
     unconditional. A workspace with no policy and no pool property may run everything locally, so
     its GPU tests are reported only with `assume_remote`. `overlay` is the one that the graph was
-    loaded with.
+    loaded with. `all_skipped` are the tests that are known to skip every case.
     """
     targets = list(targets)
     tests = [target for target in targets if target.is_test]
     reloads = [partial(_reload, workspace, overlay, p) for p in _PROFILES] if workspace else []
+    skipping = [*skipped_gpu_tests(graph, policy, (t for t in tests if t.label in all_skipped))]
+    # A test that skips itself without its GPU does not waste it.
+    disproved = {("wasted-gpu", finding.label) for finding in skipping}
+    placed = _check_placements(graph, policy, tests, assume_remote)
     findings = [
-        *_check_tests(graph, policy, tests, assume_remote),
+        *(finding for finding in placed if (finding.code, finding.label) not in disproved),
+        *skipping,
+        *untagged_device_users(graph, policy, tests),
         *_check_spelling(policy, targets),
         *untagged_dependents(graph, policy, targets, reloads),
     ]
@@ -62,26 +92,21 @@ def _reload(
     return load_graph(elsewhere, [f"{package}:all" for package in packages], overlay=overlay).graph
 
 
-def _check_tests(
+def _check_placements(
     graph: Graph, policy: Policy, tests: Sequence[Target], assume_remote: bool
 ) -> Iterator[Finding]:
     may_use = device_users(graph, policy, always=False)
-    must_use = device_users(graph, policy, always=True)
     unrouted: list[Finding] = []
-    unknown: dict[str, list[Finding]] = defaultdict(list)
     for test in tests:
         finding = partial(_finding, test)
         assignment = assign(policy, test)
         if assignment.error:
             yield finding(assignment.code, assignment.error)
-        elif test.label in must_use and not assignment.needs.gpus:
-            library = must_use[test.label]
-            message = f"depends on the device library {library}, but no tag asks for a GPU; add one"
-            yield replace(finding("missing-gpu", message), dep=library)
         places = placements(policy, test)
         for place in places:
             if place.pool is None or not place.pool.workers:
-                unknown[str(place)].append(finding("no-such-pool", _no_worker(policy, place)))
+                unserved = finding("no-such-pool", _no_worker(policy, place))
+                yield unserved if policy.declares_pools else with_cause(unserved, str(place))
             elif place.unscoped and (place.pool.gpus or policy.declares_pools):
                 scoped = ", ".join(f"test.{key}" for key in place.unscoped)
                 message = f"{place} sends its compiles and links to that pool too; write {scoped}"
@@ -93,12 +118,10 @@ def _check_tests(
                 yield misplaced
             else:
                 unrouted.append(misplaced)
-    for group in unknown.values():
-        yield from group if policy.declares_pools else _fold(group)
     if policy.source or (unrouted and _uses_pools(graph, policy)):
         yield from unrouted
     elif assume_remote:
-        yield from _fold(unrouted)
+        yield from (with_cause(finding, "no pools are in use") for finding in unrouted)
 
 
 def _misplaced(
@@ -121,7 +144,7 @@ def _misplaced(
         return _finding(test, "wasted-gpu", f"{message}; {advice}")
     if len(pools) < len(places) or wanted in pools:
         return None
-    if _NEVER_REMOTE.intersection(test.tags) or _routed_otherwise(test, places):
+    if NEVER_REMOTE_TAGS.intersection(test.tags) or _routed_otherwise(test, places):
         return None
     advice = "set exec_properties with pool_properties()"
     if not any(pool.offers(needs) for pool in pools):
@@ -169,31 +192,22 @@ def _uses_pools(graph: Graph, policy: Policy) -> bool:
     )
 
 
-def _fold(findings: list[Finding]) -> list[Finding]:
-    """Many findings with one cause as one."""
-    if len(findings) <= _FOLD_AFTER:
-        return findings
-    first = findings[0]
-    return [replace(first, message=f"{first.message} (and {len(findings) - 1} more tests alike)")]
-
-
 def _check_spelling(policy: Policy, targets: Iterable[Target]) -> Iterator[Finding]:
     vocabulary = Vocabulary(policy)
-
-    @cache
-    def complaint(tag: str) -> str:
-        if meant := vocabulary.correction(tag):
-            return f"unknown tag {tag!r}; did you mean {meant}? If not, add it to known_tags"
-        if policy.strict_tags and not vocabulary.knows(tag):
-            hint = suggestion(tag, vocabulary.literals)
-            return f"unknown tag {tag!r}; add it to known_tags in {policy.source}{hint}"
-        return ""
-
+    correction, is_known = cache(vocabulary.correction), cache(vocabulary.knows)
+    hint = cache(lambda tag: suggestion(tag, vocabulary.literals))
     for target in targets:
-        for tag in target.tags:
+        finding = partial(TagFinding, "unknown-tag", target.label, target.location)
+        for written in target.tags:
             # A suite's tags are filters, which may carry a sign.
-            if message := complaint(tag.lstrip("+-") if target.kind == "test_suite" else tag):
-                yield _finding(target, "unknown-tag", message)
+            tag = written.lstrip("+-") if target.kind == "test_suite" else written
+            if meant := correction(tag):
+                message = f"unknown tag {tag!r}; did you mean {meant}? If not, add it to known_tags"
+                sign = written.removesuffix(tag)
+                yield finding(message, add_tags=(sign + meant,), remove_tags=(written,))
+            elif policy.strict_tags and not is_known(tag):
+                advice = f"add it to known_tags in {policy.source}{hint(tag)}"
+                yield finding(f"unknown tag {tag!r}; {advice}")
 
 
 def _finding(target: Target, code: str, message: str) -> Finding:

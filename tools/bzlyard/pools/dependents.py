@@ -9,6 +9,7 @@ from bzlyard.graph.label import Label, package_of
 from bzlyard.graph.model import Graph, Target
 from bzlyard.graph.patterns import includes, parse_patterns
 from bzlyard.graph.walks import predecessors
+from bzlyard.pools.findings import TagFinding
 from bzlyard.pools.model import Policy
 
 Reload = Callable[[Sequence[str]], Graph]
@@ -48,13 +49,14 @@ def untagged_dependents(
             if (still := _still_missing(other, target.label, dep, missing))
         ]
     return [
-        Finding(
+        TagFinding(
             "untagged-dependent",
             target.label,
             target.location,
             f"always depends on {dep}, which is tagged {' and '.join(sorted(missing))}; "
             "tag it the same, or put the dependency in a select",
             dep,
+            add_tags=tuple(sorted(missing)),
         )
         for target, dep, missing in suspects
     ]

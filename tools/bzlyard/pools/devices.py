@@ -10,7 +10,7 @@ from bzlyard.bazel.flags import last_value
 from bzlyard.graph.model import Target
 from bzlyard.pools.model import Hardware
 
-_NEVER_REMOTE = frozenset(("local", "no-remote", "no-remote-exec"))
+NEVER_REMOTE_TAGS = frozenset(("local", "no-remote", "no-remote-exec"))
 _INTEL = "0x8086"
 NO_EXECUTOR = "no remote executor is set"
 
@@ -37,7 +37,7 @@ class Devices(NamedTuple):
 
 def stays_local(test: Target) -> bool:
     """Whether Bazel keeps the test off a remote executor."""
-    return bool(_NEVER_REMOTE.intersection(test.tags) or test.attrs.get("local"))
+    return bool(NEVER_REMOTE_TAGS.intersection(test.tags) or test.attrs.get("local"))
 
 
 def find_devices(flags: Sequence[str], gpus: int | None = None) -> Devices:

@@ -36,6 +36,7 @@ class Paths(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
     policy: str = "rbe/pools.yaml"
     output: str = "rbe/pools.bzl"
+    baseline: str = "bzlyard-pools-baseline.json"
 
 
 class _File(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -52,7 +53,7 @@ class _File(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 
 def read_paths(workspace: Workspace) -> Paths:
-    """Where the policy and the file generated from it lie."""
+    """Where the policy, the file generated from it and the baseline lie."""
     paths = workspace.config.convert(Paths, "pools")
     for key, text in msgspec.structs.asdict(paths).items():
         path = PurePosixPath(text)
