@@ -13,7 +13,7 @@ from hlokit.backends.gpu import convolutions, lowering, nvrtc
 from hlokit.backends.gpu.device import Device
 from hlokit.backends.gpu.program import Conv, ConvPlan, LibraryCall, Program, Step, Zero
 from hlokit.backends.gpu.runner import Runner
-from hlokit.backends.gpu.storage import cache_directory, write_atomically
+from hlokit.backends.gpu.storage import cache_directory, store
 from hlokit.ir import Array, Builder, HloError, Instruction, Module, Shape
 from hlokit.passes.fusion.kinds import fusion_kind
 from hlokit.passes.support.rewriting import kernel_computations
@@ -41,11 +41,10 @@ def _read() -> _Results:
 
 
 def _remember(setting: str, digest: str, plan: ConvPlan) -> None:
-    with _FILE_LOCK, contextlib.suppress(OSError):
+    with _FILE_LOCK:
         results = _read()
         results.plans.setdefault(setting, {})[digest] = plan
-        _path().parent.mkdir(parents=True, exist_ok=True)
-        write_atomically(_path(), msgspec.json.format(msgspec.json.encode(results)) + b"\n")
+        store(_path(), msgspec.json.format(msgspec.json.encode(results)) + b"\n")
 
 
 def _alone(op: Instruction) -> Module:

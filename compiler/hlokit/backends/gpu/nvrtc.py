@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from hlokit.backends.gpu.libraries import INSTALL
-from hlokit.backends.gpu.storage import cache_directory, write_atomically
+from hlokit.backends.gpu.storage import cache_directory, store
 from hlokit.ir import HloError
 
 # With fused multiply-adds, x * scale - max(x * scale) is not 0 at the maximum, and a softmax of
@@ -115,9 +115,7 @@ class KernelCache:
             if hashlib.sha256(stored[_DIGEST_BYTES:]).digest() == stored[:_DIGEST_BYTES]:
                 return stored[_DIGEST_BYTES:]
         binary = self._compiler(source, arch)
-        with contextlib.suppress(OSError):  # A cache that cannot be written only costs time.
-            path.parent.mkdir(parents=True, exist_ok=True)
-            write_atomically(path, hashlib.sha256(binary).digest() + binary)
+        store(path, hashlib.sha256(binary).digest() + binary)
         return binary
 
 

@@ -1,8 +1,11 @@
 """Where the GPU back end keeps files between runs."""
 
+import contextlib
 import os
-import uuid
 from pathlib import Path
+
+from hlokit.backends.files import write_atomically
+from hlokit.ir import HloError
 
 
 def cache_directory() -> Path:
@@ -11,10 +14,8 @@ def cache_directory() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")) / "hlokit"
 
 
-def write_atomically(path: Path, data: bytes) -> None:
-    temporary = path.with_name(f".{uuid.uuid4().hex}.tmp")
-    try:
-        temporary.write_bytes(data)
-        temporary.replace(path)
-    finally:
-        temporary.unlink(missing_ok=True)
+def store(path: Path, data: bytes) -> None:
+    """Writes a file of the cache. One that cannot be written only costs time later."""
+    with contextlib.suppress(HloError, OSError):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(os.fspath(path), lambda file: file.write(data))
