@@ -37,7 +37,9 @@ def install_emulator(patch):
     """The emulator stands below the back end's `Device`, in place of CuPy, cuBLAS and cuDNN."""
     patch.setitem(sys.modules, "cupy", emulated_cupy)
     patch.setitem(sys.modules, "cudnn", emulated_cudnn)
-    patch.setattr(libraries, "load", emulated_cudnn.loaded.add)
+    patch.setattr(libraries, "load", emulated_cudnn.load_library)
+    patch.setenv("CUDNN_FRONTEND_CUDART_LIB_NAME", "")
+    patch.delenv("CUDNN_FRONTEND_CUDART_LIB_NAME")  # Set and unset, so that it is restored.
     patch.setattr(cublas, "_load", emulated_cublas.Library)
     patch.setattr(nvrtc, "KERNELS", _KERNELS)
     patch.setattr(Device, "_devices", {})

@@ -1,6 +1,7 @@
 """Matrix products through cuBLASLt's C interface, for which CuPy has no binding."""
 
 import ctypes
+import math
 from collections.abc import Sequence
 from ctypes import (
     byref,
@@ -17,7 +18,7 @@ from typing import Any
 
 from hlokit.backends.gpu import libraries
 from hlokit.backends.gpu.program import Gemm, Matrix
-from hlokit.ir import HloError
+from hlokit.ir import HloError, Shape
 
 # The values are those of library_types.h, cublas_api.h and cublasLt.h.
 _TYPES = {"f32": 0, "f64": 1, "f16": 2, "bf16": 14, "f8e4m3fn": 28, "f8e5m2": 29}
@@ -31,6 +32,7 @@ _INVALID_VALUE, _ARCH_MISMATCH, _NOT_SUPPORTED = 7, 8, 15
 
 _WORKSPACE_LIMIT = 32 << 20  # What NVIDIA recommends for Hopper.
 _ALIGNMENT = 16
+_MAX_BATCH = 65535  # Some kernels put the batch in a dimension of the grid that ends there.
 
 
 class _HeuristicResult(ctypes.Structure):
@@ -41,6 +43,10 @@ class _HeuristicResult(ctypes.Structure):
         ("waves", c_float),
         ("reserved", c_int32 * 4),
     )
+
+
+def _batch_bytes(matrix: Matrix) -> int:
+    return matrix.batch_stride * Shape(matrix.dtype).byte_size
 
 
 def _load() -> Any:
@@ -87,6 +93,11 @@ class Product:
         self._cublas, self._gemm = cublas, gemm
         self._created: list[tuple[str, c_void_p]] = []
         self._choice = _HeuristicResult()
+        self._result = Matrix(gemm.dtype, False, gemm.n, gemm.m * gemm.n)
+        # A large batch runs in pieces of one size, so that one algorithm does for all. The last
+        # piece then computes a few matrices again.
+        self._piece = math.ceil(gemm.batch / math.ceil(gemm.batch / _MAX_BATCH))
+        self._starts = [*range(0, gemm.batch - self._piece, self._piece), gemm.batch - self._piece]
 
     @property
     def workspace_bytes(self) -> int:
@@ -107,7 +118,7 @@ class Product:
         sizes = c_uint64(minor), c_uint64(major), c_int64(matrix.leading)
         layout = self._create("MatrixLayout", _TYPES[matrix.dtype], *sizes)
         if self._gemm.batch > 1:
-            self._set("MatrixLayout", layout, _BATCH_COUNT, c_int32(self._gemm.batch))
+            self._set("MatrixLayout", layout, _BATCH_COUNT, c_int32(self._piece))
             self._set("MatrixLayout", layout, _STRIDED_BATCH_OFFSET, c_int64(matrix.batch_stride))
         return layout
 
@@ -127,7 +138,7 @@ class Product:
         self._set("MatmulDesc", self._operation, _EPILOGUE, c_uint32(epilogue or _EPILOGUE_DEFAULT))
         self._point_at(_ALIGNMENT, _ALIGNMENT)  # The heuristic looks only at their alignment.
         self._a, self._b = self._layout(g.rhs, g.k, g.n), self._layout(g.lhs, g.m, g.k)
-        self._d = self._layout(Matrix(g.dtype, False, g.n, g.m * g.n), g.m, g.n)
+        self._d = self._layout(self._result, g.m, g.n)
 
         kind = "MatmulPreference"
         preference = self._create(kind)
@@ -136,8 +147,11 @@ class Product:
         self._set(
             kind, preference, _REDUCTION_SCHEME_MASK, c_uint32(_REDUCTION_SCHEME_COMPUTE_TYPE)
         )
-        for attribute in _MIN_ALIGNMENTS:
-            self._set(kind, preference, attribute, c_uint32(_ALIGNMENT))
+        matrices = g.rhs, g.lhs, self._result, self._result
+        for attribute, matrix in zip(_MIN_ALIGNMENTS, matrices, strict=True):
+            # The promise is for every matrix of the batch, and only the first starts the buffer.
+            alignment = math.gcd(_ALIGNMENT, _batch_bytes(matrix) if g.batch > 1 else 0)
+            self._set(kind, preference, attribute, c_uint32(alignment))
         found = c_int32()
         status = self._cublas.call(
             "MatmulAlgoGetHeuristic",
@@ -153,14 +167,22 @@ class Product:
         scale, residual, bias = (rest.pop(0) if has else 0 for has in (g.scale, g.residual, g.bias))
         self._point_at(scale, bias)
         scalar = c_double if g.dtype == "f64" else c_float
-        self._cublas.call(
-            "Matmul",
-            *(self._cublas.handle, self._operation, byref(scalar(g.alpha))),
-            *(c_void_p(rhs), self._a, c_void_p(lhs), self._b, byref(scalar(g.residual))),
-            *(c_void_p(residual or result), self._d, c_void_p(result), self._d),
-            byref(self._choice),  # Its first member is the algorithm.
-            *(c_void_p(workspace), c_size_t(self.workspace_bytes), c_void_p(stream)),
+        bases, matrices = (
+            (rhs, lhs, residual or result, result),
+            (g.rhs, g.lhs, *[self._result] * 2),
         )
+        for start in self._starts:
+            a, b, c, d = (
+                c_void_p(base + start * _batch_bytes(matrix))
+                for base, matrix in zip(bases, matrices, strict=True)
+            )
+            self._cublas.call(
+                "Matmul",
+                *(self._cublas.handle, self._operation, byref(scalar(g.alpha))),
+                *(a, self._a, b, self._b, byref(scalar(g.residual)), c, self._d, d, self._d),
+                byref(self._choice),  # Its first member is the algorithm.
+                *(c_void_p(workspace), c_size_t(self.workspace_bytes), c_void_p(stream)),
+            )
 
     def close(self) -> None:
         while self._created:

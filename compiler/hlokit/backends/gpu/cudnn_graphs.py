@@ -1,6 +1,7 @@
 """Convolutions through cuDNN's graph API."""
 
 import contextlib
+import os
 from collections.abc import Callable, Iterator, Sequence
 from importlib import import_module
 from typing import Any
@@ -18,8 +19,9 @@ class Cudnn:
         self._current_stream = current_stream
         try:
             # cuDNN opens these by name, which need not find pip's copies; it then aborts.
-            for name in ("cudart", "cublasLt", "nvrtc"):
-                libraries.load(name)
+            paths = {name: libraries.load(name) for name in ("cudart", "cublasLt", "nvrtc")}
+            # Left to itself, the frontend takes CUDA 12's runtime if it can load that too.
+            os.environ.setdefault("CUDNN_FRONTEND_CUDART_LIB_NAME", paths["cudart"])
             self.api: Any = import_module("cudnn")
             self.version = int(self.api.backend_version())
             self.handle = self.api.create_handle()

@@ -21,7 +21,7 @@ _ATTRIBUTE_BYTES = {
     "MatrixLayout": {5: 4, 6: 8},
     "MatmulPreference": {1: 8, 3: 4, 5: 4, 6: 4, 7: 4, 8: 4},
 }
-_NOT_SUPPORTED, _WORKSPACE = 15, 4096
+_NOT_SUPPORTED, _WORKSPACE, _MAX_BATCH = 15, 4096, 65535
 
 
 class Library:
@@ -50,8 +50,9 @@ class Library:
         self._objects[handle.value][attribute] = value._obj.value
 
     def cublasLtMatmulAlgoGetHeuristic(
-        self, handle, operation, a, b, c, d, _, count, result, found
+        self, handle, operation, a, b, c, d, preference, count, result, found
     ):
+        self._objects[operation.value]["preference"] = self._objects[preference.value]
         operation, a, b, d = (self._objects[x.value] for x in (operation, a, b, d))
         types = tuple(layout["made"][0] for layout in (a, b, d))
         if types[0] >= 28:
@@ -67,17 +68,21 @@ class Library:
         self, handle, operation, alpha, a, a_layout, b, b_layout, beta, c, c_layout, d, d_layout,
         algorithm, workspace, workspace_size, stream,
     ):  # fmt: skip
-        def matrix(address, layout):
+        def matrix(address, layout, alignment_attribute):
             layout = self._objects[layout.value]
             code, rows, columns, leading = layout["made"]
-            assert leading >= rows and address.value % 16 == 0
+            assert leading >= rows and layout.get(5, 1) <= _MAX_BATCH
+            promised = settings["preference"][alignment_attribute]
+            second = address.value + layout.get(6, 0) * np.dtype(_TYPES[code]).itemsize
+            assert address.value % promised == second % promised == 0
             dims, strides = (layout.get(5, 1), rows, columns), (layout.get(6, 0), 1, leading)
             return cupy.view(address.value, _TYPES[code], dims, strides)
 
         assert handle.value in self._objects and workspace_size.value >= _WORKSPACE
         settings, alpha, beta = dict(self._objects[operation.value]), alpha._obj, beta._obj
         assert isinstance(alpha, ctypes.c_double) == (settings["made"][1] == 1)
-        a, b, c, d = map(matrix, (a, b, c, d), (a_layout, b_layout, c_layout, d_layout))
+        layouts = a_layout, b_layout, c_layout, d_layout
+        a, b, c, d = map(matrix, (a, b, c, d), layouts, (5, 6, 7, 8))
 
         def run():
             cupy.events.append("cublas")

@@ -3,6 +3,7 @@
 import ctypes
 import enum
 import math
+import os
 from types import SimpleNamespace
 from typing import NamedTuple
 
@@ -72,7 +73,13 @@ def backend_version():
     return VERSION
 
 
+def load_library(name):
+    loaded.add(name)
+    return f"lib{name}.so.13"
+
+
 def create_handle():
+    assert os.environ["CUDNN_FRONTEND_CUDART_LIB_NAME"] == "libcudart.so.13"
     assert loaded >= {"cublasLt", "cudart", "nvrtc"}
     return SimpleNamespace(stream=0, alive=True)
 
