@@ -90,6 +90,7 @@ _CASES = {
         lambda torch, x, w, b: torch.nn.functional.gelu(torch.addmm(b, x, w), approximate="tanh"),
         *_NEAR_XLA,
     ),
+    "transpose": _Case("f32[8192,8192]", lambda x: x.T, lambda _, x: x.T.contiguous()),
     "expm": _Case(
         "f32[4096,16,16]",
         jax.scipy.linalg.expm,

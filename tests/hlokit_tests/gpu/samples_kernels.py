@@ -1,4 +1,4 @@
-"""Modules for the scan, top-k, sort and reduction kernels."""
+"""Modules for the scan, top-k, sort, reduction and transpose kernels."""
 
 import numpy as np
 
@@ -6,7 +6,7 @@ from hlokit.ir import Shape, dtypes
 from tests.hlokit_tests.gpu.harness import Sample, by_group, module, reducer, text
 
 RANDOM = np.random.default_rng(7)
-SCANS, ORDERS, REDUCTIONS = {}, {}, {}
+SCANS, ORDERS, REDUCTIONS, TRANSPOSES = {}, {}, {}, {}
 
 
 def scan(dtype, dims, axis, opcode="add", reverse=False, tile=8192, **options):
@@ -188,4 +188,50 @@ REDUCTIONS |= {
     "softmax_in_a_loop": softmax("f32", 2, 9001),
 }
 
-SAMPLES = by_group(scan=SCANS, order=ORDERS, reduce=REDUCTIONS)
+
+def transpose(dtype, dims, order, kinds="transpose"):
+    result = text(dtype, [dims[d] for d in order])
+    body = f"ROOT t = {result} transpose(p0), dimensions={{{str(list(order))[1:-1]}}}"
+    return Sample(module([text(dtype, dims)], body), kinds=kinds)
+
+
+TRANSPOSES |= {
+    "whole_tiles": transpose("f32", (128, 64), (1, 0)),
+    "ragged": transpose("bf16", (3, 67, 131), (0, 2, 1)),
+    "channels_to_the_front": transpose("u8", (2, 5, 7, 17), (0, 3, 1, 2)),
+    "channels_to_the_back": transpose("f64", (2, 17, 1, 5, 7), (0, 2, 3, 4, 1)),
+    "reversed_axes": transpose("c128", (33, 3, 18), (2, 1, 0)),
+    "minor_axis_stays": transpose("f32", (20, 20, 4), (1, 0, 2), "loop"),
+    "too_narrow": transpose("f32", (300, 3), (1, 0), "loop"),
+    "among_other_reads": Sample(
+        module(
+            ["f32[40,70]", "s8[80,45]", "f32[70,40]", "f32[40]"],
+            """a = f32[70,40] transpose(p0), dimensions={1,0}
+            flipped = s8[80,45] reverse(p1), dimensions={1}
+            part = s8[40,35] slice(flipped), slice={[1:80:2], [3:38]}
+            twice = s8[40,70] concatenate(part, part), dimensions={1}
+            t = s8[70,40] transpose(twice), dimensions={1,0}
+            b = f32[70,40] convert(t)
+            bias = f32[70,40] broadcast(p3), dimensions={1}
+            product = f32[70,40] multiply(a, b)
+            sum = f32[70,40] add(product, p2)
+            biased = f32[70,40] subtract(sum, bias)
+            ROOT r = f32[2800] reshape(biased)""",
+        ),
+        kinds="transpose",
+    ),
+    "two_types_backwards": Sample(
+        module(
+            ["f32[20,30]", "s16[41,35]"],
+            """a = f32[30,20] transpose(p0), dimensions={1,0}
+            flipped = s16[41,35] reverse(p1), dimensions={0,1}
+            part = s16[20,30] slice(flipped), slice={[1:41:2], [3:33]}
+            t = s16[30,20] transpose(part), dimensions={1,0}
+            b = f32[30,20] convert(t)
+            ROOT r = f32[30,20] subtract(a, b)""",
+        ),
+        kinds="transpose",
+    ),
+}
+
+SAMPLES = by_group(scan=SCANS, order=ORDERS, reduce=REDUCTIONS, transpose=TRANSPOSES)

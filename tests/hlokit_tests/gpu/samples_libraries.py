@@ -1,9 +1,11 @@
 """Modules for products and convolutions."""
 
+import dataclasses
+
 import numpy as np
 
 from hlokit.ir import Builder, ConvDims, Module, Shape, WindowDim, print_module
-from tests.hlokit_tests.gpu.harness import Sample, by_group
+from tests.hlokit_tests.gpu.harness import Sample, by_group, random_array
 
 PRODUCTS, CONVOLUTIONS = {}, {}
 
@@ -126,6 +128,21 @@ PRODUCTS |= {
     "small_fp8": built(
         Builder.matmul, ("f8e5m2", 5, 7), ("f8e5m2", 7, 6), kinds="loop loop cublas loop"
     ),
+    "batch_past_a_grid": built(
+        lambda b, x, w, r: b.op("add", b.matmul(x, w), r),
+        *(("f32", 65537, 1, 3), ("f32", 65537, 3, 2), ("f32", 65537, 1, 2)),
+        kinds="cublas",
+    ),
+    "batch_that_breaks_alignment": built(
+        lambda b, x, y: dot(b, x, y, [2], [0], ([1], [1])),
+        *(("f16", 16, 8, 9), ("f16", 9, 8, 17)),
+        kinds="cublas",
+    ),
+    "operand_tiled_into_place": built(
+        lambda b, x, y: dot(b, x, y, [1], [1], ([2], [0])),
+        *(("f32", 5, 6, 17), ("f32", 17, 6, 3)),
+        kinds="transpose cublas",
+    ),
     "integers": built(Builder.matmul, ("s8", 2, 5, 70), ("s8", 2, 70, 6), kinds="dot"),
     "pred": built(Builder.matmul, ("pred", 5, 3), ("pred", 3, 6), kinds="dot"),
 }
@@ -187,6 +204,11 @@ CONVOLUTIONS |= {
         *(("f32", 4, 5, 2, 6), ("f32", 4, 3, 6, 2)),
         kinds="loop loop cudnn loop",
     ),
+    "layouts_tiled_both_ways": built(
+        lambda b, x, w: relu(b, conv(b, x, w, "bf01_o01i->f01b")),
+        *(("f32", 16, 17, 4, 5), ("f32", 16, 3, 3, 17)),
+        kinds="transpose cudnn transpose",
+    ),
     "every_window_field": built(
         lambda b, x, w: conv(
             b,
@@ -229,4 +251,40 @@ CONVOLUTIONS |= {
     ),
 }
 
-SAMPLES = by_group(dot=PRODUCTS, conv=CONVOLUTIONS)
+
+def with_nan(function, *shapes, operand=0):
+    """One element of an operand is NaN, which must reach just the results that depend on it."""
+    sample = built(function, *shapes)
+    random = np.random.default_rng(0)
+    inputs = [random_array(random, Shape(s[0], s[1:])) for s in shapes]
+    inputs[operand].flat[3] = np.nan
+    return dataclasses.replace(sample, inputs=tuple(inputs))
+
+
+def _dense_layer(b, x, w, bias):
+    return relu(b, biased(b, b.matmul(x, w), bias))
+
+
+def _conv_layer(b, x, w, bias):
+    return relu(b, biased(b, conv(b, x, w), bias))
+
+
+NANS = {
+    "product_relu": with_nan(_dense_layer, X, W, BIAS),
+    "product_relu_of_bias": with_nan(
+        _dense_layer, ("f16", 64, 32), ("f16", 32, 64), ("f16", 64), operand=2
+    ),
+    "product_gelu": with_nan(
+        lambda b, x, w: gelu(b, b.matmul(x, w)), ("bf16", 16, 8), ("bf16", 8, 8)
+    ),
+    "convolution_relu": with_nan(_conv_layer, IMAGE, FILTER, FEATURES),
+    "convolution_relu_of_bias": with_nan(_conv_layer, SMALL, TAPS, ("f32", 6), operand=2),
+    "convolution_clamp": with_nan(_leaky, IMAGE, FILTER, ("f16", 2, 6, 5, 16)),
+    "convolution_minimum": with_nan(
+        lambda b, x, w, r: b.op("minimum", conv(b, x, w), r),
+        *(IMAGE, FILTER, ("f16", 2, 6, 5, 16)),
+        operand=2,
+    ),
+}
+
+SAMPLES = by_group(dot=PRODUCTS, conv=CONVOLUTIONS, nan=NANS)

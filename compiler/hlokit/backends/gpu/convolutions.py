@@ -100,7 +100,8 @@ def _operand(
             e.code.line(f"{result} = {e.at(value, inner)};")
         return result
 
-    return loops.fill(site, Shape(shape.dtype, tuple(dims[d] for d in order)), element)[0], tensor
+    packed = Shape(shape.dtype, tuple(dims[d] for d in order))
+    return loops.fill(site, packed, element, views=[packed.dims])[0], tensor
 
 
 def _graph_epilogue(

@@ -53,7 +53,8 @@ def _operand(
     def element(e: Elemental, indices: Indices) -> str:
         return scalars.convert(value.shape.dtype, dtype, e.at(value, placed(indices, order)))
 
-    (buffer,) = loops.fill(site, shape, element, lanes=lane_count(shape.size, [dtype]))
+    lanes = lane_count(shape.size, [dtype])
+    (buffer,) = loops.fill(site, shape, element, lanes=lanes, views=[shape.dims])
     leading, count = (math.prod(value.shape.dims[d] for d in group) for group in (minor, major))
     return buffer, Matrix(dtype, bool(transposed), leading, leading * count)
 

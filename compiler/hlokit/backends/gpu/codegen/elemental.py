@@ -83,7 +83,9 @@ class Elemental:
         return self._callees[call]
 
     def load(self, buffer: Buffer, dtype: str, offset: Index) -> str:
-        return self.code.load(self.kernel.read(buffer, dtype), offset)
+        self.kernel.loads.append((buffer, dtype, offset))
+        staged: str | None = self.code.recall((buffer, dtype, offset))
+        return staged or self.code.load(self.kernel.read(buffer, dtype), offset)
 
     def _compute(self, instruction: Instruction, indices: Indices) -> Value:
         source, shape = self.sources.get(instruction), instruction.shape

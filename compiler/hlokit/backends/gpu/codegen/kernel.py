@@ -10,6 +10,7 @@ import jinja2
 
 from hlokit.backends.gpu.assembler import Assembler
 from hlokit.backends.gpu.codegen.code import Code, TooLargeError
+from hlokit.backends.gpu.codegen.indices import Index
 from hlokit.backends.gpu.program import Buffer, Launch
 from hlokit.ir import Instruction, dtypes
 
@@ -70,6 +71,7 @@ class Kernel:
         self.instruction = instruction
         self.code = Code()
         self.definitions: list[str] = []
+        self.loads: list[tuple[Buffer, str, Index]] = []  # Each with its type and offset.
         self._functions = [self.code]
         self._reads: dict[tuple[Buffer, str], str] = {}
         self._writes: dict[tuple[Buffer, str], str] = {}

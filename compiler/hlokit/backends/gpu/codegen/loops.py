@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from hlokit.backends.gpu.assembler import Assembler
-from hlokit.backends.gpu.codegen import contractions, movement
+from hlokit.backends.gpu.codegen import contractions, movement, transposes
 from hlokit.backends.gpu.codegen.code import Code
 from hlokit.backends.gpu.codegen.elemental import Elemental, Sources, Value, flat_values
 from hlokit.backends.gpu.codegen.indices import Index, Indices
@@ -35,6 +35,17 @@ class Site:
     def computed(self, root: Instruction) -> list[Instruction]:
         """What a kernel for `root` computes or loads, operands first."""
         return post_order([root], lambda i: [] if i in self.sources else i.operands)
+
+    def transposed_views(self, root: Instruction) -> list[tuple[int, ...]]:
+        """The shapes in which a kernel for `root` may read a transpose; none if it cannot."""
+        result = next(root.shape.leaves())
+        permuted = [
+            i.shape
+            for i in self.computed(root)
+            if i.opcode in ("bitcast", "transpose") or getattr(self.sources.get(i), "strides", None)
+        ]
+        shapes = [*permuted, result] if permuted else []
+        return list(dict.fromkeys(shape.dims for shape in shapes if shape.size == result.size))
 
     def lanes(self, root: Instruction, length: int) -> int:
         nodes = self.computed(root)
@@ -82,21 +93,36 @@ def fill(
     *,
     lanes: int = 1,
     kind: str = "loop",
+    views: Sequence[Sequence[int]] = (),
 ) -> list[Buffer]:
-    """Computes an array, or a tuple of arrays with the same dimensions."""
+    """Computes an array, or a tuple of arrays with the same dimensions.
+
+    `views` are shapes of the result's size in which `element` may be reading a transpose.
+    """
     targets = [(site.assembler.scratch(leaf), leaf.dtype) for leaf in shape.leaves()]
     dims = next(shape.leaves()).dims
-    if count := math.prod(dims) // lanes:
+
+    def at(e: Elemental, position: Index) -> Value:
+        return element(e, e.code.unflatten(position, dims))
+
+    tilings = (transposes.plan(site.start(), view, at) for view in views)
+    if tiling := next(filter(None, tilings), None):
+        transposes.emit(site.start(), tiling, targets, at)
+    elif count := math.prod(dims) // lanes:
         e = site.start()
         first = thread_index(e.code, count) * lanes
-        store(e, targets, first, lanes, lambda v: element(e, e.code.unflatten(first + v, dims)))
+        store(e, targets, first, lanes, lambda lane: at(e, first + lane))
         launch_threads(e, kind, count)
     return [buffer for buffer, _ in targets]
 
 
 def compute(site: Site, root: Instruction, kind: str = "loop") -> list[Buffer]:
+    def element(e: Elemental, indices: Indices) -> Value:
+        return e.at(root, indices)
+
     lanes = site.lanes(root, next(root.shape.leaves()).size or 1)
-    return fill(site, root.shape, lambda e, indices: e.at(root, indices), lanes=lanes, kind=kind)
+    views = site.transposed_views(root) if kind == "loop" else []
+    return fill(site, root.shape, element, lanes=lanes, kind=kind, views=views)
 
 
 def update_slice(site: Site, op: Instruction, target: Buffer) -> None:
