@@ -274,12 +274,22 @@ NANS = {
     "product_relu_of_bias": with_nan(
         _dense_layer, ("f16", 64, 32), ("f16", 32, 64), ("f16", 64), operand=2
     ),
+    "product_relu_narrowed": with_nan(
+        lambda b, x, w: b.convert(
+            relu(b, b.matmul(b.convert(x, "f32"), b.convert(w, "f32"))), "bf16"
+        ),
+        *(("bf16", 16, 8), ("bf16", 8, 8)),
+    ),
     "product_gelu": with_nan(
         lambda b, x, w: gelu(b, b.matmul(x, w)), ("bf16", 16, 8), ("bf16", 8, 8)
     ),
     "convolution_relu": with_nan(_conv_layer, IMAGE, FILTER, FEATURES),
     "convolution_relu_of_bias": with_nan(_conv_layer, SMALL, TAPS, ("f32", 6), operand=2),
     "convolution_clamp": with_nan(_leaky, IMAGE, FILTER, ("f16", 2, 6, 5, 16)),
+    "convolution_relu6": with_nan(
+        lambda b, *operands: with_constant(b, "minimum", _conv_layer(b, *operands), 6),
+        *(IMAGE, FILTER, FEATURES),
+    ),
     "convolution_minimum": with_nan(
         lambda b, x, w, r: b.op("minimum", conv(b, x, w), r),
         *(IMAGE, FILTER, ("f16", 2, 6, 5, 16)),

@@ -40,7 +40,7 @@ def plans_run(work):
 
 
 def test_with_no_record_the_heuristic_chooses():
-    assert plans_run(lambda: HALF.check(HALF.compile())) == [HEURISTIC]
+    assert plans_run(lambda: HALF.check(HALF.compile()))[-1] == HEURISTIC
     assert plans_run(lambda: SINGLE.check(SINGLE.compile())) == [EXACT_HEURISTIC]
 
 
@@ -65,7 +65,7 @@ def test_the_record_is_what_runs_after_printing_parsing_and_reloading(
     assert record(sample)["tensor_ops"] == winner.tensor_ops
     sample.compile().save(tmp_path / "saved")
     reloaded = gpu.Executable.load(tmp_path / "saved")
-    assert plans_run(lambda: sample.check(reloaded, runs=3)) == [winner] * 3
+    assert plans_run(lambda: sample.check(reloaded, runs=3))[-3:] == [winner] * 3
 
 
 def test_equal_convolutions_are_timed_once():
@@ -96,7 +96,12 @@ def test_a_file_that_cannot_be_used_is_rebuilt(results_file, text):
 def test_refuses_when_every_plan_is_wrong(monkeypatch):
     monkeypatch.setattr(cudnn, "PLANS", [WRONG, SILENT])
     with pytest.raises(HloError, match="none of cuDNN's 2 plans gave the right result"):
-        tuned(HALF)
+        tuned(CONVOLUTIONS["shared_bias"])
+
+
+def test_passes_over_a_plan_whose_relu_drops_nan(monkeypatch):
+    monkeypatch.setattr(cudnn, "PLANS", [FASTEST._replace(flaw="drops NaN"), HEURISTIC])
+    assert record(tuned(HALF))["knobs"] == {"TILE_SIZE": 1}
 
 
 @pytest.mark.parametrize(

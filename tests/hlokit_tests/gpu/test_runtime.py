@@ -21,7 +21,7 @@ from tests.hlokit_tests.gpu import harness
 from tests.hlokit_tests.gpu.emulator import emulated_cublas, emulated_cudnn, host_kernels
 from tests.hlokit_tests.gpu.emulator import emulated_cupy as cupy
 from tests.hlokit_tests.gpu.harness import Sample, module
-from tests.hlokit_tests.gpu.samples_libraries import CONVOLUTIONS, PRODUCTS
+from tests.hlokit_tests.gpu.samples_libraries import CONVOLUTIONS, NANS, PRODUCTS
 from tests.hlokit_tests.gpu.samples_operations import STRUCTURE
 
 emulator = harness.emulator
@@ -233,6 +233,24 @@ def test_a_graph_that_cudnn_declines_runs_as_a_convolution_and_a_kernel(monkeypa
     monkeypatch.setattr(emulated_cudnn, "MAX_OPERATIONS", 0)
     with pytest.warns(RuntimeWarning, match="cuDNN has no algorithm"):
         sample.check(sample.compile())
+
+
+@pytest.mark.parametrize("name", ["product_relu", "product_relu_narrowed", "convolution_relu"])
+def test_a_library_s_relu_is_used_only_if_it_keeps_nan(monkeypatch, name):
+    sample, library = NANS[name], "cublas" if name.startswith("product") else "cudnn"
+
+    def launches():
+        executable = sample.compile()
+        sample.check(executable)
+        events = events_of(lambda: sample.check(executable))
+        return [event for event in events if event in (library, "kernel")]
+
+    assert launches() == [library]
+    monkeypatch.setattr(emulated_cublas.Library, "drops_nan", True)
+    monkeypatch.setattr(
+        emulated_cudnn, "PLANS", [emulated_cudnn.Plan(0, {}, True, 0, 1, "drops NaN")]
+    )
+    assert launches() == [library, "kernel"]
 
 
 def _used_twice():

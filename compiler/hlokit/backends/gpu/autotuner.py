@@ -11,6 +11,7 @@ import numpy as np
 
 from hlokit.backends.gpu import convolutions, lowering, nvrtc
 from hlokit.backends.gpu.device import Device
+from hlokit.backends.gpu.nan_check import drops_nan
 from hlokit.backends.gpu.program import Conv, ConvPlan, LibraryCall, Program, Step, Zero
 from hlokit.backends.gpu.runner import Runner
 from hlokit.backends.gpu.storage import cache_directory, store
@@ -83,11 +84,21 @@ class _Bench:
             runner.release()
 
 
+def _usable(device: Device, graph: Conv, plan: ConvPlan) -> bool:
+    """Whether the plan can be built again from its record, and keeps NaN."""
+    try:
+        built = device.cudnn.prepare(graph, plan)
+        return built is not None and not drops_nan(device, graph, built)
+    except (HloError, MemoryError):
+        return False
+
+
 def _fastest(
     device: Device, module: Module, program: Program, call: LibraryCall, op: Instruction
 ) -> ConvPlan | None:
     assert isinstance(call.call, Conv)
-    candidates, graph = device.cudnn.candidates(call.call), call.call
+    graph = call.call
+    candidates = [plan for plan in device.cudnn.candidates(graph) if _usable(device, graph, plan)]
     if not candidates:
         return None
     bench = _Bench(device, module)

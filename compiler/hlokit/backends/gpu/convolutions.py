@@ -22,8 +22,6 @@ _POINTWISE = {
     "divide": "div",
     "exponential": "exp",
     "logistic": "sigmoid",
-    "maximum": "max",
-    "minimum": "min",
     "multiply": "mul",
     "negate": "neg",
     "subtract": "sub",
@@ -132,17 +130,29 @@ def _graph_epilogue(
 
     def add(name: str, *operands: int) -> int:
         # cuDNN broadcasts the second operand, and knows convolution + bias in that order.
-        commutes = name in ("add", "mul", "max", "min")
+        commutes = name in ("add", "mul")
         operations.append((name, sorted(operands, reverse=True) if commutes else list(operands)))
         return len(operations)
 
+    def bounded(value: int, comparison: str, bound: int) -> int:
+        # cuDNN's own max and min may lose a NaN. It fails the comparison, and so is kept.
+        return add("binary_select", bound, value, add(comparison, value, bound))
+
+    def is_number(value: Instruction) -> bool:
+        constant = epilogues.uniform(site, value)
+        return constant is not None and not np.isnan(constant)
+
+    last = root
+    while last.opcode == "convert":
+        last = last.operands[0]
     for node in site.given({conv: conv}).computed(root):
         if node is conv or not any(numbers.get(operand, -1) >= 0 for operand in node.operands):
             continue
         if node.shape.dtype not in _TYPES and node.opcode != "compare":
             return None
         nonzero = [o for o in node.operands if epilogues.uniform(site, o) != 0]
-        is_relu = node.opcode == "maximum" and len(nonzero) == 1
+        # Only at the end does a trial show what cuDNN's ReLU does to NaN.
+        is_relu = node is last and node.opcode == "maximum" and len(nonzero) == 1
         found = [number(operand) for operand in (nonzero if is_relu else node.operands)]
         operands = [n for n in found if n is not None]
         if len(operands) < len(found):
@@ -151,8 +161,12 @@ def _graph_epilogue(
             numbers[node] = add("relu" if is_relu else _POINTWISE[node.opcode], *operands)
         elif node.opcode == "convert" and node.operands[0].shape.dtype in _TYPES:
             numbers[node] = operands[0]
-        elif node.opcode == "clamp":
-            numbers[node] = add("min", add("max", *operands[:2]), operands[2])
+        elif node.opcode in ("maximum", "minimum") and any(map(is_number, node.operands)):
+            comparison = "cmp_lt" if node.opcode == "maximum" else "cmp_gt"
+            numbers[node] = bounded(max(operands), comparison, min(operands))
+        elif node.opcode == "clamp" and all(map(is_number, node.operands[::2])):
+            low, value, high = operands
+            numbers[node] = bounded(bounded(value, "cmp_lt", low), "cmp_gt", high)
         elif node.opcode == "compare" and node.attrs.get("type") != "TOTALORDER":
             numbers[node] = add(f"cmp_{_COMPARISONS[node.attrs['direction']]}", *operands)
         elif node.opcode == "select":

@@ -151,8 +151,8 @@ class Device:
             runtime = self._cuda.runtime
             runtime.memcpyAsync(target, source, size, getattr(runtime, kind), self.stream)
 
-    def zero(self, address: int, size: int) -> None:
-        self._cuda.runtime.memsetAsync(address, 0, size, self.stream)
+    def fill(self, address: int, size: int, byte: int) -> None:
+        self._cuda.runtime.memsetAsync(address, byte, size, self.stream)
 
     def synchronize(self) -> None:
         self._cuda.get_current_stream().synchronize()

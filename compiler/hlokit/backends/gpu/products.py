@@ -60,11 +60,11 @@ def _operand(
 
 
 def _epilogue(
-    site: Site, dot: Instruction, root: Instruction, columns: Sequence[int], types: Sequence[str]
+    site: Site, dot: Instruction, root: Instruction, types: Sequence[str], *, activates: bool
 ) -> tuple[Instruction, dict[str, Any], list[Buffer]]:
     """The last value that cuBLASLt can compute, `Gemm`'s fields for it, and their buffers."""
     node, dims, is_fp8 = dot, dot.shape.dims, types[0] in _FP8
-    activates = types[0] in ("f16", "bf16", "f32")
+    columns = range(len(dims) - len(dot.dot_dims.rhs_free(dot.operands[1].shape.rank)), len(dims))
     fields: dict[str, Any] = {}
     buffers: dict[str, Buffer] = {}
     while node is not root and node.user_count == 1:
@@ -126,25 +126,33 @@ def lower(site: Site, dot: Instruction, root: Instruction) -> Buffer:
     b, b_matrix = _operand(site, rhs, right, types[1], True if fp8 else None)
 
     results = ["f32", "f16", "bf16"] if fp8 else [scalars.wide_type(types[0]), types[0]]
-    done, fields, buffers = dot, dict[str, Any](), list[Buffer]()
-    if dot.shape.dtype in results:
-        columns = range(dot.shape.rank - len(right[2]), dot.shape.rank)
-        done, fields, buffers = _epilogue(site, dot, root, columns, types)
-    dtype = done.shape.dtype if done.shape.dtype in results else results[0]
-    shape = done.shape.with_dtype(dtype)
-    target = assembler.scratch(shape)
-
-    def element(e: Elemental, indices: Indices) -> str:
-        return scalars.convert(done.shape.dtype, dtype, e.at(done, indices))
-
-    instead = epilogues.steps_into(
-        assembler, target, lambda: loops.fill(site, shape, element, kind="dot")[0]
-    )
     tf32 = assembler.tf32 and types[0] == "f32" and not wants_full_precision(dot)
-    call = Gemm(batch, m, n, k, a_matrix, b_matrix, dtype, tf32, **fields)
-    assembler.add(LibraryCall((a, b, *buffers), (target,), site.instruction.name, call, instead))
-    stored = Stored(target, dtype="" if dtype == done.shape.dtype else dtype)
-    return epilogues.finish(site, done, stored, root)
+
+    def call(last: Instruction, *, activates: bool) -> Buffer:
+        """Computes `last`: one library call, and a kernel for what that leaves."""
+        done, fields, buffers = dot, dict[str, Any](), list[Buffer]()
+        if dot.shape.dtype in results:
+            done, fields, buffers = _epilogue(site, dot, last, types, activates=activates)
+        dtype = done.shape.dtype if done.shape.dtype in results else results[0]
+        shape = done.shape.with_dtype(dtype)
+        target = assembler.scratch(shape)
+
+        def element(e: Elemental, indices: Indices) -> str:
+            return scalars.convert(done.shape.dtype, dtype, e.at(done, indices))
+
+        def fallback() -> Buffer:
+            if fields.get("activation") == "relu":  # The library's may turn out to lose NaN.
+                return call(done, activates=False)
+            return loops.fill(site, shape, element, kind="dot")[0]
+
+        instead = epilogues.steps_into(assembler, target, fallback)
+        gemm = Gemm(batch, m, n, k, a_matrix, b_matrix, dtype, tf32, **fields)
+        name = site.instruction.name
+        assembler.add(LibraryCall((a, b, *buffers), (target,), name, gemm, instead))
+        stored = Stored(target, dtype="" if dtype == done.shape.dtype else dtype)
+        return epilogues.finish(site, done, stored, last)
+
+    return call(root, activates=types[0] in ("f16", "bf16", "f32"))
 
 
 def wants_full_precision(op: Instruction) -> bool:

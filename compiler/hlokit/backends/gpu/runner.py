@@ -13,6 +13,7 @@ import numpy as np
 from hlokit.backends.gpu.cublas import Product
 from hlokit.backends.gpu.cudnn_graphs import Convolution
 from hlokit.backends.gpu.device import Device, Function, Memory
+from hlokit.backends.gpu.nan_check import drops_nan
 from hlokit.backends.gpu.program import (
     Copy,
     Gemm,
@@ -90,16 +91,25 @@ class Runner:
         key = msgspec.msgpack.encode((step.call, step.plan))
         if key not in self._plans:
             try:
-                if isinstance(step.call, Gemm):
-                    self._plans[key] = self._device.cublas.prepare(step.call)
-                else:
-                    self._plans[key] = self._device.cudnn.prepare(step.call, step.plan)
+                self._plans[key] = self._prepare(step)
             except HloError as error:
                 raise HloError(f"{step.name}: {error.message}") from None
         return self._plans[key]
 
+    def _prepare(self, step: LibraryCall) -> Product | Convolution | None:
+        """None if the library has no algorithm for the call, or one that loses a NaN."""
+        plan: Product | Convolution | None
+        if isinstance(step.call, Gemm):
+            plan = self._device.cublas.prepare(step.call)
+        else:
+            plan = self._device.cudnn.prepare(step.call, step.plan)
+        if plan and drops_nan(self._device, step.call, plan):
+            plan.close()
+            return None
+        return plan
+
     def _chosen(self, steps: Steps) -> Iterator[Step]:
-        """The steps, with a stand-in for each library call that this device cannot make."""
+        """The steps, with the fallback for each library call that this device cannot make."""
         for step in steps:
             if isinstance(step, LibraryCall) and not self._plan(step):
                 if not any(isinstance(inner, LibraryCall) for inner in step.instead):
@@ -207,7 +217,7 @@ class Runner:
         if isinstance(step, Copy):
             return lambda: device.copy(addresses[buffers[1]], addresses[buffers[0]], step.size)
         if isinstance(step, Zero):
-            return lambda: device.zero(addresses[buffers[0]], step.size)
+            return lambda: device.fill(addresses[buffers[0]], step.size, 0)
         if isinstance(step, LibraryCall):
             plan = self._plan(step)
             assert plan

@@ -26,6 +26,7 @@ _NOT_SUPPORTED, _WORKSPACE, _MAX_BATCH = 15, 4096, 65535
 
 class Library:
     declines = False
+    drops_nan = False
 
     def __init__(self):
         self._objects, self._handles = {}, itertools.count(1 << 40)
@@ -96,7 +97,7 @@ class Library:
             if settings[7] & 4:
                 result += cupy.view(settings[8], d.dtype, (d.shape[1], 1)).astype(float)
             if settings[7] & 2:
-                result = np.maximum(result, 0)
+                result = (np.fmax if self.drops_nan else np.maximum)(result, 0)
             if settings[7] & 32:
                 result *= (1 + np.tanh((2 / np.pi) ** 0.5 * (result + 0.044715 * result**3))) / 2
             assert result.shape == d.shape

@@ -54,8 +54,6 @@ _POINTWISE = {
     "cmp_neq": np.not_equal,
     "div": np.divide,
     "erf": np.vectorize(math.erf),
-    "max": np.maximum,
-    "min": np.minimum,
     "mul": np.multiply,
     "neg": np.negative,
     "relu": lambda x: np.maximum(x, 0),
@@ -188,6 +186,8 @@ class pygraph:
             values = {id(tensor): memory(tensor).astype(float) for tensor in inputs}
             for node in nodes:
                 values[id(node)] = node.function(*(values[id(x)] for x in node.operands))
+                if plan.flaw == "drops NaN" and node.function is _POINTWISE["relu"]:
+                    values[id(node)] = np.fmax(values[id(node)], 0)
                 assert list(values[id(node)].shape) == node.dim
             if plan.flaw != "writes nothing":
                 memory(nodes[-1])[...] = values[id(nodes[-1])] + (plan.flaw == "wrong")
