@@ -2,7 +2,6 @@
 
 import dataclasses
 import os
-import shutil
 import subprocess
 import sys
 from importlib import import_module
@@ -14,7 +13,9 @@ import pytest
 
 import hlokit
 from hlokit.backends import gpu
-from hlokit.ir import parse_module, print_module
+from hlokit.backends.gpu import nvrtc
+from hlokit.backends.gpu.device import Device
+from hlokit.ir import Shape, parse_module, print_module
 from hlokit.passes import Flags
 from tests.hlokit_tests.gpu import (
     harness,
@@ -23,7 +24,15 @@ from tests.hlokit_tests.gpu import (
     samples_libraries,
     samples_operations,
 )
-from tests.hlokit_tests.gpu.samples_kernels import affine_scan, reduce, scan, softmax, sort, top_k
+from tests.hlokit_tests.gpu.samples_kernels import (
+    affine_scan,
+    reduce,
+    scan,
+    softmax,
+    sort,
+    top_k,
+    transpose,
+)
 from tests.hlokit_tests.gpu.samples_libraries import biased, built, conv, gelu, relu
 
 device = harness.device
@@ -33,7 +42,6 @@ pytestmark = [
 ]
 
 SAMPLES = samples_kernels.SAMPLES | samples_operations.SAMPLES | samples_libraries.SAMPLES
-_SANITIZING = "HLOKIT_TEST_SANITIZING"
 # JAX only traces here, and would otherwise take most of the GPU's memory.
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
@@ -41,9 +49,33 @@ os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 @pytest.fixture(scope="module", autouse=True)
 def cupy(device):
     module = import_module("cupy")
-    if _SANITIZING in os.environ:
+    if "HLOKIT_TEST_SANITIZING" in os.environ:
         module.cuda.set_allocator(None)  # A pool would hide an overrun.
     return module
+
+
+def test_basic_copy():
+    gpu_device, host = Device.current(), np.arange(99, dtype=np.int32)
+    with gpu_device.use():
+        source, target = gpu_device.upload(host), gpu_device.allocate(host.nbytes)
+        gpu_device.copy(target.ptr, source.ptr, host.nbytes)
+        np.testing.assert_array_equal(gpu_device.download(target.ptr, Shape("s32", (99,))), host)
+
+
+def test_basic_load_and_launch():
+    gpu_device = Device.current()
+    source = 'extern "C" __global__ void count(int* out) { out[threadIdx.x] = threadIdx.x; }'
+    with gpu_device.use():
+        kernel = gpu_device.load("count", nvrtc.compile_source(source, gpu_device.arch))
+        memory = gpu_device.allocate(32 * 4)
+        kernel(1, 32, [memory.ptr])
+        result = gpu_device.download(memory.ptr, Shape("s32", (32,)))
+    np.testing.assert_array_equal(result, range(32))
+
+
+@pytest.mark.parametrize("name", ["dot-plain", "conv-feature_groups"])
+def test_basic_library_call(name):
+    SAMPLES[name].check(SAMPLES[name].compile())
 
 
 @pytest.mark.parametrize("name", SAMPLES)
@@ -70,6 +102,7 @@ _LARGE = {
     "sort": lambda: sort((2**20 + 3,), 0),
     "sum": lambda: reduce("s32", (2**26,), [0], kinds="reduce reduce"),
     "softmax": lambda: softmax("f32", 8192, 8192),
+    "transpose": lambda: transpose("f16", (8, 1000, 2049), (0, 2, 1)),
     "product": lambda: built(
         lambda b, x, w, c: gelu(b, biased(b, b.matmul(x, w), c)),
         *(("bf16", 1024, 1024), ("bf16", 1024, 1024), ("bf16", 1024)),
@@ -109,16 +142,26 @@ def test_arrays_stay_on_the_device(cupy):
             np.testing.assert_array_equal(cupy.from_dlpack(double(view)).get(), 2 * view.get())
 
 
+@pytest.mark.parametrize("dtype", ["bf16", "f8e4m3fn", "s4"])
+def test_a_type_that_numpy_lacks_stays_on_the_device(cupy, dtype):
+    sample = harness.Sample(harness.module(["f32[9]"], f"ROOT r = {dtype}[9] convert(p0)"))
+    back = harness.Sample(harness.module([f"{dtype}[9]"], "ROOT r = f32[9] convert(p0)"))
+    x = np.arange(-4, 5, dtype=np.float32)
+    (result,) = back.compile()(*sample.compile()(cupy.asarray(x)))
+    np.testing.assert_array_equal(result.get(), x)
+
+
+def test_takes_and_gives_torch_tensors_by_dlpack():
+    torch = pytest.importorskip("torch", reason="needs PyTorch")
+    sums = hlokit.jit(jnp.cumsum, backend="gpu")(torch.ones(1000, device="cuda"))
+    np.testing.assert_array_equal(torch.from_dlpack(sums).cpu(), np.arange(1, 1001))
+
+
 def test_takes_and_gives_jax_arrays_by_dlpack():
     if jax.default_backend() != "gpu":
         pytest.skip("needs JAX's CUDA plug-in")
     result = jnp.from_dlpack(hlokit.jit(jnp.cumsum, backend="gpu")(jnp.arange(99)))
     np.testing.assert_array_equal(result, np.arange(99).cumsum())
-
-
-def _run(command, **variables):
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), **variables}
-    return subprocess.run(command, capture_output=True, text=True, env=environment)
 
 
 _EXITING = """
@@ -131,29 +174,7 @@ for sample, executable in held[:2]:
 
 
 def test_exit_prints_no_error():
-    done = _run([sys.executable, "-c", _EXITING])
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    command = [sys.executable, "-c", _EXITING]
+    done = subprocess.run(command, capture_output=True, text=True, env=environment)
     assert (done.returncode, done.stderr) == (0, "")
-
-
-@pytest.mark.parametrize(
-    ("tool", "tests"),
-    [
-        ("memcheck", "test_sample or test_jax_program"),
-        # The others are for shared memory and barriers, which only these kernels use.
-        *((tool, "scan- or order- or reduce-") for tool in ("racecheck", "synccheck")),
-    ],
-)
-def test_compute_sanitizer_finds_nothing(tool, tests):
-    if not shutil.which("compute-sanitizer"):
-        pytest.skip("needs compute-sanitizer on PATH")
-    sanitizer = [
-        "compute-sanitizer",
-        f"--tool={tool}",
-        "--error-exitcode=9",
-        "--report-api-errors=no",
-    ]
-    tests = f"({tests}) and not sanitizer"
-    done = _run(
-        [*sanitizer, sys.executable, "-m", "pytest", __file__, "-k", tests], **{_SANITIZING: "1"}
-    )
-    assert done.returncode == 0, done.stdout[-4000:]
