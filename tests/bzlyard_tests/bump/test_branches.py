@@ -8,7 +8,6 @@ import threading
 import pytest
 import yaml
 
-from bzlyard.bump import journal
 from tests.support.cli import run_cli
 from tests.support.github import fake_github
 from tests.support.package_index import package_index
@@ -167,27 +166,11 @@ def test_a_killed_run_leaves_nothing(repo, forge, number):
         [sys.executable, "-m", "bzlyard", "-C", repo.root, "bump", "--no-test"]
     ) as run:
         assert reached.wait(60)
-        assert "another bzlyard" in run_cli("-C", repo.root, "bump", "--no-test").stderr
+        assert "another `bzlyard bump`" in run_cli("-C", repo.root, "bump", "--no-test").stderr
         run.send_signal(number)
     released.set()
     assert (bool(run.returncode), state(repo)) == (True, before)
     assert bump(repo, "lib") == {"lib": "bumped"}
-
-
-def test_writes_that_were_cut_short_are_undone(repo):
-    repo.commit({"one": "1", "two": "2"})
-    before = state(repo)
-    script = """\
-import os, sys
-from pathlib import Path
-from bzlyard.bump import journal
-write = journal._write
-journal._write = lambda path, data: os._exit(9) if path.name == "two" else write(path, data)
-journal.write_all(Path(sys.argv[1]), {"one": b"1", "two": b"2"}, {"one": b"x", "two": None})
-"""
-    assert subprocess.run([sys.executable, "-c", script, repo.root]).returncode == 9
-    assert state(repo) != before
-    assert (journal.recover(repo.root), state(repo)) == (["one"], before)
 
 
 def test_pull_requests(tmp_path, repo, forge, monkeypatch):

@@ -5,7 +5,7 @@ import pytest
 from bzlyard.base.errors import UserError
 from bzlyard.github.client import Client, GitHubError
 from bzlyard.github.pulls import Proposal, checks_of, close_pull, open_pulls, propose
-from bzlyard.github.remote import Repository, connect, push, remote_head, talk
+from bzlyard.github.repository import Repository, connect, git_remote
 from bzlyard.vcs.git import Git
 from tests.support.github import TOKEN, Answer, fake_github
 from tests.support.repos import git_repo
@@ -132,19 +132,20 @@ def test_git_offers_the_token_to_githubs_server_alone(hub, tmp_path, monkeypatch
     def password_for(host):
         query = f"protocol=https\nhost={host}\n".encode()
         monkeypatch.setattr(Git, "attempt", lambda git, *words: attempt(git, *words, stdin=query))
-        return talk(Git(tmp_path), "credential", "fill").stdout.decode()
+        return git_remote(Git(tmp_path), "origin").attempt("credential", "fill").stdout.decode()
 
     assert f"password={TOKEN}" in password_for("git.example")
     assert password_for("other.example") == ""
 
 
 def test_a_push_rewrites_only_what_was_expected(tmp_path):
-    clone, git, remote = git_repo(tmp_path / "a"), Git(tmp_path / "a"), str(tmp_path / "b")
-    clone.git("init", "--quiet", "--bare", remote)
+    clone = git_repo(tmp_path / "a")
+    remote = git_remote(Git(clone.root), str(tmp_path / "b"))
+    clone.git("init", "--quiet", "--bare", remote.address)
     first, second = clone.head, clone.commit()
-    push(git, remote, second, "x", "")
+    remote.push_branch("x", second, "")
     for expected in (None, "", first):
         with pytest.raises(UserError, match="cannot push"):
-            push(git, remote, first, "x", expected)
-    push(git, remote, first, "x", second)
-    assert (remote_head(git, remote, "x"), remote_head(git, remote, "y")) == (first, None)
+            remote.push_branch("x", first, expected)
+    remote.push_branch("x", first, second)
+    assert (remote.head("x"), remote.head("y")) == (first, None)

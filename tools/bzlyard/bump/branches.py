@@ -8,12 +8,13 @@ from typing import NamedTuple
 import msgspec
 
 from bzlyard.base.errors import UserError
+from bzlyard.base.signals import signals_deferred
 from bzlyard.bump.model import Request
 from bzlyard.bump.settings import Author
 from bzlyard.bump.wording import Group, versions_in
 from bzlyard.github.markdown import fence
 from bzlyard.github.pulls import Proposal, PullRequest, open_pulls, propose
-from bzlyard.github.remote import complaint, connect, push, remote_head, talk
+from bzlyard.github.repository import connect, git_remote
 from bzlyard.vcs.git import Git
 
 
@@ -32,8 +33,7 @@ class _Closed(msgspec.Struct):
 
 
 def current_branch(git: Git) -> str:
-    name = os.fsdecode(git.attempt("symbolic-ref", "--quiet", "HEAD").stdout).strip()
-    return name.removeprefix("refs/heads/") or os.environ.get("GITHUB_REF_NAME", "")
+    return git.current_branch() or os.environ.get("GITHUB_REF_NAME", "")
 
 
 class Branches:
@@ -42,6 +42,7 @@ class Branches:
     def __init__(self, git: Git, request: Request, author: Author) -> None:
         self._git, self._request, self._author = git, request, author
         self._hub = connect(git, request.remote) if request.pull_request else None
+        self._remote = git_remote(git, request.remote)
         self._base = current_branch(git)
         self._remote_tips: dict[str, str] = {}
         if self._hub and not self._base:
@@ -110,7 +111,9 @@ class Branches:
         if lines:
             # With `commit` last, git drops a transaction whose input was cut short.
             script = "".join(["start\n", *lines, "commit\n"])
-            self._git.output("update-ref", "-m", "bzlyard bump", "--stdin", stdin=script.encode())
+            command = ("update-ref", "-m", "bzlyard bump", "--stdin")
+            with signals_deferred():
+                self._git.output(*command, stdin=script.encode())
 
     def publish(
         self, group: Group, branch: str, commit: str, body: str, tell: Callable[[str], None]
@@ -121,7 +124,7 @@ class Branches:
         """
         is_pushed = (there := self._remote_tip(branch)) == commit
         if not is_pushed:
-            push(self._git, self._request.remote, commit, branch, there)
+            self._remote.push_branch(branch, commit, there)
         if self._hub is None:
             return ""
         if is_pushed and not body and (pull := self._open_pull(branch)):
@@ -143,11 +146,7 @@ class Branches:
 
     def _remote_tip(self, branch: str) -> str:
         if branch not in self._remote_tips:
-            remote = self._request.remote
-            commit = self._remote_tips[branch] = remote_head(self._git, remote, branch) or ""
+            commit = self._remote_tips[branch] = self._remote.head(branch) or ""
             if commit and not self._git.commit(commit):
-                options = ("--quiet", "--no-tags", "--refmap=")
-                done = talk(self._git, "fetch", *options, "--", remote, f"refs/heads/{branch}")
-                if done.code:
-                    raise UserError(f"cannot fetch {branch}: {complaint(done)}")
+                self._remote.fetch(f"refs/heads/{branch}")
         return self._remote_tips[branch]

@@ -8,9 +8,10 @@ from bzlyard.base.workspace import Workspace
 from bzlyard.bazel.results import Status
 from bzlyard.bump.carry import drop_patches
 from bzlyard.bump.proof import PASSES, Prover
-from bzlyard.bump.worktree import Worktree, open_worktree, repository_of
+from bzlyard.bump.scratch import scratch_for_bump
 from bzlyard.pins.editing import Draft
 from bzlyard.report.wording import counted
+from bzlyard.vcs.scratch import Scratch
 
 
 class Need(NamedTuple):
@@ -25,29 +26,27 @@ def try_without(
     workspace: Workspace, patches: Sequence[str], prover: Prover, tell: Callable[[str], None]
 ) -> Iterator[Need]:
     """Each patch is dropped alone. The checkout stays as it is."""
-    with open_worktree(workspace, repository_of(workspace)) as worktree:
-        worktree.copy_working_tree()
-        worktree.link_neighbours(Draft(worktree.workspace).pins.externals)
+    with scratch_for_bump(workspace, "", has_setup=prover.has_setup) as scratch:
         try:
             for patch in patches:
                 tell(f"testing without {patch}")
-                yield _need(worktree, patch, prover)
+                yield _need(scratch, patch, prover)
         finally:
-            prover.stop(worktree)
+            prover.stop(scratch)
 
 
-def _need(worktree: Worktree, patch: str, prover: Prover) -> Need:
-    worktree.restore()
-    draft = Draft(worktree.workspace)
+def _need(scratch: Scratch, patch: str, prover: Prover) -> Need:
+    scratch.restore()
+    draft = Draft(scratch.workspace)
     try:
         unwanted = {pin: [patch] for pin in draft.pins.pins if patch in pin.patches}
-        worktree.write(drop_patches(draft, unwanted, []).overlay)
+        scratch.write(drop_patches(draft, unwanted, []).overlay)
     except UserError as error:
         return Need(patch, None, error.message)
-    users, proof = prover.known_users(worktree), prover.test(worktree)
+    users, proof = prover.known_users(scratch), prover.test(scratch)
     if not proof.passed:
         first = proof.log.partition("\n")[0]
-        if prover.passing_before(worktree, proof.suspects):
+        if prover.passing_before(scratch, proof.suspects):
             return Need(patch, False, f"without it, {first}")
         return Need(patch, None, f"with it or without: {first}")
     passed = {test.label for test in proof.tests if test.status in PASSES}

@@ -16,13 +16,12 @@ from bzlyard.bazel.flags import last_value
 from bzlyard.bazel.program import find_bazel, stop_server
 from bzlyard.bazel.rc import effective_flags
 from bzlyard.bazel.results import BROKEN, FAILURES, Result, Status
-from bzlyard.bump.worktree import Worktree
 from bzlyard.ci.jobs import Job
 from bzlyard.ci.pipeline import carry_out
 from bzlyard.ci.plan import make_plan
 from bzlyard.ci.selection import compare
-from bzlyard.github.remote import without_tokens
 from bzlyard.graph.label import Label
+from bzlyard.vcs.scratch import Scratch
 
 LOCK_FILE = "MODULE.bazel.lock"
 PASSES = (Status.PASSED, Status.FLAKY)
@@ -73,15 +72,15 @@ class Prover:
     def __init__(
         self, job: Job, setup: str, progress: Progress, tell: Callable[[str], None]
     ) -> None:
+        self.has_setup = bool(setup)
         self._job, self._setup = replace(job, checks=()), setup
         self._progress, self._tell = progress, tell
         self._has_started = False
         self._before: dict[Label, bool] = {}
 
-    @without_tokens()
-    def refresh_lock(self, worktree: Worktree) -> str:
+    def refresh_lock(self, scratch: Scratch) -> str:
         """Returns why that failed, or "". Raises UserError if there is no Bazel."""
-        root, old = worktree.workspace.root, worktree.read(LOCK_FILE)
+        root, old = scratch.workspace.root, scratch.read(LOCK_FILE)
         flags = effective_flags(root, self._job.bazel_flags)
         if old is None or last_value(flags, "lockfile_mode") == "off":
             return ""
@@ -90,8 +89,8 @@ class Prover:
         except UserError as error:
             raise UserError(f"{error.message}; or pass --no-lock", LOCK_FILE) from None
         self._tell(f"refreshing {LOCK_FILE}")
-        worktree.write({LOCK_FILE: old})
-        if problem := self._ready(worktree):
+        scratch.write({LOCK_FILE: old})
+        if problem := self._ready(scratch):
             return problem
         own = [f for f in self._job.flags if f.startswith(("--registry=", "--distdir="))]
         # `mod deps` evaluates every extension, so the lock lacks none.
@@ -102,64 +101,60 @@ class Prover:
             process.run(command, cwd=root, timeout=_TIMEOUT_SECONDS),
         )
 
-    @without_tokens()
-    def test(self, worktree: Worktree) -> Proof:
+    def test(self, scratch: Scratch) -> Proof:
         """Runs the tests that the worktree's edits affect."""
-        self._has_started |= worktree.workspace.loader == "bazel"
-        planned = make_plan(worktree.workspace, self._job, worktree.base)
+        self._has_started |= scratch.workspace.loader == "bazel"
+        planned = make_plan(scratch.workspace, self._job, scratch.base)
         if planned.patterns:
             find_bazel()
-            if problem := self._ready(worktree):
+            if problem := self._ready(scratch):
                 return Proof(problem=problem)
             self._has_started = True
         with self._progress(planned.tests) as listener:
-            root = worktree.workspace.root
+            root = scratch.workspace.root
             report = carry_out(root, self._job, planned, start=time.time(), listener=listener)
         if report.signal:
             raise KeyboardInterrupt
         return Proof(report.tests, "\n".join(map(str, report.errors)))
 
-    @without_tokens()
-    def known_users(self, worktree: Worktree) -> set[Label]:
+    def known_users(self, scratch: Scratch) -> set[Label]:
         """The affected tests, less those selected only because an absent repository may use it."""
-        workspace = worktree.workspace
+        workspace = scratch.workspace
         workspace = workspace._replace(profile=workspace.profile or self._job.profile)
         self._has_started |= workspace.loader == "bazel"
         job = self._job
-        selection = compare(workspace, worktree.base, job.patterns, job.bazel_flags).selection
+        selection = compare(workspace, scratch.base, job.patterns, job.bazel_flags).selection
         return {label for label in selection.tests if UNKNOWN_USE not in selection.chain(label)}
 
-    @without_tokens()
-    def passing_before(self, worktree: Worktree, labels: Sequence[Label]) -> set[Label]:
+    def passing_before(self, scratch: Scratch, labels: Sequence[Label]) -> set[Label]:
         """Those of the tests that pass with no edit at all. It may undo the worktree's edits."""
         if fresh := [label for label in labels if label not in self._before]:
-            worktree.restore()
+            scratch.restore()
             self._before |= dict.fromkeys(fresh, False)
-            if not self._ready(worktree):
+            if not self._ready(scratch):
                 self._tell("running them again without the change")
-                self._before |= self._verdicts(worktree, fresh)
+                self._before |= self._verdicts(scratch, fresh)
         return {label for label in labels if self._before[label]}
 
-    def _verdicts(self, worktree: Worktree, labels: Sequence[Label]) -> dict[Label, bool]:
+    def _verdicts(self, scratch: Scratch, labels: Sequence[Label]) -> dict[Label, bool]:
         with self._progress([Result(label, Status.PLANNED) for label in labels]) as listener:
             flags = self._job.bazel_flags
-            outcome = run_tests(worktree.workspace.root, labels, flags, listener=listener)
+            outcome = run_tests(scratch.workspace.root, labels, flags, listener=listener)
         if outcome.signal:
             raise KeyboardInterrupt
         return {result.label: result.status in PASSES for result in outcome.results}
 
-    @without_tokens()
-    def stop(self, worktree: Worktree) -> None:
+    def stop(self, scratch: Scratch) -> None:
         if self._has_started:
-            stop_server(worktree.workspace.root)
+            stop_server(scratch.workspace.root)
 
-    def _ready(self, worktree: Worktree) -> str:
-        worktree.expect_others()
+    def _ready(self, scratch: Scratch) -> str:
+        assert scratch.base
         if not self._setup:
             return ""
         self._tell("running the --setup command")
         command = ["sh", "-c", self._setup]
-        done = process.run(command, cwd=worktree.workspace.root, timeout=_TIMEOUT_SECONDS)
+        done = process.run(command, cwd=scratch.workspace.root, timeout=_TIMEOUT_SECONDS)
         return _complaint("the --setup command", done)
 
 

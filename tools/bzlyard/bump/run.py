@@ -1,29 +1,31 @@
 """One run of `bzlyard bump`, from the request to branches or edited files."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from bzlyard.base.errors import UserError
 from bzlyard.base.workspace import Workspace
-from bzlyard.bump import journal, wording
+from bzlyard.bump import wording
 from bzlyard.bump.branches import Branches, current_branch
 from bzlyard.bump.discovery import Discovery
 from bzlyard.bump.edits import Editor
 from bzlyard.bump.model import Outcome, Request, Status, Update, outcome_of
 from bzlyard.bump.proof import Prover
+from bzlyard.bump.scratch import scratch_for_bump
 from bzlyard.bump.settings import Settings, read_settings
 from bzlyard.bump.trial import Candidate, Trial
 from bzlyard.bump.wording import Group
-from bzlyard.bump.worktree import Worktree, open_worktree, repository_of
 from bzlyard.pins.editing import Draft
 from bzlyard.pins.upstream.settings import Access
 from bzlyard.vcs.changes import changes_since
 from bzlyard.vcs.git import Git
+from bzlyard.vcs.scratch import Scratch
+from bzlyard.vcs.transaction import uncommitted, write_files
 
 
 def list_outdated(workspace: Workspace, request: Request, access: Access) -> list[Outcome]:
     """Reads the working tree, and changes nothing."""
-    git = repository_of(workspace)
+    git = Git.find(workspace.root)
     place = (git.top, current_branch(git)) if git else (workspace.root, "")
     discovery = Discovery(Draft(workspace), request, read_settings(workspace), access, *place)
     updates, failures = discovery.run()
@@ -32,41 +34,33 @@ def list_outdated(workspace: Workspace, request: Request, access: Access) -> lis
 
 
 def bump(workspace: Workspace, request: Request, access: Access, prover: Prover) -> list[Outcome]:
-    settings, git = read_settings(workspace), repository_of(workspace)
+    settings, git = read_settings(workspace), Git.find(workspace.root)
     head = git.commit("HEAD") if git else None
     if request.commit and not head:
         raise UserError("a bump's commit needs a git checkout with a commit; pass --no-commit")
     branches = Branches(git, request, settings.author) if git and request.commit else None
-    with open_worktree(workspace, git) as worktree:
-        if restored := journal.recover(workspace.root):
-            access.tell(f"an earlier bump was cut short; restored {', '.join(restored)}")
-        if git and head and request.commit:
-            worktree.check_out(head)
-        else:
-            worktree.copy_working_tree()
-        if not worktree.workspace.root.is_dir():
-            raise UserError("git does not track this workspace; commit it first")
-        worktree.link_neighbours(Draft(worktree.workspace).pins.externals)
-        draft, branch = Draft(worktree.workspace), current_branch(git) if git else ""
+    start = head if head and request.commit else ""
+    with scratch_for_bump(workspace, start, has_setup=prover.has_setup) as scratch:
+        draft, branch = Draft(scratch.workspace), current_branch(git) if git else ""
         if git and head and request.commit:
             _warn_of_edits(git, head, workspace, draft, access)
-        discovery = Discovery(draft, request, settings, access, worktree.git.top, branch)
+        discovery = Discovery(draft, request, settings, access, scratch.git.top, branch)
         updates, outcomes = discovery.run()
         outcomes += [
             outcome_of(update, Status.HELD, update.hold) for update in updates if update.hold
         ]
         updates = [update for update in updates if not update.hold]
         trial = Trial(
-            worktree, Editor(request, access, worktree.git.top), prover, request, access.tell
+            scratch, Editor(request, access, scratch.git.top), prover, request, access.tell
         )
         trial.rejected += [outcome for outcome in outcomes if outcome.status is Status.ERROR]
         try:
             if branches:
-                made = _Committer(worktree, trial, branches, request, settings, access).run(updates)
+                made = _Committer(scratch, trial, branches, request, settings, access).run(updates)
             else:
-                made = _leave_in_place(workspace, worktree, trial, request, updates)
+                made = _leave_in_place(workspace, scratch, trial, request, updates, access.tell)
         finally:
-            prover.stop(worktree)
+            prover.stop(scratch)
     return [*made, *(o for o in outcomes if o.status is Status.HELD), *trial.rejected]
 
 
@@ -82,17 +76,27 @@ def _warn_of_edits(git: Git, head: str, workspace: Workspace, draft: Draft, acce
 
 def _leave_in_place(
     workspace: Workspace,
-    worktree: Worktree,
+    scratch: Scratch,
     trial: Trial,
     request: Request,
     updates: Sequence[Update],
+    tell: Callable[[str], None],
 ) -> list[Outcome]:
     candidate = trial.edit(updates)
     if request.names and trial.rejected:
         return _withheld([candidate])
     candidate = trial.prove(candidate)
-    journal.write_all(workspace.root, worktree.originals, candidate.files)
-    return _outcomes(candidate, Status.BUMPED)
+    deleted = [path for path, data in candidate.files.items() if data is None]
+    kept = uncommitted(workspace.root, deleted) if Git.find(workspace.root) else []
+    files = {path: data for path, data in candidate.files.items() if path not in kept}
+    if backup := write_files(workspace.root, scratch.originals, files):
+        tell(str(backup))
+    outcomes = _outcomes(candidate, Status.BUMPED)
+    for outcome in outcomes:
+        stays = [path for path in outcome.files if path in kept]
+        outcome.files = tuple(path for path in outcome.files if path not in stays)
+        outcome.notes += tuple(f"{path} stays, since it has uncommitted edits" for path in stays)
+    return outcomes
 
 
 def _withheld(candidates: Sequence[Candidate]) -> list[Outcome]:
@@ -131,14 +135,14 @@ class _Work:
 class _Committer:
     def __init__(
         self,
-        worktree: Worktree,
+        scratch: Scratch,
         trial: Trial,
         branches: Branches,
         request: Request,
         settings: Settings,
         access: Access,
     ) -> None:
-        self._worktree, self._trial, self._branches = worktree, trial, branches
+        self._scratch, self._trial, self._branches = scratch, trial, branches
         self._request, self._settings, self._tell = request, settings, access.tell
         self._outcomes: list[Outcome] = []
         self._done: list[_Work] = []
@@ -166,14 +170,14 @@ class _Committer:
             self._outcomes += [outcome_of(u, Status.POSTPONED, why) for u in group.updates]
             return None
         work = _Work(
-            group, branch, self._worktree.git.commit(f"refs/heads/{branch}") or "", Candidate(), []
+            group, branch, self._scratch.git.commit(f"refs/heads/{branch}") or "", Candidate(), []
         )
         versions = sorted(update.new for update in group.updates)
         is_plain = not (request.sha256 or request.drop_patches or request.system)
         for tip in reversed(self._branches.tips(branch)) if is_plain else ():
             is_proven = not request.test or wording.NOT_TESTED not in tip.message
             is_same = wording.versions_in(tip.message) == versions
-            if tip.parents == self._worktree.base and is_same and is_proven:
+            if tip.parents == self._scratch.base and is_same and is_proven:
                 outcomes = [outcome_of(update, Status.EXISTS) for update in group.updates]
                 self._keep(work, tip.commit, outcomes)
                 return None
@@ -196,7 +200,7 @@ class _Committer:
         )
         message = wording.commit_message(work.group, candidate, self._settings.author)
         made = self._branches.tip(
-            self._worktree.commit(candidate.files, self._settings.author, message)
+            self._scratch.commit(candidate.files, str(self._settings.author), message)
         )
         same = [tip for tip in self._branches.tips(work.branch) if tip[1:] == made[1:]]
         outcomes = _outcomes(candidate, Status.EXISTS if same else Status.BUMPED)

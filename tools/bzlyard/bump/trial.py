@@ -8,8 +8,8 @@ from bzlyard.bazel.results import FAILURES
 from bzlyard.bump.edits import Editor
 from bzlyard.bump.model import Change, Conflict, Outcome, Request, Status, Update, outcome_of
 from bzlyard.bump.proof import PASSES, Proof, Prover
-from bzlyard.bump.worktree import Worktree
 from bzlyard.report.wording import first_few
+from bzlyard.vcs.scratch import Scratch
 
 
 class Candidate(NamedTuple):
@@ -25,13 +25,13 @@ class Trial:
 
     def __init__(
         self,
-        worktree: Worktree,
+        scratch: Scratch,
         editor: Editor,
         prover: Prover,
         request: Request,
         tell: Callable[[str], None],
     ) -> None:
-        self._worktree, self._editor, self._prover = worktree, editor, prover
+        self._scratch, self._editor, self._prover = scratch, editor, prover
         self._request, self._tell = request, tell
         self.rejected: list[Outcome] = []
 
@@ -42,8 +42,8 @@ class Trial:
         changes = list(start.changes)
         for update in updates:
             try:
-                change = self._editor.change(self._worktree.workspace, update)
-                self._worktree.write(change.files)
+                change = self._editor.change(self._scratch.workspace, update)
+                self._scratch.write(change.files)
             except UserError as error:
                 status = Status.CONFLICT if isinstance(error, Conflict) else Status.ERROR
                 outcome = outcome_of(update, status, error.message)
@@ -52,7 +52,7 @@ class Trial:
                 self.rejected.append(outcome)
                 continue
             changes += [change] if change.files else []
-        return Candidate(tuple(changes), self._worktree.edits())
+        return Candidate(tuple(changes), self._scratch.edits())
 
     def prove(self, candidate: Candidate) -> Candidate:
         """The largest part of a candidate that passes, found by halves."""
@@ -77,30 +77,28 @@ class Trial:
     def _tested(self, candidate: Candidate) -> Candidate:
         self._show(candidate)
         if self._request.lock and any(_may_be_in_lock(c.update) for c in candidate.changes):
-            if problem := self._prover.refresh_lock(self._worktree):
+            if problem := self._prover.refresh_lock(self._scratch):
                 return candidate._replace(proof=Proof(problem=problem))
-            candidate = candidate._replace(files=self._worktree.edits())
+            candidate = candidate._replace(files=self._scratch.edits())
             self._show(candidate)
         if not self._request.test:
             return candidate
         self._tell(f"testing {', '.join(change.update.name for change in candidate.changes)}")
-        return candidate._replace(proof=self._with_excuses(self._prover.test(self._worktree)))
+        return candidate._replace(proof=self._with_excuses(self._prover.test(self._scratch)))
 
     def _with_excuses(self, proof: Proof) -> Proof:
         """A test that was red already counts only if it is known to use what changed."""
         if proof.problem or not proof.suspects:
             return proof
-        counting = (
-            set() if self._request.ignore_broken else self._prover.known_users(self._worktree)
-        )
+        counting = set() if self._request.ignore_broken else self._prover.known_users(self._scratch)
         doubtful = [label for label in proof.suspects if label not in counting]
-        red = set(doubtful) - self._prover.passing_before(self._worktree, doubtful)
+        red = set(doubtful) - self._prover.passing_before(self._scratch, doubtful)
         has_pass = any(test.status in PASSES for test in proof.tests)
         return proof._replace(excused=frozenset(red)) if has_pass else proof
 
     def _culprit(self, change: Change, proof: Proof) -> Outcome:
         failed = [test.label for test in proof.broken if test.status in FAILURES]
-        if blamed := self._prover.passing_before(self._worktree, proof.suspects):
+        if blamed := self._prover.passing_before(self._scratch, proof.suspects):
             what = first_few(sorted(blamed)) if failed else "the build"
             status, message = Status.FAILED, f"it breaks {what}"
         elif failed:
@@ -116,8 +114,8 @@ class Trial:
         return outcome
 
     def _show(self, candidate: Candidate) -> None:
-        self._worktree.restore()
-        self._worktree.write(candidate.files)
+        self._scratch.restore()
+        self._scratch.write(candidate.files)
 
 
 def _may_be_in_lock(update: Update) -> bool:

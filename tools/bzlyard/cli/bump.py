@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from bzlyard.base.errors import UserError
+from bzlyard.base.signals import termination_as_interrupt
 from bzlyard.bump.model import Outcome, Request, Status, exit_code
 from bzlyard.bump.run import bump, list_outdated
 from bzlyard.cli.options import add_format, workspace_from
@@ -15,7 +16,6 @@ from bzlyard.cli.tables import aligned
 from bzlyard.cli.upstream import (
     access_from,
     add_upstream_options,
-    cleaning_up_on_termination,
     prover_from,
 )
 from bzlyard.pins.checksums import parse_checksum
@@ -47,7 +47,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def _run(args: argparse.Namespace) -> int:
     request, workspace = _request(args), workspace_from(args)
     access = access_from(args, workspace)
-    with cleaning_up_on_termination():
+    with termination_as_interrupt():
         if args.dry_run:
             outcomes = list_outdated(workspace, request, access)
         else:

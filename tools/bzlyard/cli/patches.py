@@ -9,6 +9,7 @@ import msgspec
 
 from bzlyard.base.errors import EXIT_CANNOT_RUN, EXIT_CLEAN, EXIT_FINDINGS, UserError
 from bzlyard.base.findings import split_location
+from bzlyard.base.signals import termination_as_interrupt
 from bzlyard.bump.carry import names_patch
 from bzlyard.bump.choice import choose_given
 from bzlyard.bump.edits import Editor
@@ -21,7 +22,6 @@ from bzlyard.cli.output import note, note_errors, print_json, print_lines
 from bzlyard.cli.upstream import (
     access_from,
     add_upstream_options,
-    cleaning_up_on_termination,
     prover_from,
 )
 from bzlyard.pins.editing import Draft
@@ -142,7 +142,7 @@ def _test_needs(args: argparse.Namespace, draft: Draft, rows: Sequence[_Row]) ->
         for path in dict.fromkeys(row.patch for row in rows if row.status is Status.APPLIES)
         if parse_patch(path, draft.sources.read(path) or b"", 0, lenient=True).sections
     ]
-    with cleaning_up_on_termination():
+    with termination_as_interrupt():
         prover = prover_from(args, draft.workspace)
         needs = {need.patch: need for need in try_without(draft.workspace, patches, prover, note)}
     for row in rows:

@@ -190,7 +190,9 @@ def _generate(args: argparse.Namespace) -> int:
     policy = read_policy(workspace)
     if args.check:
         return print_findings(check_drift(workspace, policy, required=True), args.format)
-    written = write_generated(workspace, policy)
+    written, backup = write_generated(workspace, policy)
+    if backup:
+        note(str(backup))
     if confused := same_pool_name(policy):
         note(
             "warning: BuildBuddy and EngFlow choose by the property Pool, "

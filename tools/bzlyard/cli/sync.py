@@ -5,16 +5,16 @@ import os
 from pathlib import Path
 
 from bzlyard.base.errors import UserError
+from bzlyard.base.signals import termination_as_interrupt
 from bzlyard.base.workspace import Workspace, find_root
 from bzlyard.cli.options import add_format, workspace_from
 from bzlyard.cli.output import note, print_json, print_lines
 from bzlyard.cli.progress import live_progress
-from bzlyard.cli.upstream import cleaning_up_on_termination
 from bzlyard.github.markdown import code
-from bzlyard.github.remote import connect
+from bzlyard.github.repository import connect
 from bzlyard.sync import refs, summary
 from bzlyard.sync.flow import Fork, sync_branch
-from bzlyard.sync.gate import Gate
+from bzlyard.sync.gate import GateOptions
 from bzlyard.sync.model import State, Synced, Tag, exit_code
 from bzlyard.sync.rules import Method, Overrides, Rule, choose_rules
 from bzlyard.vcs.git import Git
@@ -53,13 +53,13 @@ def _run(args: argparse.Namespace) -> int:
     rules = choose_rules(
         git, Overrides([*args.bases, *args.base], upstream, method, args.merge_unstable)
     )
-    gate = Gate(args.job, args.bazel_flag, live_progress) if args.test or args.job else None
+    gate = GateOptions(args.job, args.bazel_flag, live_progress) if args.test or args.job else None
     workspace = _workspace(args, git)
     if gate and workspace is None:
         raise UserError("--test needs a Bazel workspace; run inside one, or pass -C DIR")
     repo = connect(git, args.remote) if args.pull_request else None
     fork = Fork(git, workspace, args.remote, args.push, repo, gate, args.dry_run, note)
-    with cleaning_up_on_termination():
+    with termination_as_interrupt():
         branches = [sync_branch(fork, rule) for rule in rules]
     tags: list[Tag] = []
     try:

@@ -1,11 +1,7 @@
 """The options that `bump` and `patches` share: where sources come from, and how tests run."""
 
 import argparse
-import contextlib
 import dataclasses
-import signal
-import threading
-from collections.abc import Iterator
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -60,13 +56,3 @@ def _job(args: argparse.Namespace, workspace: Workspace) -> Job:
     flags = [f"--distdir={folder}" for folder in folders]
     flags += [f"--registry={url}" for url in args.registry or ()]
     return replace(job, flags=(*job.flags, *flags, *(args.bazel_flag or ())))
-
-
-@contextlib.contextmanager
-def cleaning_up_on_termination() -> Iterator[None]:
-    """Lets SIGTERM unwind the stack as Ctrl-C does, so that the worktree is removed."""
-    with contextlib.ExitStack() as restore:
-        if threading.current_thread() is threading.main_thread():
-            before = signal.signal(signal.SIGTERM, signal.default_int_handler)
-            restore.callback(signal.signal, signal.SIGTERM, before)
-        yield

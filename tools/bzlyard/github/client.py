@@ -1,19 +1,17 @@
 """Requests to GitHub's REST API: paging, redirects, errors and rate limits."""
 
-import http.client
 import json
 import re
 import time
-import urllib.request
 from collections.abc import Callable, Iterator, Mapping
-from email.message import Message
 from typing import NamedTuple, TypeVar
 from urllib.parse import urlencode, urljoin, urlsplit
 
 import msgspec
 
-from bzlyard import __version__
+from bzlyard.base import http
 from bzlyard.base.errors import UserError
+from bzlyard.base.files import decode
 
 T = TypeVar("T")
 
@@ -23,7 +21,6 @@ _MAX_ATTEMPTS = 5
 _MAX_REDIRECTS = 5
 _MAX_PAGES = 200
 _MAX_BYTES = 64 * 2**20
-_LOOPBACK = ("localhost", "127.0.0.1", "::1")
 _NEXT_PAGE = re.compile(r'<([^<>]*)>\s*;\s*rel="next"')
 _ADVICE = {
     401: "check that GITHUB_TOKEN is valid and has not expired",
@@ -42,7 +39,7 @@ class GitHubError(UserError):
 
 class _Response(NamedTuple):
     status: int
-    headers: Message
+    headers: Mapping[str, str]
     body: bytes
 
 
@@ -51,17 +48,11 @@ class Client:
 
     def __init__(self, url: str, token: str, sleep: Callable[[float], None] | None = None) -> None:
         scheme, host, _ = _origin(url)
-        if "@" in url or (scheme != "https" and (scheme != "http" or host not in _LOOPBACK)):
+        if "@" in url or (scheme != "https" and (scheme != "http" or not http.is_loopback(host))):
             raise UserError("GITHUB_API_URL must be an https address with no credentials in it")
         if not re.fullmatch(r"[!-~]*", token):
             raise UserError("the GitHub token holds a space or a control character; copy it again")
         self._url, self._token, self._sleep = url.rstrip("/"), token, sleep or time.sleep
-        # With no other handlers, urllib neither follows a redirect nor raises for a status.
-        self._opener = urllib.request.OpenerDirector()
-        self._opener.add_handler(urllib.request.HTTPHandler())
-        self._opener.add_handler(urllib.request.HTTPSHandler())
-        if host not in _LOOPBACK:
-            self._opener.add_handler(urllib.request.ProxyHandler())
 
     def call(self, method: str, path: str, kind: type[T], body: object = None) -> T:
         """Sends one request and reads the answer as `kind`."""
@@ -73,7 +64,7 @@ class Client:
         for _ in range(_MAX_PAGES):
             response = self._send("GET", url, None)
             yield _decode(response, kind, path)
-            following = _NEXT_PAGE.search(", ".join(response.headers.get_all("link", [])))
+            following = _NEXT_PAGE.search(response.headers.get("link", ""))
             if not following:
                 return
             url = urljoin(url, following[1])
@@ -121,16 +112,15 @@ class Client:
         headers = {
             "Accept": "application/vnd.github+json",
             "Content-Type": "application/json",
-            "User-Agent": f"bzlyard/{__version__}",
             "X-GitHub-Api-Version": "2022-11-28",
         } | ({"Authorization": f"Bearer {self._token}"} if self._token else {})
         data = None if body is None else json.dumps(body).encode()
-        request = urllib.request.Request(url, data, headers, method=method)
         try:
-            with self._opener.open(request, timeout=_TIMEOUT_SECONDS) as response:
+            sent = http.request(method, url, timeout=_TIMEOUT_SECONDS, headers=headers, body=data)
+            with sent as response:
                 return _Response(response.status, response.headers, response.read(_MAX_BYTES))
-        except (OSError, ValueError, http.client.HTTPException) as error:
-            return _Response(0, Message(), str(getattr(error, "reason", error)).encode())
+        except http.NoAnswer as error:
+            return _Response(0, {}, str(error).encode())
 
     def _masked(self, text: str) -> str:
         return text.replace(self._token, "***") if self._token else text
@@ -165,7 +155,7 @@ def _reason(response: _Response) -> str:
         ]
         return ": ".join([answer["message"], *details])
     except (ValueError, AttributeError, KeyError, TypeError, RecursionError):
-        return " ".join(response.body.decode(errors="replace").split()) or "no message"
+        return " ".join(decode(response.body).split()) or "no message"
 
 
 def _rate_limit_pause(response: _Response, reason: str, attempt: int) -> float | None:

@@ -7,7 +7,7 @@ from urllib.parse import quote
 import msgspec
 
 from bzlyard.github.client import GitHubError
-from bzlyard.github.remote import Repository
+from bzlyard.github.repository import Repository
 
 _MAX_TITLE = 256
 _MAX_BODY = 65_536

@@ -4,13 +4,14 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from bzlyard.base.errors import UserError
-from bzlyard.base.files import read_text, write_atomic
+from bzlyard.base.files import read_bytes, read_text
 from bzlyard.base.findings import Finding
 from bzlyard.base.workspace import Workspace
 from bzlyard.pools import services, starlark
 from bzlyard.pools.assign import FALLBACK, label_patterns
 from bzlyard.pools.model import Policy, Pool, Rule
 from bzlyard.pools.policy import read_paths
+from bzlyard.vcs.transaction import Backup, write_files
 
 _OUR_HEADER = starlark.MARKER.partition(",")[0]
 
@@ -58,8 +59,8 @@ def check_drift(workspace: Workspace, policy: Policy, *, required: bool = False)
     return findings
 
 
-def write_generated(workspace: Workspace, policy: Policy) -> list[str]:
-    """Brings the generated files up to date; returns the paths that it wrote."""
+def write_generated(workspace: Workspace, policy: Policy) -> tuple[list[str], Backup | None]:
+    """Brings the generated files up to date; returns the paths that it wrote, and any backup."""
     root, changed = workspace.root, {}
     for name, text in generated_files(workspace, policy).items():
         path = root / name
@@ -81,9 +82,9 @@ def write_generated(workspace: Workspace, policy: Policy) -> list[str]:
         builds = (path.with_name("BUILD"), path.with_name("BUILD.bazel"))
         if name == read_paths(workspace).output and not any(map(Path.exists, builds)):
             changed[path.parent / "BUILD.bazel"] = "# Bazel loads .bzl files only from packages.\n"
-    for path, text in changed.items():
-        write_atomic(path, text)
-    return [path.relative_to(root).as_posix() for path in changed]
+    new = {path.relative_to(root).as_posix(): text.encode() for path, text in changed.items()}
+    before = {name: read_bytes(root / name) if (root / name).exists() else None for name in new}
+    return list(new), write_files(root, before, new)
 
 
 def _is_ours(path: Path) -> bool:

@@ -4,12 +4,11 @@ import os
 from typing import NamedTuple
 
 from bzlyard.base.errors import UserError
-from bzlyard.github.remote import complaint
 from bzlyard.sync import history
 from bzlyard.sync.model import Conflict, Synced
 from bzlyard.sync.rules import Method
-from bzlyard.sync.scratch import show
-from bzlyard.vcs.git import NO_HOOKS, Git
+from bzlyard.vcs import linked
+from bzlyard.vcs.git import NO_HOOKS, Git, failure_text
 
 _IDENTITY = ("-c", "user.name=bzlyard", "-c", "user.email=bzlyard@users.noreply.invalid")
 _MAX_EXPLAINED = 50
@@ -67,17 +66,18 @@ def combine(scratch: Git, method: Method, sync: Synced, fork: str) -> Combined:
 
 
 def _merge(scratch: Git, fork: str, upstream: str) -> tuple[str, tuple[Conflict, ...]]:
-    show(scratch, fork)
+    linked.reset(scratch, fork)
     merge = ("merge", "--no-commit", "--no-ff", "--no-squash", "--no-autostash", upstream)
     done = scratch.attempt(*_settings(scratch), *merge)
+    scratch.attempt("merge", "--quit")
     if done.code == 0:
-        return scratch.output("write-tree").decode().strip(), ()
+        return scratch.text("write-tree"), ()
     stages: dict[str, str] = {}
-    for row in filter(None, scratch.output("ls-files", "--unmerged", "-z").split(b"\0")):
-        facts, _, path = os.fsdecode(row).partition("\t")
+    for row in scratch.paths("ls-files", "--unmerged", "-z"):
+        facts, _, path = row.partition("\t")
         stages[path] = stages.get(path, "") + facts[-1]
     if not stages:
-        raise UserError(f"git could not merge: {complaint(done)}")
+        raise UserError(f"git could not merge: {failure_text(done)}")
     conflicts = []
     for index, (path, held) in enumerate(stages.items()):
         ours, theirs = (
@@ -90,14 +90,14 @@ def _merge(scratch: Git, fork: str, upstream: str) -> tuple[str, tuple[Conflict,
 
 
 def _rebase(scratch: Git, old: str, upstream: str) -> str:
-    show(scratch, old)
+    linked.reset(scratch, old)
     rebase = ("rebase", "--merge", "--empty=keep", "--no-autosquash", "--no-fork-point", upstream)
     if (done := scratch.attempt(*_settings(scratch), *rebase)).code == 0:
         return scratch.commit("HEAD") or ""
     has_conflicts = bool(scratch.output("ls-files", "--unmerged"))
     scratch.attempt(*NO_HOOKS, "rebase", "--abort")
     if not has_conflicts:  # As when a commit cannot be signed.
-        raise UserError(f"git could not rebase: {complaint(done)}")
+        raise UserError(f"git could not rebase: {failure_text(done)}")
     return ""
 
 

@@ -1,24 +1,25 @@
 """Syncs one branch: fetch, combine in a scratch worktree, test, and only then move anything."""
 
 from collections.abc import Callable
-from pathlib import Path
 from typing import NamedTuple
 
+from bzlyard.base.config import Document
 from bzlyard.base.errors import UserError
+from bzlyard.base.secrets import mask_flag
 from bzlyard.base.workspace import Workspace
 from bzlyard.bazel.results import FAILURES
 from bzlyard.github.pulls import Checks
-from bzlyard.github.remote import Repository, hosted_name, push_refs, remote_url, without_secrets
+from bzlyard.github.repository import Repository, git_remote, hosted_name, remote_url
 from bzlyard.report.wording import first_few
 from bzlyard.sync import history, refs
 from bzlyard.sync.combine import combine, joined
-from bzlyard.sync.gate import Gate, run_gate
+from bzlyard.sync.gate import GateOptions, judge_move
 from bzlyard.sync.model import State, Synced
 from bzlyard.sync.moved_pins import moved_pins
 from bzlyard.sync.review import Review
 from bzlyard.sync.rules import Method, Rule
-from bzlyard.sync.scratch import scratch_worktree
 from bzlyard.vcs.git import DEEPEN, Git
+from bzlyard.vcs.scratch import Scratch, scratch_worktree
 
 
 class Fork(NamedTuple):
@@ -30,7 +31,7 @@ class Fork(NamedTuple):
     push: bool
     repo: Repository | None
     """Set if pull requests are wanted."""
-    gate: Gate | None
+    gate: GateOptions | None
     dry_run: bool
     say: Callable[[str], None]
 
@@ -42,7 +43,7 @@ class Fork(NamedTuple):
 
 def sync_branch(fork: Fork, rule: Rule) -> Synced:
     """An error ends up in the result, so that it does not hold up the other rules."""
-    source = without_secrets(rule.source)
+    source = mask_flag(rule.source)
     sync = Synced(rule.base, f"{source}:" * bool(source) + rule.upstream, rule.merge_method)
     try:
         _sync(fork, rule, sync)
@@ -109,7 +110,7 @@ def _base(fork: Fork, rule: Rule, local: str | None) -> str:
     else:
         found = local or fork.git.commit(f"refs/remotes/{fork.remote}/{rule.base}")
     if found is None:
-        place = without_secrets(fork.remote) if fork.is_remote else "this checkout"
+        place = mask_flag(fork.remote) if fork.is_remote else "this checkout"
         raise UserError(f"{place} has no branch {rule.base}; create it, or correct the name")
     return found
 
@@ -125,7 +126,7 @@ def _upstream(fork: Fork, rule: Rule, sync: Synced) -> str:
     if commit := refs.fetch_branch(git, place, rule.upstream):
         return commit
     advice = "correct pull.yml, or pass --upstream REMOTE:BRANCH"
-    raise UserError(f"{without_secrets(place)} has no branch {rule.upstream}; {advice}")
+    raise UserError(f"{mask_flag(place)} has no branch {rule.upstream}; {advice}")
 
 
 def _require_kinship(git: Git, sync: Synced) -> None:
@@ -144,8 +145,8 @@ def _prepare(fork: Fork, rule: Rule, sync: Synced, ours: str) -> None:
     sync.incoming = history.count(git, upstream, f"^{ours}")
     sync.commits = history.read_commits(git, upstream, f"^{ours}")
     sync.fork_commits = history.count(git, sync.old, f"^{upstream}")
-    with scratch_worktree(git, sync.old) as scratch:
-        combined = combine(scratch, method, sync, ours)
+    with scratch_worktree(fork.workspace or Workspace(git.top, Document()), "sync") as scratch:
+        combined = combine(scratch.git, method, sync, ours)
         sync.conflicts = list(combined.conflicts)
         sync.notes += filter(None, [combined.note])
         if combined.conflicts:
@@ -160,22 +161,20 @@ def _prepare(fork: Fork, rule: Rule, sync: Synced, ours: str) -> None:
             sync.stop(State.PLANNED, f"{sync.method}, {sync.old[:10]} -> {sync.new[:10]}")
         if fork.workspace is None:
             return
-        inside = fork.workspace.root.relative_to(git.top)
-        workspace = fork.workspace._replace(root=scratch.top / inside, directory="")
         before, after = sync.old, combined.commit
         if not after:
             before, after = git.output("merge-base", ours, upstream).decode().strip(), upstream
-        sync.pins, notes = moved_pins(scratch, workspace, before, after)
+        sync.pins, notes = moved_pins(scratch, before, after)
         sync.notes += notes
         if fork.gate and not fork.dry_run and sync.status in (State.PLANNED, State.BEHIND):
             fork.say(f"testing what {sync.upstream} affects")
-            _test(fork.gate, scratch, workspace, fork.workspace.root, sync, after)
+            _test(fork.gate, scratch, fork.workspace, sync, after)
 
 
 def _test(
-    gate: Gate, scratch: Git, workspace: Workspace, home: Path, sync: Synced, commit: str
+    gate: GateOptions, scratch: Scratch, checkout: Workspace, sync: Synced, commit: str
 ) -> None:
-    report = run_gate(gate, scratch, workspace, home, sync.old, commit)
+    report = judge_move(gate, scratch, checkout, sync.old, commit)
     if report.signal:
         raise KeyboardInterrupt
     sync.tests = list(report.tests)
@@ -208,7 +207,7 @@ def _land(fork: Fork, sync: Synced, local: str | None) -> None:
         updates[sync.recovery_ref] = sync.old
     try:
         if fork.is_remote:
-            push_refs(git, fork.remote, updates, {ref: sync.old})
+            git_remote(git, fork.remote).push(updates, {ref: sync.old})
         else:
             refs.move_local(git, sync.base, local, sync.new)
     except UserError as error:

@@ -1,73 +1,40 @@
-"""Runs the tests that a sync affects, on its result, before any branch moves."""
+"""Puts the result of a sync through the test gate, before any branch moves."""
 
-import contextlib
-import os
-import time
-from collections.abc import Callable, Sequence
-from pathlib import Path
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from bzlyard.base.workspace import Workspace
-from bzlyard.bazel.execute import Listener
 from bzlyard.bazel.program import stop_server
 from bzlyard.bazel.rc import rc_files
-from bzlyard.bazel.results import Result
+from bzlyard.ci.gate import Progress, run_gate
 from bzlyard.ci.jobs import choose_job
-from bzlyard.ci.pipeline import carry_out
-from bzlyard.ci.plan import make_plan
-from bzlyard.github.remote import without_tokens
 from bzlyard.report.model import Report
-from bzlyard.sync.scratch import show
-from bzlyard.vcs.git import NO_HOOKS, Git
+from bzlyard.vcs.scratch import Scratch
 
 
-class Gate(NamedTuple):
-    """Which tests to run, and who hears of them."""
+class GateOptions(NamedTuple):
+    """The job of `--job`, the flags of `--bazel-flag`, and who hears of the tests."""
 
     job: str | None
     flags: Sequence[str]
-    progress: Callable[[Sequence[Result]], contextlib.AbstractContextManager[Listener]]
+    progress: Progress
 
 
-def run_gate(
-    gate: Gate, scratch: Git, workspace: Workspace, home: Path, old: str, new: str
+def judge_move(
+    options: GateOptions, scratch: Scratch, checkout: Workspace, old: str, new: str
 ) -> Report:
-    """`workspace` lies in the scratch worktree, and `home` is the user's own copy of it."""
-    show(scratch, new)
+    """Judges the step from the commit `old` to `new`. `checkout` is the user's own workspace."""
+    for commit in (old, new):  # The gate compares a submodule's two commits, so it needs both.
+        scratch.check_out(commit, fetch=True)
+    scratch.add_local_files(rc_files(checkout.root), untracked=True)
     # With HEAD at the old commit, the whole difference counts, also after a rebase or a reset.
-    scratch.output(*NO_HOOKS, "reset", "--quiet", "--soft", old)
-    _link_local_settings(home, workspace.root)
-    return _test(gate, workspace, old)
-
-
-@without_tokens()
-def _test(gate: Gate, workspace: Workspace, old: str) -> Report:
-    """With the `bazel` loader, planning runs Bazel too."""
-    start = time.time()
-    job = choose_job(workspace, gate.job)
-    job = replace(job, checks=(), flags=(*job.flags, *gate.flags))
-    has_started = workspace.loader == "bazel"
+    scratch.set_head(old)
+    workspace = scratch.workspace._replace(directory="")
+    job = choose_job(workspace, options.job)
+    job = replace(job, checks=(), flags=(*job.flags, *options.flags))
     try:
-        planned = make_plan(workspace, job, old, gate.job or "")
-        if not planned.patterns:
-            return carry_out(workspace.root, job, planned, start=start)
-        has_started = True
-        with gate.progress(planned.tests) as listener:
-            return carry_out(workspace.root, job, planned, start=start, listener=listener)
+        return run_gate(workspace, job, old, name=options.job or "", progress=options.progress)
     finally:
-        if has_started:
-            stop_server(workspace.root)
-
-
-def _link_local_settings(home: Path, root: Path) -> None:
-    """Brings along what the user's .bazelrc imports and git does not track."""
-    for path in map(Path, rc_files(home)):
-        if path.is_absolute() or ".." in path.parts or not (home / path).exists():
-            continue
-        if Git(home).attempt("ls-files", "--error-unmatch", "--", str(path)).code == 0:
-            continue
-        absent = [part for part in (path, *path.parents) if not os.path.lexists(root / part)]
-        if absent and (root / absent[-1]).parent.resolve().is_relative_to(root.resolve()):
-            (root / absent[-1]).symlink_to(home / absent[-1])
+        stop_server(workspace.root)

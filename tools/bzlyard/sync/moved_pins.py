@@ -6,12 +6,10 @@ import re
 from typing import NamedTuple
 
 from bzlyard.base.errors import UserError
-from bzlyard.base.workspace import Workspace
 from bzlyard.pins.listing import list_pins
 from bzlyard.pins.pylocks.pins import find_pins
 from bzlyard.sync.model import MovedPin
-from bzlyard.sync.scratch import show
-from bzlyard.vcs.git import Git
+from bzlyard.vcs.scratch import Scratch
 
 _MAY_PIN = re.compile(r"(\.(bzl|bazel|bzlmod|bazelversion|in|txt|lock|toml)|WORKSPACE)\0")
 
@@ -22,15 +20,13 @@ class _Seen(NamedTuple):
     location: str
 
 
-def moved_pins(
-    scratch: Git, workspace: Workspace, before: str, after: str
-) -> tuple[list[MovedPin], list[str]]:
-    """`workspace` lies in the scratch worktree. Also returns notes on what could not be read."""
-    changed = scratch.output("diff-tree", "-r", "--name-only", "-z", before, after)
+def moved_pins(scratch: Scratch, before: str, after: str) -> tuple[list[MovedPin], list[str]]:
+    """Also returns notes on what could not be read."""
+    changed = scratch.git.output("diff-tree", "-r", "--name-only", "-z", before, after)
     if not _MAY_PIN.search(os.fsdecode(changed)):
         return [], []
     try:
-        (old, old_notes), (new, notes) = (_read(scratch, workspace, c) for c in (before, after))
+        (old, old_notes), (new, notes) = (_read(scratch, c) for c in (before, after))
     except UserError as error:
         return [], [f"the pins were not compared: {error}"]
     moved: dict[tuple[str, str, str], MovedPin] = {}
@@ -45,16 +41,14 @@ def moved_pins(
     return list(moved.values()), list(dict.fromkeys([*old_notes, *notes]))[:3]
 
 
-def _read(
-    scratch: Git, workspace: Workspace, commit: str
-) -> tuple[dict[tuple[str, str], list[_Seen]], list[str]]:
-    show(scratch, commit)
+def _read(scratch: Scratch, commit: str) -> tuple[dict[tuple[str, str], list[_Seen]], list[str]]:
+    scratch.check_out(commit, submodules=False)
     found: dict[tuple[str, str], list[_Seen]] = {}
-    listed = list_pins(workspace)
+    listed = list_pins(scratch.workspace)
     for pin in listed.pins:
         seen = _Seen(pin.version, pin.checksum, pin.location)
         found.setdefault((pin.name, "module" if pin.module else ""), []).append(seen)
-    for python in find_pins(workspace.root):
+    for python in find_pins(scratch.root):
         seen = _Seen(python.version, "", python.location)
         found.setdefault((python.name, python.path), []).append(seen)
     return found, [f"pins may be missing: {e.location}: {e.message}" for e in listed.errors]

@@ -8,21 +8,13 @@ import msgspec
 
 from bzlyard.base.cache import digest
 from bzlyard.base.errors import UserError
-from bzlyard.github.remote import (
-    Repository,
-    complaint,
-    hosted_name,
-    push_refs,
-    remote_head,
-    remote_url,
-    talk,
-    without_secrets,
-)
+from bzlyard.base.signals import signals_deferred
+from bzlyard.github.repository import Repository, git_remote, hosted_name, remote_url
 from bzlyard.sync.model import Tag
 from bzlyard.sync.rules import remotes
-from bzlyard.vcs.git import NO_HOOKS, Git
+from bzlyard.vcs.git import Git, failure_text
+from bzlyard.vcs.transaction import switch_branch
 
-_FETCH = ("fetch", "--quiet", "--no-tags", "--no-recurse-submodules", "--refmap=")
 _OWNER = re.compile(r"(?<=[:/])[\w.-]+(?=/[^/]+/?$)")
 
 
@@ -62,12 +54,12 @@ def locate(git: Git, source: str, fork: str, repo: Repository | None) -> str:
 
 def fetch_branch(git: Git, remote: str, branch: str) -> str | None:
     """The commit at a remote's branch, fetched without moving any of the user's refs."""
-    commit = remote_head(git, remote, branch)
+    commit = git_remote(git, remote).head(branch)
     if commit is None:
         return None
     ref = f"refs/bzlyard/fetched/{digest(remote, branch)}"
     if git.commit(ref) != commit:
-        _fetch(git, remote, f"+refs/heads/{branch}:{ref}")
+        git_remote(git, remote).fetch(f"+refs/heads/{branch}:{ref}")
     return git.commit(ref)
 
 
@@ -84,15 +76,14 @@ def move_local(git: Git, branch: str, old: str | None, new: str) -> None:
     for block in listing.split("\n\n"):
         lines = block.splitlines()
         folder = Path(lines[0].removeprefix("worktree ")) if lines else None
-        if folder and f"branch {ref}" in lines and folder.is_dir():
-            switch = ("switch", "--quiet", "--no-overwrite-ignore", "--no-recurse-submodules")
-            done = Git(folder).attempt(*NO_HOOKS, *switch, "-C", branch, new)
-            break
-    else:
+        if old and folder and f"branch {ref}" in lines and folder.is_dir():
+            switch_branch(Git(folder.resolve()), branch, old, new)
+            return
+    with signals_deferred():
         # Unlike update-ref, this refuses a branch that is being rebased or bisected.
         done = git.attempt("branch", "--force", "--no-track", branch, new)
     if done.code:
-        raise UserError(f"cannot move {branch}: {complaint(done)}")
+        raise UserError(f"cannot move {branch}: {failure_text(done)}")
 
 
 def sync_tags(git: Git, source: str, fork: str | None, force: bool, dry_run: bool) -> list[Tag]:
@@ -114,7 +105,7 @@ def sync_tags(git: Git, source: str, fork: str | None, force: bool, dry_run: boo
     if dry_run or not updates:
         return tags
     if fork is not None:
-        push_refs(git, fork, updates, expected)
+        git_remote(git, fork).push(updates, expected)
         return tags
     lines = (
         f"create {ref} {value}\n"
@@ -122,19 +113,14 @@ def sync_tags(git: Git, source: str, fork: str | None, force: bool, dry_run: boo
         else f"update {ref} {value} {expected.get(ref, '')}".rstrip() + "\n"
         for ref, value in updates.items()
     )
-    git.output("update-ref", "--stdin", stdin=os.fsencode("".join(lines)))
+    with signals_deferred():
+        git.output("update-ref", "--stdin", stdin=os.fsencode("".join(lines)))
     return tags
-
-
-def _fetch(git: Git, remote: str, refspec: str, *options: str) -> None:
-    done = talk(git, *_FETCH, "--no-write-fetch-head", *options, "--", remote, refspec)
-    if done.code:
-        raise UserError(f"cannot fetch from {without_secrets(remote)}: {complaint(done)}")
 
 
 def _fetch_tags(git: Git, remote: str) -> dict[str, str]:
     prefix = f"refs/bzlyard/tags/{digest(remote)}/"
-    _fetch(git, remote, f"+refs/tags/*:{prefix}*", "--prune", "--no-prune-tags")
+    git_remote(git, remote).fetch(f"+refs/tags/*:{prefix}*", "--prune", "--no-prune-tags")
     return _tags_under(git, prefix)
 
 

@@ -3,7 +3,7 @@
 import re
 
 from bzlyard.github import pulls
-from bzlyard.github.remote import Repository, push
+from bzlyard.github.repository import Repository, git_remote
 from bzlyard.sync import summary
 from bzlyard.sync.model import State, Synced
 from bzlyard.sync.refs import fetch_branch
@@ -36,7 +36,8 @@ class Review:
         """Pushes the branch, and opens or updates the pull request."""
         rule, sync = self._rule, self._sync
         if self.head != sync.upstream_commit:
-            push(self._git, self._remote, sync.upstream_commit, self.branch, self.head or "")
+            remote = git_remote(self._git, self._remote)
+            remote.push_branch(self.branch, sync.upstream_commit, self.head or "")
             self.head = sync.upstream_commit
         marked = bool(self.pull and rule.conflict_label in self.pull.labels)
         labels = [rule.label, rule.conflict_label if sync.conflicts else ""]

@@ -140,7 +140,6 @@ def _require_branch(git: Git, name: str, location: str = "") -> None:
 
 
 def _current_branch(git: Git) -> str:
-    ref = git.attempt("symbolic-ref", "--quiet", "HEAD").stdout.decode(errors="replace").strip()
-    if not ref:
+    if not (branch := git.current_branch()):
         raise UserError("HEAD is on no branch; name the branch to sync, as in `bzlyard sync main`")
-    return ref.removeprefix("refs/heads/")
+    return branch

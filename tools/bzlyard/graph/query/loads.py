@@ -1,7 +1,7 @@
 """Reads `load` statements, since Bazel lists the loads of a `BUILD` but not of a `BUILD.bazel`."""
 
 from bzlyard.base.errors import UserError
-from bzlyard.base.files import read_text
+from bzlyard.base.files import decode, read_bytes
 from bzlyard.graph import syntax
 from bzlyard.graph.label import Label, package_of, resolve
 from bzlyard.graph.model import Graph
@@ -27,8 +27,9 @@ class Loads:
     def _read(self, file: Label) -> set[Label]:
         path = self._disk.disk_path(file)
         try:
-            symbols = syntax.loaded_symbols(syntax.parse(file, read_text(path))) if path else {}
+            text = decode(read_bytes(path)) if path else ""
+            symbols = syntax.loaded_symbols(syntax.parse(file, text))
             names = self._disk.externals.names
-            return {resolve(text, package_of(file), names) for text, _ in symbols.values()}
-        except (UserError, ValueError):
+            return {resolve(name, package_of(file), names) for name, _ in symbols.values()}
+        except (UserError, OSError, ValueError):
             return set()  # Bazel has reported the file, if it is at fault.

@@ -8,8 +8,7 @@ from pathlib import Path
 
 from bzlyard.base import process
 from bzlyard.base.errors import UserError
-from bzlyard.base.files import read_bytes
-from bzlyard.github.remote import without_tokens
+from bzlyard.base.files import decode, read_bytes
 from bzlyard.pins.patches.apply import File, Files
 from bzlyard.pins.patches.parse import Patch, PatchError
 
@@ -48,7 +47,6 @@ def apply_with_tool(command: Sequence[str], patch: Patch, files: Files) -> Files
         return read_files(folder, {*files, *patch.paths})
 
 
-@without_tokens()
 def apply_in_folder(command: Sequence[str], patch: Patch, folder: Path) -> None:
     """Raises PatchError."""
     if patch.error and (not patch.data or "outside the repository" in patch.error.message):
@@ -60,16 +58,15 @@ def apply_in_folder(command: Sequence[str], patch: Patch, folder: Path) -> None:
     env = os.environ | {"GIT_CEILING_DIRECTORIES": str(folder.parent)}
     done = process.run(argv, cwd=folder, env=env, stdin=patch.data, timeout=_TIMEOUT_SECONDS)
     if done.code:
-        said = " ".join((done.stdout + done.stderr).decode(errors="replace").split())
+        said = " ".join(decode(done.stdout + done.stderr).split())
         raise PatchError(f"{command[0]} refuses it: {said[:500]}", 1)
 
 
-@without_tokens()
 def run_commands(commands: Sequence[str], folder: Path) -> None:
     for command in commands:
         done = process.run(["bash", "-c", command], cwd=folder, timeout=_TIMEOUT_SECONDS)
         if done.code:
-            said = done.stderr.decode(errors="replace").strip()[-500:]
+            said = decode(done.stderr).strip()[-500:]
             raise UserError(f"the patch command {command!r} exits with {done.code}: {said}")
 
 

@@ -1,22 +1,18 @@
 """Downloads, with mirrors, retries and a cache by content."""
 
-import base64
 import contextlib
-import http.client
 import netrc
 import os
-import socket
-import ssl
 import tempfile
 import time
-import urllib.error
-import urllib.request
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import IO, Any
-from urllib.parse import unquote, urlsplit
+from typing import IO
+from urllib.parse import SplitResult, unquote, urljoin, urlsplit
 
-from bzlyard import __version__
+from urllib3 import BaseHTTPResponse
+
+from bzlyard.base import http
 from bzlyard.base.cache import cache_directory
 from bzlyard.base.errors import UserError
 from bzlyard.base.secrets import mask_flag
@@ -27,22 +23,16 @@ from bzlyard.pins.upstream.settings import Access, Rejected, Unavailable
 _PAUSES = (0.0, 0.5, 2.0, 4.0)
 _SILENCE_SECONDS = 30
 _MAX_SECONDS = 3600
+_MAX_REDIRECTS = 10
 _PROGRESS_SECONDS = 2
 _KEEP_SECONDS = 14 * 24 * 3600
 _MAX_DOCUMENT_BYTES = 32 * 2**20
 
 
 class _Failure(Exception):
-    def __init__(self, why: str, *, is_passing: bool = False, is_absent: bool = False) -> None:
+    def __init__(self, why: str, *, may_pass: bool = False, is_absent: bool = False) -> None:
         super().__init__(why)
-        self.is_passing, self.is_absent = is_passing, is_absent
-
-
-class _Redirects(urllib.request.HTTPRedirectHandler):
-    def redirect_request(self, request: urllib.request.Request, *rest: Any) -> Any:
-        if request.type == "https" and not rest[-1].startswith("https:"):
-            raise _Failure("it redirects to an address that is not encrypted")
-        return super().redirect_request(request, *rest)
+        self.may_pass, self.is_absent = may_pass, is_absent
 
 
 def download(
@@ -95,7 +85,7 @@ def download(
                 except (_Failure, Unavailable) as failure:
                     is_barred = isinstance(failure, Unavailable)
                     reasons[url] = "not tried, because of --offline" if is_barred else str(failure)
-                    if not getattr(failure, "is_passing", False):
+                    if not getattr(failure, "may_pass", False):
                         pending.remove(url)
     tried = "; ".join(f"{mask_flag(url)}: {why}" for url, why in reasons.items())
     if rejected:
@@ -116,7 +106,7 @@ def read_document(access: Access, url: str) -> bytes | None:
             if failure.is_absent:
                 return None
             why = str(failure)
-            if not failure.is_passing:
+            if not failure.may_pass:
                 break
     raise Unavailable(f"cannot read {mask_flag(address)}: {why}")
 
@@ -146,31 +136,19 @@ def _copy(
                 if now - told > _PROGRESS_SECONDS:
                     told, of = now, f" of {total / 2**20:,.0f}" if total else ""
                     tell(f"  {done / 2**20:,.0f}{of} MiB")
-    except urllib.error.HTTPError as error:
-        error.close()
-        is_passing = error.code >= 500 or error.code in (408, 429)
-        why = f"HTTP {error.code}"
-        raise _Failure(why, is_passing=is_passing, is_absent=error.code in (404, 410)) from None
-    except (ValueError, http.client.InvalidURL):
+    except http.NoAnswer as error:
+        raise _Failure(str(error), may_pass=error.may_pass) from None
+    except ValueError:
         raise _Failure("the address is malformed") from None
-    except (OSError, http.client.HTTPException) as error:
-        cause = (
-            getattr(error, "reason", error) if isinstance(error, urllib.error.URLError) else error
-        )
-        lasting = (socket.gaierror, ssl.SSLCertVerificationError, ConnectionRefusedError)
-        raise _Failure(
-            getattr(cause, "strerror", None) or str(cause),
-            is_passing=not (isinstance(cause, lasting) or url.startswith("file:")),
-            is_absent=isinstance(cause, FileNotFoundError | NotADirectoryError),
-        ) from None
+    except OSError as error:
+        is_absent = isinstance(error, FileNotFoundError | NotADirectoryError)
+        raise _Failure(error.strerror or str(error), is_absent=is_absent) from None
     if max(done, total) > limit:
         raise _Failure(f"it is larger than the limit of {limit // 2**20} MiB")
-    if done < total:
-        raise _Failure("the connection ended early", is_passing=True)
 
 
 @contextlib.contextmanager
-def _open(url: str) -> Iterator[tuple[IO[bytes], int]]:
+def _open(url: str) -> Iterator[tuple[IO[bytes] | BaseHTTPResponse, int]]:
     """A stream, and its length if that is known."""
     parts = urlsplit(url)
     if parts.scheme == "file":
@@ -180,26 +158,35 @@ def _open(url: str) -> Iterator[tuple[IO[bytes], int]]:
         with path.open("rb") as file:
             yield file, 0
         return
-    if parts.scheme not in ("http", "https"):
-        raise _Failure("only https, http and file addresses are read")
-    bare = parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
-    request = urllib.request.Request(bare, headers={"User-Agent": f"bzlyard/{__version__}"})
-    given = parts.username and f"{unquote(parts.username)}:{unquote(parts.password or '')}"
-    if login := given or _netrc_login(parts.hostname or ""):
-        token = base64.b64encode(login.encode()).decode()
-        request.add_unredirected_header("Authorization", f"Basic {token}")
-    with urllib.request.build_opener(_Redirects).open(request, timeout=_SILENCE_SECONDS) as reply:
-        length = reply.headers.get("Content-Length", "")
-        yield reply, int(length) if length.isdecimal() else 0
+    for redirects in range(_MAX_REDIRECTS + 1):
+        if parts.scheme not in ("http", "https"):
+            raise _Failure("only https, http and file addresses are read")
+        # A redirect may lead to another host, so only the first request has credentials.
+        headers = {} if redirects else _authorization(parts)
+        url = parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
+        with http.request("GET", url, timeout=_SILENCE_SECONDS, headers=headers) as reply:
+            if (status := reply.status) < 300:
+                yield reply, reply.length_remaining or 0
+                return
+            if status not in http.REDIRECTS or "location" not in reply.headers:
+                may_pass = status >= 500 or status in (408, 429)
+                is_absent = status in (404, 410)
+                raise _Failure(f"HTTP {status}", may_pass=may_pass, is_absent=is_absent)
+            parts = urlsplit(urljoin(url, reply.headers["location"]))
+        if url.startswith("https:") and parts.scheme != "https":
+            raise _Failure("it redirects to an address that is not encrypted")
+    raise _Failure(f"it redirects more than {_MAX_REDIRECTS} times")
 
 
-def _netrc_login(host: str) -> str:
-    """Only an entry for this very host counts: the checkout chooses the address."""
+def _authorization(parts: SplitResult) -> dict[str, str]:
+    """In .netrc, only an entry for this very host counts: the checkout chooses the address."""
+    if parts.username:
+        return http.basic_authorization(unquote(parts.username), unquote(parts.password or ""))
     try:
-        entry = netrc.netrc(os.environ.get("NETRC")).hosts.get(host)
+        entry = netrc.netrc(os.environ.get("NETRC")).hosts.get(parts.hostname or "")
     except (OSError, netrc.NetrcParseError, UnicodeError):
-        return ""
-    return f"{entry[0]}:{entry[2]}" if entry else ""
+        return {}
+    return http.basic_authorization(entry[0], entry[2]) if entry else {}
 
 
 def _prune(store: Path) -> None:

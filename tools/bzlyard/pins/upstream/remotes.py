@@ -1,7 +1,6 @@
 """A dependency's git repository: its tags, its branch heads and its files."""
 
 import contextlib
-import fcntl
 import os
 import re
 from collections.abc import Collection, Iterator
@@ -10,6 +9,8 @@ from typing import NamedTuple
 
 from bzlyard.base.cache import cache_directory, digest
 from bzlyard.base.errors import UserError
+from bzlyard.base.files import decode
+from bzlyard.base.locks import file_lock
 from bzlyard.base.secrets import Masker, mask_flag
 from bzlyard.pins.upstream.archives import Blob, Contents, link_target, through_links
 from bzlyard.pins.upstream.settings import Access, Unavailable
@@ -53,8 +54,8 @@ def list_refs(access: Access, remote: str) -> Refs:
             patterns = ("HEAD", "refs/tags/*", "refs/heads/*")
             done = git.attempt(*_OPTIONS, "ls-remote", "--symref", "--", candidate, *patterns)
         if done.code == 0:
-            return _parse_refs(candidate, done.stdout.decode(errors="replace"))
-        why = why or _complaint(done.stderr)
+            return _parse_refs(candidate, decode(done.stdout))
+        why = why or _first_line(done.stderr)
         if "resolve host" in why:
             break
     raise Unavailable(f"cannot list the tags of {mask_flag(address)}: {why}")
@@ -107,7 +108,7 @@ class Revision(NamedTuple):
         return Contents(blobs, frozenset(entries))
 
     def unpack(self, prefix: str, folder: Path) -> None:
-        with _locked(self.git.top):
+        with file_lock(self.git.top / "in-use"):
             self.git.output("read-tree", self._tree(prefix))
             self.git.output(f"--work-tree={folder}", "checkout-index", "--all", "--force")
 
@@ -144,7 +145,7 @@ def _fetch(git: Git, address: str, commit: str, *options: str) -> str:
         done = git.attempt(*_OPTIONS, *remote, "fetch", "--quiet", "--no-tags", *arguments)
         if found := git.commit(commit):
             return found
-    why = _complaint(done.stderr) if done.code else "it has no such commit"
+    why = _first_line(done.stderr) if done.code else "it has no such commit"
     raise Unavailable(f"cannot fetch {commit} from {mask_flag(address)}: {why}")
 
 
@@ -152,9 +153,8 @@ def _fetch(git: Git, address: str, commit: str, *options: str) -> str:
 def _store(key: str) -> Iterator[Git]:
     """A bare repository in the cache. With no key, one that is only a place to run git in."""
     folder = cache_directory() / "remotes" / digest(key)
-    folder.mkdir(parents=True, exist_ok=True)
     with contextlib.ExitStack() as held:
-        held.enter_context(_locked(folder))
+        held.enter_context(file_lock(folder / "in-use"))
         if not (folder / "objects").exists():
             Git(folder).output("init", "--quiet", "--bare", "--template=")
         # Whoever left these behind was killed, since the lock is ours now.
@@ -170,13 +170,6 @@ def _store(key: str) -> Iterator[Git]:
             raise Unavailable(Masker()(error.message)) from None
 
 
-@contextlib.contextmanager
-def _locked(folder: Path) -> Iterator[None]:
-    with open(folder / "in-use", "wb") as file:
-        fcntl.flock(file, fcntl.LOCK_EX)
-        yield
-
-
-def _complaint(stderr: bytes) -> str:
-    first = stderr.decode(errors="replace").strip().partition("\n")[0]
+def _first_line(stderr: bytes) -> str:
+    first = decode(stderr).strip().partition("\n")[0]
     return Masker()(first.removeprefix("fatal: "))
