@@ -30,7 +30,7 @@ def pytest_configure():
     os.environ["PATH"] = os.pathsep.join([os.path.dirname(sys.executable), *os.get_exec_path()])
     # A git hook or a CI service would otherwise point tests at the real repository and job.
     for name in list(os.environ):
-        if name.startswith(("GIT_", "GITHUB_")) and name != "GIT_EXEC_PATH":
+        if name == "CI" or (name.startswith(("GIT_", "GITHUB_")) and name != "GIT_EXEC_PATH"):
             del os.environ[name]
     os.environ.update(_GIT_ENVIRONMENT)
     # A shell's background job ignores SIGINT, and so would the programs that tests interrupt.
@@ -65,8 +65,8 @@ def _workspace_pool(tmp_path_factory):
 def _lend_workspaces(pool):
     with contextlib.ExitStack() as loans, pytest.MonkeyPatch.context() as patch:
 
-        def create(files, *, bzlmod=True):
-            workspace = loans.enter_context(pool.borrow(files, bzlmod))
+        def create(files, *, bzlmod=True, major=7):
+            workspace = loans.enter_context(pool.borrow(files, bzlmod, major))
             patch.setenv("BZLYARD_BAZEL", str(workspace.executable))
             return workspace
 
@@ -75,7 +75,7 @@ def _lend_workspaces(pool):
 
 @pytest.fixture
 def bazel_workspace(_workspace_pool):
-    """`bazel_workspace(files, bzlmod=True)` makes a `BazelWorkspace` and sets BZLYARD_BAZEL."""
+    """`bazel_workspace(files, bzlmod=True, major=7)` makes a workspace and sets BZLYARD_BAZEL."""
     yield from _lend_workspaces(_workspace_pool)
 
 

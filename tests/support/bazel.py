@@ -11,6 +11,7 @@ import shlex
 import shutil
 import signal
 import subprocess
+from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -36,7 +37,7 @@ startup --max_idle_secs=300
 startup --noidle_server_tasks
 common --color=no --curses=no
 build --experimental_convenience_symlinks=ignore
-build --noincompatible_sandbox_hermetic_tmp
+build --sandbox_add_mount_pair=/tmp
 """
 
 # Bazel changes its defaults, and tests under it their behaviour, when they see the outer test's.
@@ -55,6 +56,7 @@ class BazelWorkspace:
     root: Path
     executable: Path
     bzlmod: bool
+    major: int
 
     def write(self, files):
         """Adds, changes or deletes files, as `write_tree` does."""
@@ -90,28 +92,31 @@ class BazelWorkspace:
 
 class WorkspacePool:
     def __init__(self, directory):
-        self._bazel = shutil.which("bazel")
-        if not self._bazel:
-            pytest.fail("bazel is not installed: run ./dev setup, then .venv/bin/pytest")
         self._directory = directory
-        self._bazelrc = _BAZELRC + write_standins(directory / "standins")
-        self._idle = {True: [], False: []}
+        self._standins = {}
+        self._idle = defaultdict(list)
         self._loans = itertools.count()
 
-    def _create(self, home, bzlmod):
-        paths = {"bazel": self._bazel, "bazelrc": home / "bazelrc", "outputs": home / "outputs"}
+    def _create(self, home, bzlmod, major):
+        name = "bazel" if major == 7 else f"bazel-{major}"
+        if not (bazel := shutil.which(name)):
+            pytest.fail(f"{name} is not installed: run ./dev setup, then .venv/bin/pytest")
+        if major not in self._standins:
+            self._standins[major] = write_standins(self._directory / f"standins{major}", major)
+        paths = {"bazel": bazel, "bazelrc": home / "bazelrc", "outputs": home / "outputs"}
         quoted = {name: shlex.quote(str(path)) for name, path in paths.items()}
         write_tree(home, {"bazel": _LAUNCHER.format(**quoted)})
-        return BazelWorkspace(home / "workspace", home / "bazel", bzlmod)
+        return BazelWorkspace(home / "workspace", home / "bazel", bzlmod, major)
 
     @contextlib.contextmanager
-    def borrow(self, files, bzlmod):
-        loan, idle = next(self._loans), self._idle[bzlmod]
-        workspace = idle.pop() if idle else self._create(self._directory / str(loan), bzlmod)
+    def borrow(self, files, bzlmod=True, major=7):
+        loan, idle = next(self._loans), self._idle[bzlmod, major]
+        workspace = idle.pop() if idle else self._create(self._directory / str(loan), bzlmod, major)
         mode = "" if bzlmod else "common --noenable_bzlmod\n"
         # A new value keeps one borrower from seeing the cached test results of another.
         fresh = f"build --test_env=WORKSPACE_LOAN={loan}\n"
-        write_tree(workspace.executable.parent, {"bazelrc": self._bazelrc + mode + fresh})
+        bazelrc = _BAZELRC + self._standins[major] + mode + fresh
+        write_tree(workspace.executable.parent, {"bazelrc": bazelrc})
         workspace.replace(files)
         try:
             yield workspace

@@ -64,4 +64,5 @@ def setup() -> None:
         _step("packages", python_env.install_packages, LOCK, ROOT / "pyproject.toml")
         pins = (programs.PACKAGES, programs.BAZEL_VERSION)
         _step("programs", programs.install_programs, *pins, programs.__file__)
+        _step("newest-bazel", programs.install_newest_bazel, programs.__file__)
         _step("bazelrc", _write_bazelrc, standins.__file__, __file__)

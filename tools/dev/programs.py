@@ -11,6 +11,8 @@ from dev.layout import BIN, CONDA, PYTHON, ROOT, VENV, DevError, run, write_atom
 
 PACKAGES = Path(__file__).with_name("conda_packages.txt")
 BAZEL_VERSION = ROOT / ".bazelversion"
+NEWEST_BAZEL = "9.0.0"
+"""The tests drive this version too, as `bazel-9`."""
 _LAUNCHER_MARK = "# Written by ./dev setup."
 
 
@@ -88,3 +90,11 @@ def install_programs() -> None:
             raise DevError(
                 f"{bazel} does not start; repair it or take it off PATH\n{answer.stderr}"
             )
+
+
+def install_newest_bazel() -> None:
+    """It has a prefix of its own, since one prefix holds one Bazel."""
+    name = f"bazel-{NEWEST_BAZEL.partition('.')[0]}"
+    prefix = VENV / f"conda-{name}"
+    run(PYTHON, "-I", Path(__file__).with_name("conda.py"), prefix, f"bazel =={NEWEST_BAZEL}")
+    write_atomically(BIN / name, launcher(prefix / "bin/bazel", NEWEST_BAZEL), 0o755)

@@ -1,7 +1,8 @@
-"""Local stand-ins for the repositories that Bazel 7 would otherwise download.
+"""Local stand-ins for the repositories that Bazel would otherwise download.
 
-Bazel 7 has the C++, Python and shell rules built in, yet `@bazel_tools` names a dozen modules.
-Each stand-in holds just what `@bazel_tools` and ordinary `load` lines ask of it.
+`@bazel_tools` names a dozen modules. Each stand-in holds just what it and ordinary `load` lines ask
+for. On Bazel 7 they forward to the built-in rules. Later versions have none, so there the shell and
+Python rules come from script_rules.bzl, and C++ cannot be compiled.
 """
 
 import platform
@@ -25,7 +26,9 @@ py_runtime_pair = rule(_pair, attrs = {"py2_runtime": attr.label(), "py3_runtime
 """
 
 _COVERAGE_TOOLS = "remote_coverage_tools"
-_COVERAGE_TOOLS_CANONICAL = f"bazel_tools~{_COVERAGE_TOOLS}_extension~{_COVERAGE_TOOLS}"
+_COVERAGE_TOOLS_CANONICAL = ("bazel_tools", f"{_COVERAGE_TOOLS}_extension", _COVERAGE_TOOLS)
+SCRIPT_RULES = Path(__file__).with_name("script_rules.bzl")
+_CC_RULES = "cc_binary cc_import cc_library cc_shared_library cc_test"
 
 
 def _forwarders(package: str, rules: str) -> Files:
@@ -33,6 +36,25 @@ def _forwarders(package: str, rules: str) -> Files:
     macros = {rule: f"def {rule}(**attrs):\n    native.{rule}(**attrs)\n" for rule in rules.split()}
     files = {f"{package}/{rule}.bzl": macro for rule, macro in macros.items()}
     return files | {f"{package}/BUILD": "", f"{package}/defs.bzl": "\n".join(macros.values())}
+
+
+def _script_rules(package: str, rules: str) -> Files:
+    """The same files for a Bazel with no built-in rules."""
+    exports = {
+        rule: f'load(":script_rules.bzl", _{rule} = "{rule}")\n\n{rule} = _{rule}\n'
+        for rule in rules.split()
+    }
+    files = {f"{package}/{rule}.bzl": text for rule, text in exports.items()}
+    rules_text = SCRIPT_RULES.read_text()
+    return files | {
+        f"{package}/BUILD": "",
+        f"{package}/defs.bzl": rules_text,
+        f"{package}/script_rules.bzl": rules_text,
+    }
+
+
+def _cc_info(value: str) -> Files:
+    return {"cc/common/BUILD": "", "cc/common/cc_info.bzl": value}
 
 
 def _constraints(setting: str, values: str, aliases: dict[str, str]) -> str:
@@ -84,11 +106,11 @@ def _modules() -> dict[str, Files]:
         },
         "platforms": _platforms(),
         "protobuf": {},
-        "rules_cc": _forwarders(
-            "cc",
-            "cc_binary cc_import cc_library cc_shared_library cc_test"
-            " cc_toolchain cc_toolchain_suite",
-        ),
+        "rules_cc": {
+            **_forwarders("cc", f"{_CC_RULES} cc_toolchain cc_toolchain_suite"),
+            **_cc_info('load(":native.bzl", "NativeCcInfo")\n\nCcInfo = NativeCcInfo\n'),
+            "cc/common/native.bzl": "NativeCcInfo = CcInfo\n",
+        },
         "rules_java": {
             "java/BUILD": "",
             "java/extensions.bzl": _empty_extension("toolchains", java_repositories),
@@ -99,6 +121,20 @@ def _modules() -> dict[str, Files]:
         "rules_shell": _forwarders("shell", "sh_binary sh_library sh_test"),
         "zlib": {},
     }
+
+
+def _later_modules(major: int) -> dict[str, Files]:
+    """The modules of Bazel 8 and 9."""
+    modules = _modules()
+    modules["rules_cc"] = _forwarders("cc", _CC_RULES) | _cc_info("CcInfo = provider()\n")
+    modules["rules_python"] = _script_rules("python", "py_binary py_library py_test")
+    modules["rules_shell"] = _script_rules("shell", "sh_binary sh_library sh_test")
+    if major > 8:
+        del modules["rules_proto"]
+    else:
+        del modules["apple_support"]
+        modules["bazel_features"] = {}
+    return modules
 
 
 def _workspace_only() -> dict[str, Files]:
@@ -119,12 +155,13 @@ def _workspace_only() -> dict[str, Files]:
     }
 
 
-def write_standins(directory: Path) -> str:
+def write_standins(directory: Path, major: int = 7) -> str:
     """Writes the stand-ins under `directory` and returns the .bazelrc lines that select them.
 
-    The same lines serve MODULE.bazel and `--noenable_bzlmod`: each mode ignores the other's.
+    `major` is Bazel's version. On 7, the same lines serve MODULE.bazel and `--noenable_bzlmod`:
+    each mode ignores the other's.
     """
-    modules = _modules()
+    modules = _modules() if major == 7 else _later_modules(major)
     for name, files in (modules | _workspace_only()).items():
         skeleton = {"BUILD": "", "MODULE.bazel": f'module(name = "{name}")\n', "WORKSPACE": ""}
         for relative, text in (skeleton | files).items():
@@ -134,12 +171,16 @@ def write_standins(directory: Path) -> str:
     registry = directory / "empty_registry"
     registry.mkdir(exist_ok=True)
 
-    repositories = ["rules_cc", "rules_python", "rules_shell", *_workspace_only()]
+    coverage = ("~" if major == 7 else "+").join(_COVERAGE_TOOLS_CANONICAL)
     flags = [
         f"--registry={registry.as_uri()}",
         "--lockfile_mode=off",
         *(f"--override_module={name}={directory / name}" for name in modules),
-        *(f"--override_repository={name}={directory / name}" for name in repositories),
-        f"--override_repository={_COVERAGE_TOOLS_CANONICAL}={directory / _COVERAGE_TOOLS}",
+        f"--override_repository={coverage}={directory / _COVERAGE_TOOLS}",
     ]
+    if major == 7:
+        repositories = ["rules_cc", "rules_python", "rules_shell", *_workspace_only()]
+        flags += [f"--override_repository={name}={directory / name}" for name in repositories]
+    else:
+        flags.append("--incompatible_autoload_externally=")
     return "".join(f"common {shlex.quote(flag)}\n" for flag in flags)

@@ -1,5 +1,6 @@
 """Implementation of `export_list_test`."""
 
+load("@rules_cc//cc/common:cc_info.bzl", "CcInfo")
 load("@rules_python//python:defs.bzl", "py_binary", "py_test")
 load(":gpu_slots.bzl", "with_gpu_slots_env")
 
@@ -13,10 +14,10 @@ _CodeInfo = provider(
 )
 
 def _static_code(target):
-    if CcInfo not in target:  # buildifier: disable=native-cc-info
+    if CcInfo not in target:
         return []
     files = []
-    for each in target[CcInfo].linking_context.linker_inputs.to_list():  # buildifier: disable=native-cc-info
+    for each in target[CcInfo].linking_context.linker_inputs.to_list():
         for library in each.libraries:
             archive = library.pic_static_library or library.static_library
             files += library.pic_objects or library.objects or ([archive] if archive else [])

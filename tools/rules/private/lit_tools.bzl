@@ -1,5 +1,7 @@
 """Gathers a lit suite's tools with everything that they need to start."""
 
+load("@rules_cc//cc/common:cc_info.bzl", "CcInfo")
+
 _OriginInfo = provider(
     doc = "What a target loses if it is a copy of a program or of a library.",
     fields = {
@@ -35,9 +37,9 @@ def _origins(ctx, attributes):
 
 def _prebuilt_libraries(target):
     """The libraries of a `cc_import`, which leaves them out of its runfiles."""
-    if CcInfo not in target:  # buildifier: disable=native-cc-info
+    if CcInfo not in target:
         return []
-    inputs = target[CcInfo].linking_context.linker_inputs.to_list()  # buildifier: disable=native-cc-info
+    inputs = target[CcInfo].linking_context.linker_inputs.to_list()
     return [
         library.dynamic_library
         for each in inputs
