@@ -17,6 +17,7 @@ from tests.support.trees import write_tree
         ("tools/bzlyard/cli/a.py", "import hlokit", "may not import hlokit"),
         ("tools/bzlyard/extra.py", "", "extra is in no layer"),
         ("compiler/hlokit/ir/a.py", "from hlokit import passes", "may not import hlokit.passes"),
+        ("compiler/hlokit/passes/a.py", "import hlokit.backends.cpu", "may not import"),
     ],
 )
 def test_a_broken_layer_is_named(tmp_path, path, source, message):

@@ -17,9 +17,24 @@ BZLYARD_LAYERS = (
     "bump sync",
     "cli",
 )
+HLOKIT_LAYERS = (
+    "ir",
+    "expansions",
+    "autodiff interpreter",
+    "passes",
+    "backends spmd",
+    "runtime",
+    "devices judge linalg",
+    "cli",
+)
 # Imports that no layer allows: (the importer's prefix, the imported prefix).
-_FORBIDDEN = (("bzlyard", "hlokit"), ("hlokit", "bzlyard"), ("hlokit.ir", "hlokit.passes"))
-_RANKS = {part: rank for rank, layer in enumerate(BZLYARD_LAYERS) for part in layer.split()}
+_FORBIDDEN = (("bzlyard", "hlokit"), ("hlokit", "bzlyard"))
+_RANKS = {
+    f"{package}.{part}": rank
+    for package, layers in (("bzlyard", BZLYARD_LAYERS), ("hlokit", HLOKIT_LAYERS))
+    for rank, layer in enumerate(layers)
+    for part in layer.split()
+}
 
 
 def _imports(path: Path) -> Iterator[tuple[int, str]]:
@@ -35,9 +50,10 @@ def _is_within(module: str, package: str) -> bool:
 
 
 def _part(module: str) -> str:
-    """The top-level part of bzlyard that holds a module; empty for any other module."""
+    """The top-level part that holds a module, such as `hlokit.ir`; empty outside both packages."""
     package, part, *_ = [*module.split("."), ""]
-    return part if package == "bzlyard" and not part.startswith("__") else ""
+    is_part = package in ("bzlyard", "hlokit") and not part.startswith("__")
+    return f"{package}.{part}" if is_part else ""
 
 
 def _is_allowed(module: str, imported: str) -> bool:

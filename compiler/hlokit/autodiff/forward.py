@@ -28,7 +28,6 @@ _RULES = {
     "Sharding": linear.linear,
     "TopK": linear.top_k,
 }
-_IDENTITIES = ("add-dependency", "copy", "domain", "opt-barrier")
 _MOVES_BETWEEN_DEVICES = ("all-gather", "all-to-all", "collective-permute")
 _SUMS_OVER_DEVICES = ("all-reduce", "reduce-scatter")
 
@@ -83,7 +82,7 @@ class Differentiator:
             return tuple(tangents)
         if name == "get-tuple-element":
             return first[old.attrs["index"]] if isinstance(first, tuple) else None
-        if name in _IDENTITIES:
+        if name in opcodes.PASS_THROUGH:
             return first
         if any(operand.shape.is_tuple for operand in operands):
             raise old.error(f"{name} has no derivative")

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from hlokit.backends.cpu.numerics import widen
 from hlokit.cli import options
+from hlokit.interpreter.numerics import widen
 from hlokit.ir import Array, Instruction, Module, print_instruction
 from hlokit.judge import inputs, opponents, rounding, xla
 from hlokit.judge.compare import Verdict

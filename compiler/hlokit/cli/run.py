@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from hlokit.backends import saved
-from hlokit.backends.cpu.numerics import widen
 from hlokit.backends.profile import Profile
 from hlokit.cli import devices, options
+from hlokit.interpreter.numerics import widen
 from hlokit.ir import HloError, Module, Shape
 from hlokit.passes import Flags, run_passes
 from hlokit.runtime import archives

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hlokit.backends.cpu.kernels import KERNELS, Context, Kernel, Maker, Runner, Value
 from hlokit.devices.barrier import Barrier, Exchange, Group
+from hlokit.interpreter.kernels import KERNELS, Context, Kernel, Maker, Runner, Value
 from hlokit.ir import Array, Computation, Instruction
 from hlokit.ir.collectives import (
     KINDS,

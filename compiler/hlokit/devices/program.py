@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 
 from hlokit import passes
-from hlokit.backends.cpu import evaluator
+from hlokit.backends.cpu import executable as cpu
 from hlokit.backends.profile import Profile
 from hlokit.devices import collectives, segments
 from hlokit.devices.arrays import ArraySpec, ShardedArray, view
 from hlokit.devices.asynchronous import make_synchronous
 from hlokit.devices.barrier import Barrier
 from hlokit.devices.remap import RemapPlan
+from hlokit.interpreter import evaluator
 from hlokit.ir import Array, HloError, Module, Shape, verify
 from hlokit.ir.attributes import Ints
 from hlokit.ir.collectives import Device, Topology, kind_of
@@ -209,7 +210,7 @@ def load(
             table.update(segments.kernels(backend, number))
     times = Profile() if profile else None
     executables = [
-        evaluator.Executable(module, None if number else times, table)
+        cpu.compile_module(module, None if number else times, table)
         for number, table in enumerate(tables)
     ]
     return Program(module, topology, executables, barrier_timeout, times)

@@ -7,7 +7,7 @@ left: the collectives, and the loops and branches around them.
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 
-from hlokit.backends.cpu.kernels import KERNELS, Context, Kernel, Maker, Value
+from hlokit.interpreter.kernels import KERNELS, Context, Kernel, Maker, Value
 from hlokit.ir import Array, Builder, Computation, Instruction, Module, Shape
 from hlokit.ir.nodes import post_order
 from hlokit.runtime.program import flatten, unflatten

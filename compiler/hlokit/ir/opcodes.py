@@ -12,6 +12,9 @@ BINARY = frozenset(
 # `bitcast-convert` is left out: between types of different widths it changes the dimensions.
 # The bounds of `clamp` and the predicate of `select` may be scalars.
 ELEMENTWISE = UNARY | BINARY | {"clamp", "convert", "copy", "reduce-precision", "select"}
+# These yield their first operand. All but `copy` exist to keep an optimiser from seeing that.
+PASS_THROUGH = frozenset(["add-dependency", "copy", "domain", "opt-barrier"])
+BARRIERS = PASS_THROUGH - {"copy"}
 COMMUTATIVE = frozenset("add and maximum minimum mulhi multiply or xor".split())
 COLLECTIVES = frozenset(
     """all-gather all-gather-done all-gather-start all-reduce all-reduce-done all-reduce-start

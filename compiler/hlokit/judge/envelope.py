@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hlokit.backends.cpu import evaluator
-from hlokit.backends.cpu.kernels import Context, Value
-from hlokit.backends.cpu.numerics import widen
+from hlokit.interpreter import evaluator
+from hlokit.interpreter.kernels import Context, Value
+from hlokit.interpreter.numerics import widen
 from hlokit.ir import Array, Instruction, Module, Shape
 from hlokit.judge import rounding
 from hlokit.judge.rounding import Dice, Function
@@ -111,7 +111,7 @@ class Envelope:
     @functools.cached_property
     def _wide(self) -> tuple[Module, evaluator.Executable]:
         module = rounding.widened(self._module)
-        return module, evaluator.Executable(module, adapt=self._adapt)
+        return module, evaluator.Executable(module, evaluator.Compiler({}, self._adapt))
 
     def _adapt(self, instruction: Instruction, run: Function, context: Context) -> Function:
         if rounding.DECLARED in instruction.attrs:

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import ml_dtypes
 import numpy as np
 
-from hlokit.backends.cpu import combiners, numerics
-from hlokit.backends.support import is_elided
+from hlokit.interpreter import combiners, numerics
+from hlokit.interpreter.support import is_elided
 from hlokit.ir import Array, Instruction, Module, Shape, dtypes
 from hlokit.ir.nodes import instructions_within
 from hlokit.runtime.program import array_shapes

@@ -3,7 +3,7 @@
 import bisect
 from collections.abc import Sequence
 
-from hlokit.backends.cpu.kernels import Value
+from hlokit.interpreter.kernels import Value
 from hlokit.ir import Array, Builder, Computation, Instruction, Module, Shape, opcodes
 from hlokit.ir.nodes import post_order
 from hlokit.judge.compare import fault_on

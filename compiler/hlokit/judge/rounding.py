@@ -14,8 +14,8 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
-from hlokit.backends.cpu import combiners, numerics
-from hlokit.backends.cpu.kernels import Value
+from hlokit.interpreter import combiners, numerics
+from hlokit.interpreter.kernels import Value
 from hlokit.ir import Array, Builder, Instruction, Module, Shape, dtypes, opcodes
 
 Function = Callable[..., Value]

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hlokit.backends.cpu import combiners, numerics
-from hlokit.backends.cpu.kernels import KERNELS, Context, Value, as_function
-from hlokit.backends.cpu.reductions import packed
-from hlokit.backends.cpu.windows import windows
+from hlokit.interpreter import combiners, numerics
+from hlokit.interpreter.kernels import KERNELS, Context, Value, as_function
+from hlokit.interpreter.reductions import packed
+from hlokit.interpreter.windows import windows
 from hlokit.ir import Array, Instruction, dtypes, opcodes
 from hlokit.judge.rounding import DECLARED, Dice, Function, leaves, limits
 

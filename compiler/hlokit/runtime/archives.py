@@ -10,8 +10,8 @@ from typing import IO, Any
 import numpy as np
 from numpy.lib import format as npy
 
-from hlokit.backends.cpu import numerics
 from hlokit.backends.files import write_atomically
+from hlokit.interpreter import numerics
 from hlokit.ir import Array, HloError, Shape, dtypes
 from hlokit.runtime.program import check_argument
 

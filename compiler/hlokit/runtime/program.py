@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from hlokit import passes
-from hlokit.backends.cpu import evaluator
+from hlokit.backends.cpu import executable as cpu
 from hlokit.backends.dlpack import is_on_device
 from hlokit.backends.profile import Profile
+from hlokit.interpreter import evaluator
 from hlokit.ir import Array, HloError, Module, Shape, parse_module, read_module, verify
 from hlokit.runtime.limits import check_sizes
 
@@ -22,9 +23,7 @@ Backend = Callable[[Module, passes.Flags | None, Profile | None], Executable]
 def _cpu(module: Module, flags: passes.Flags | None, profile: Profile | None) -> Executable:
     evaluator.check_supported(module)
     check_sizes(module)
-    return evaluator.Executable(
-        module if flags is None else passes.optimize(module, flags), profile
-    )
+    return cpu.compile_module(module if flags is None else passes.optimize(module, flags), profile)
 
 
 def _gpu(module: Module, flags: passes.Flags | None, profile: Profile | None) -> Executable:

@@ -3,7 +3,7 @@
 from collections import defaultdict, deque
 from collections.abc import Iterator
 
-from hlokit.ir import Instruction
+from hlokit.ir import Instruction, opcodes
 from hlokit.spmd.annotations import Annotations, is_constraint, to_local, to_whole
 from hlokit.spmd.factors import Dims, Factors, factors_of
 from hlokit.spmd.sharding import Sharding
@@ -11,7 +11,6 @@ from hlokit.spmd.sharding import Sharding
 _Array = tuple[Instruction, int]  # An instruction, and the number of one of its arrays.
 _Link = tuple[Factors, list[tuple[_Array, Dims]]]
 
-_UNCHANGED = frozenset(["add-dependency", "copy", "domain", "opt-barrier"])
 _NO_LIMITS = Factors((), ())
 
 
@@ -20,7 +19,7 @@ def passes_through(instruction: Instruction) -> bool:
     if is_constraint(instruction):
         operands = instruction.operands
         return len(operands) == 1 and operands[0].shape.compatible(instruction.shape)
-    return instruction.opcode in _UNCHANGED
+    return instruction.opcode in opcodes.PASS_THROUGH
 
 
 def element_range(instruction: Instruction) -> slice:

@@ -6,7 +6,7 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from hlokit.backends.cpu.kernels import is_exclusive
+from hlokit.interpreter.kernels import is_exclusive
 from hlokit.ir import HloError
 from hlokit.runtime.program import load
 

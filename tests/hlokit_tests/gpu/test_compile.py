@@ -8,9 +8,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from hlokit.backends import gpu
-from hlokit.backends.cpu import evaluator
 from hlokit.backends.gpu import lowering, nvrtc, support
 from hlokit.cli import main
+from hlokit.interpreter import evaluator
 from hlokit.ir import HloError
 from tests.hlokit_tests.gpu.harness import module
 from tests.hlokit_tests.gpu.samples_kernels import REDUCTIONS, SCANS

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from hlokit.backends.cpu.evaluator import evaluate
+from hlokit.interpreter.evaluator import evaluate
 from hlokit.ir import Builder, HloError, Module, Shape, parse_module, print_module, verify
 
 VECTOR = Shape("f32", (3,))

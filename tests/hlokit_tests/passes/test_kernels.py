@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from hlokit.backends.cpu.evaluator import evaluate
+from hlokit.interpreter.evaluator import evaluate
 from hlokit.ir import parse_module
 from hlokit.passes import optimize
 from hlokit.passes.fusion.kinds import fusion_kind

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from hlokit.backends.cpu.evaluator import evaluate
+from hlokit.interpreter.evaluator import evaluate
 from hlokit.ir import parse_module, print_module, verify
 from hlokit.passes import Flags, optimize, run_passes
 from hlokit.passes.fusion.kinds import fusion_kind

@@ -52,14 +52,14 @@ class Case:
 def check_in_tiny_tiles(case, monkeypatch):
     """Takes the CPU back end's paths for large arrays, on small ones."""
     for name, value in {
-        "elementwise._REUSE_SIZE": 2,
-        "movement._SMALL": 0,
-        "products._PATCH_ELEMENTS": 1,
-        "tiling._MIN_PASSES": 1,
-        "tiling._MIN_TILES": 2,
-        "tiling._TILE_BYTES": 48,
+        "interpreter.elementwise._REUSE_SIZE": 2,
+        "interpreter.movement._SMALL": 0,
+        "interpreter.products._PATCH_ELEMENTS": 1,
+        "backends.cpu.tiling._MIN_PASSES": 1,
+        "backends.cpu.tiling._MIN_TILES": 2,
+        "backends.cpu.tiling._TILE_BYTES": 48,
     }.items():
-        monkeypatch.setattr(f"hlokit.backends.cpu.{name}", value)
+        monkeypatch.setattr(f"hlokit.{name}", value)
     case.check_cpu()
 
 

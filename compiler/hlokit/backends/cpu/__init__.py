@@ -1,1 +1,1 @@
-"""The CPU back end: vectorised NumPy, and a native library for small matrix products."""
+"""The CPU back end: the interpreter's kernels, made faster. Start at `executable`."""

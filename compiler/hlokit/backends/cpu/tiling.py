@@ -9,7 +9,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from hlokit.backends.cpu.kernels import Context, Runner, Value
+from hlokit.interpreter.kernels import Context, Runner, Value
 from hlokit.ir import Builder, Computation, Instruction, Shape, opcodes
 
 _TILE_BYTES = 1 << 20

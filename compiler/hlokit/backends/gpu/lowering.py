@@ -24,8 +24,8 @@ from hlokit.backends.gpu.codegen.elemental import EMITTERS, Stored
 from hlokit.backends.gpu.codegen.loops import Site
 from hlokit.backends.gpu.program import Buffer, Program, Repeat, Steps, Switch, While, walk
 from hlokit.backends.gpu.trip_counts import trip_count
-from hlokit.backends.support import ANNOTATIONS, annotation_packs
-from hlokit.ir import Computation, Instruction, Module, Shape, dtypes, infer_shape
+from hlokit.interpreter.support import ANNOTATIONS, annotation_packs
+from hlokit.ir import Computation, Instruction, Module, Shape, dtypes, infer_shape, opcodes
 from hlokit.ir.nodes import post_order
 from hlokit.passes.fusion.kinds import fusion_kind
 
@@ -149,7 +149,7 @@ def _element(lowering: _Lowering, op: Instruction, operands: list[Tree]) -> Tree
     return operands[0][op.attrs.get("index", 0)]
 
 
-@_lowers("add-dependency", "copy", "domain", "opt-barrier")
+@_lowers(*opcodes.PASS_THROUGH)
 def _identity(lowering: _Lowering, op: Instruction, operands: list[Tree]) -> Tree:
     return operands[0]
 

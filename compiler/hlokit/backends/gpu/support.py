@@ -4,8 +4,8 @@ import math
 
 from hlokit.backends.gpu.codegen.elemental import EMITTERS
 from hlokit.backends.gpu.lowering import RULES, rule_name
-from hlokit.backends.support import value_refusal
 from hlokit.expansions import EXPM
+from hlokit.interpreter.support import value_refusal
 from hlokit.ir import Instruction, Module
 from hlokit.ir.nodes import instructions_within
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from hlokit.ir import dtypes
+from hlokit.ir import dtypes, opcodes
 from hlokit.ir.attributes import GatherDims, Ints
 from hlokit.ir.rules.rule import Operation, Rule, check, check_dims, check_same
 from hlokit.ir.shapes import TOKEN, Shape
@@ -181,7 +181,7 @@ def _copy_done(op: Operation) -> Shape:
 RULES: dict[str, Rule] = {
     "copy-done": _copy_done,
     "copy-start": _copy_start,
-    **dict.fromkeys(("add-dependency", "copy", "domain", "opt-barrier"), lambda op: op.operands[0]),
+    **dict.fromkeys(opcodes.PASS_THROUGH, lambda op: op.operands[0]),
     **dict.fromkeys(("partition-id", "replica-id"), lambda op: Shape("u32")),
     "after-all": lambda op: TOKEN,
     "bitcast": _bitcast,

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable
 
-from hlokit.ir import Computation, Instruction, Module
+from hlokit.ir import Computation, Instruction, Module, opcodes
 from hlokit.passes.flags import Flags
 from hlokit.passes.support.equality import operation_key
 from hlokit.passes.support.rewriting import Effects, replace, rewrite_each, unfused_computations
@@ -10,7 +10,7 @@ from hlokit.passes.support.rewriting import Effects, replace, rewrite_each, unfu
 # Not maximum and minimum: which of two zeros they return may depend on the order.
 _COMMUTATIVE = frozenset(["add", "and", "multiply", "or", "xor"])
 # These exist to keep values apart.
-_BARRIERS = frozenset(["add-dependency", "after-all", "domain", "opt-barrier"])
+_BARRIERS = opcodes.BARRIERS | {"after-all"}
 
 
 def run(module: Module, flags: Flags) -> bool:

@@ -1,11 +1,11 @@
-"""Evaluates operations on constants, with the CPU back end."""
+"""Evaluates operations on constants, with the interpreter."""
 
 from typing import Any
 
 import numpy as np
 
-from hlokit.backends.cpu.evaluator import evaluate_instruction, is_supported
-from hlokit.ir import Computation, HloError, Instruction, Module
+from hlokit.interpreter.evaluator import evaluate_instruction, is_supported
+from hlokit.ir import Computation, HloError, Instruction, Module, opcodes
 from hlokit.passes.flags import Flags
 from hlokit.passes.support.rewriting import (
     Effects,
@@ -20,10 +20,12 @@ from hlokit.passes.support.rewriting import (
 # These are smaller and faster than the constants that they would become.
 _GENERATORS = frozenset(["broadcast", "iota"])
 # These could run for ever, depend on the device, or are there to stop the optimiser.
-_NEVER = _GENERATORS | frozenset(
-    """add-dependency call conditional constant custom-call domain fusion opt-barrier parameter
-    partition-id replica-id scan tuple while""".split()
-)
+_NEVER = {
+    *_GENERATORS,
+    *opcodes.BARRIERS,
+    *"call conditional constant custom-call fusion parameter partition-id replica-id".split(),
+    *"scan tuple while".split(),
+}
 # A result may have this many elements, or as many as the constants that it comes from.
 _SMALL = 64
 _MAX_ELEMENTS = 1 << 24

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from hlokit.backends.cpu.combiners import ufunc_of
-from hlokit.backends.cpu.evaluator import Executable, evaluate
+from hlokit.interpreter.combiners import ufunc_of
+from hlokit.interpreter.evaluator import Executable, evaluate
 from hlokit.ir import Array, Builder, Computation, HloError, Instruction, Module, Shape, WindowDim
 from hlokit.ir.attributes import Ints
 from hlokit.passes.flags import Flags

@@ -7,11 +7,11 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from hlokit.backends.cpu.linear_algebra import lapack_options
 from hlokit.backends.gpu.codegen import scalars
 from hlokit.backends.gpu.codegen.kernel import item_size
 from hlokit.backends.gpu.codegen.loops import Site
 from hlokit.backends.gpu.program import Buffer, Ints
+from hlokit.interpreter.linear_algebra import lapack_options
 from hlokit.ir import Instruction, dtypes
 
 _Options = Mapping[str, str]

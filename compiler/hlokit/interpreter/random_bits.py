@@ -7,8 +7,8 @@ import math
 
 import numpy as np
 
-from hlokit.backends.cpu import numerics
-from hlokit.backends.cpu.kernels import Context, Kernel, Value, kernel
+from hlokit.interpreter import numerics
+from hlokit.interpreter.kernels import Context, Kernel, Value, kernel
 from hlokit.ir import Array, Instruction, Shape, dtypes
 
 _ROTATIONS = ((13, 15, 26, 6), (17, 29, 16, 24))

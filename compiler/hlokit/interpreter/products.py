@@ -1,18 +1,27 @@
 """`dot`, `convolution` and `fft`."""
 
+import functools
 import math
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
-from hlokit.backends.cpu import native, numerics
-from hlokit.backends.cpu.kernels import Context, Kernel, Value, kernel
-from hlokit.backends.cpu.movement import inverse, zeros
-from hlokit.backends.cpu.windows import windows
+from hlokit.interpreter import numerics
+from hlokit.interpreter.kernels import KERNELS, Context, Kernel, Maker, Value, kernel
+from hlokit.interpreter.movement import inverse, zeros
+from hlokit.interpreter.windows import windows
 from hlokit.ir import Array, Instruction, WindowDim, dtypes
 
 # A convolution copies out about this many elements of patches at a time, to stay in cache.
 _PATCH_ELEMENTS = 1 << 19
+
+
+class Routines(NamedTuple):
+    """The matrix products that `dot` and `convolution` come down to."""
+
+    matmul: Callable[[Array, Array], Array] = np.matmul
+    conv1x1: Callable[[Array, Array], Array] = np.matmul  # Of pixels with any strides.
 
 
 def _accumulating(instruction: Instruction, product: Callable[[Array, Array], Array]) -> Kernel:
@@ -36,8 +45,7 @@ def _accumulating(instruction: Instruction, product: Callable[[Array, Array], Ar
     return run
 
 
-@kernel("dot")
-def _dot(instruction: Instruction, context: Context) -> Kernel:
+def dot(routines: Routines, instruction: Instruction, context: Context) -> Kernel:
     d, dims = instruction.dot_dims, instruction.shape.dims
     left, right = (operand.shape.dims for operand in instruction.operands)
     left_groups = (d.lhs_batch_dims, d.lhs_free(len(left)), d.lhs_contracting_dims)
@@ -49,18 +57,18 @@ def _dot(instruction: Instruction, context: Context) -> Kernel:
     def product(lhs: Array, rhs: Array) -> Array:
         a = lhs.transpose(left_order).reshape(*leading, rows, inner)
         b = rhs.transpose(right_order).reshape(*leading, inner, -1)
-        return matmul(a, b).reshape(dims)
+        return matmul(a, b, routines).reshape(dims)
 
     return _accumulating(instruction, product)
 
 
-def matmul(a: Array, b: Array) -> Array:
+def matmul(a: Array, b: Array, routines: Routines) -> Array:
     # BLAS takes neither zero strides nor matrices that are strided both ways.
     a, b = (
         x if x.itemsize in x.strides[-2:] and min(x.strides[-2:]) > 0 else np.ascontiguousarray(x)
         for x in (a, b)
     )
-    return native.matmul(a, b)
+    return routines.matmul(a, b)
 
 
 def _has_gaps(w: WindowDim) -> bool:
@@ -77,7 +85,7 @@ def _skipping_gaps(x: Array, view: Array, weights: Array, window: tuple[WindowDi
     return result
 
 
-def _convolve(x: Array, weights: Array, window: tuple[WindowDim, ...]) -> Array:
+def _convolve(x: Array, weights: Array, window: tuple[WindowDim, ...], routines: Routines) -> Array:
     """x[batch, spatial..., group, in] with weights[spatial..., in, group, out]."""
     rank = len(window)
     groups, inputs, outputs = x.shape[-2], x.shape[-1], weights.shape[-1]
@@ -94,13 +102,17 @@ def _convolve(x: Array, weights: Array, window: tuple[WindowDim, ...]) -> Array:
         return result
     if groups == 1 and math.prod(places) == 1:
         pixels = view[..., 0, :, *[0] * rank]
-        return native.conv1x1(pixels, weights.reshape(inputs, outputs))[..., None, :]
+        return routines.conv1x1(pixels, weights.reshape(inputs, outputs))[..., None, :]
     patches = view.transpose(rank + 1, *range(rank + 1), *range(rank + 3, view.ndim), rank + 2)
     matrices = np.moveaxis(weights, -2, 0).reshape(groups, -1, outputs)
 
     def multiply(part: Array) -> Array:
         rows = part.reshape(groups, -1, matrices.shape[1])
-        product = matmul(rows[0], matrices[0]) if groups == 1 else matmul(rows, matrices)
+        product = (
+            matmul(rows[0], matrices[0], routines)
+            if groups == 1
+            else matmul(rows, matrices, routines)
+        )
         return np.moveaxis(product.reshape(*part.shape[: rank + 2], outputs), 0, -2)
 
     if patches.size <= _PATCH_ELEMENTS or math.prod(places) == 1:
@@ -118,8 +130,7 @@ def _convolve(x: Array, weights: Array, window: tuple[WindowDim, ...]) -> Array:
     return result
 
 
-@kernel("convolution")
-def _convolution(instruction: Instruction, context: Context) -> Kernel:
+def convolution(routines: Routines, instruction: Instruction, context: Context) -> Kernel:
     d, window = instruction.conv_dims, instruction.window
     batch_groups = instruction.attrs.get("batch_group_count", 1)
     groups = instruction.attrs.get("feature_group_count", 1) * batch_groups
@@ -136,10 +147,20 @@ def _convolution(instruction: Instruction, context: Context) -> Kernel:
             rhs.transpose(*d.kernel_spatial, d.kernel_input, d.kernel_output), flipped
         )
         weights = weights.reshape(*weights.shape[:-1], groups, -1)
-        result = _convolve(np.ascontiguousarray(x), weights, window)
+        result = _convolve(np.ascontiguousarray(x), weights, window, routines)
         return result.reshape(*result.shape[:-2], -1).transpose(order)
 
     return _accumulating(instruction, product)
+
+
+def makers(routines: Routines) -> dict[str, Maker]:
+    return {
+        "convolution": functools.partial(convolution, routines),
+        "dot": functools.partial(dot, routines),
+    }
+
+
+KERNELS.update(makers(Routines()))
 
 
 @kernel("fft")

@@ -2,20 +2,14 @@
 
 import numpy as np
 
-from hlokit.backends.cpu.kernels import Consuming, Context, Kernel, Value, kernel
-from hlokit.backends.cpu.tiling import by_tiles
+from hlokit.interpreter.kernels import Consuming, Context, Kernel, Value, kernel
 from hlokit.ir import Instruction
 from hlokit.ir.nodes import instructions_within
 
 _FIRST_CHECK = 1 << 10
 
 
-@kernel("fusion")
-def _fusion(instruction: Instruction, context: Context) -> Kernel:
-    return Consuming(by_tiles(instruction.callee, context) or context.compile(instruction.callee))
-
-
-@kernel("call")
+@kernel("call", "fusion")
 def _call(instruction: Instruction, context: Context) -> Kernel:
     return Consuming(context.compile(instruction.callee))
 

@@ -5,8 +5,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from hlokit.backends.cpu.kernels import Context, Kernel, Value
-from hlokit.backends.cpu.numerics import widen
+from hlokit.interpreter.kernels import Context, Kernel, Value
+from hlokit.interpreter.numerics import widen
 from hlokit.ir import Array, Instruction, dtypes
 
 _LOGIC = frozenset("and not or xor".split())

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from hlokit.backends.cpu import combiners
-from hlokit.backends.cpu.combiners import Arrays, Combine
-from hlokit.backends.cpu.indexing import scatter_into
-from hlokit.backends.cpu.kernels import Context, Kernel, Value, kernel
-from hlokit.backends.cpu.movement import pad
-from hlokit.backends.cpu.numerics import widen
-from hlokit.backends.cpu.reductions import packed
+from hlokit.interpreter import combiners
+from hlokit.interpreter.combiners import Arrays, Combine
+from hlokit.interpreter.indexing import scatter_into
+from hlokit.interpreter.kernels import Context, Kernel, Value, kernel
+from hlokit.interpreter.movement import pad
+from hlokit.interpreter.numerics import widen
+from hlokit.interpreter.reductions import packed
 from hlokit.ir import Array, Instruction, PadDim, WindowDim
 
 _UNIT = WindowDim(1)

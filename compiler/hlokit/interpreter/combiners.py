@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from hlokit.backends.cpu.kernels import Context
+from hlokit.interpreter.kernels import Context
 from hlokit.ir import Array, Computation, Instruction, dtypes
 from hlokit.ir.nodes import takes_parameters
 

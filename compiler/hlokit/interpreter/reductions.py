@@ -5,11 +5,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from hlokit.backends.cpu import combiners
-from hlokit.backends.cpu.arg_extrema import as_arg_extremum
-from hlokit.backends.cpu.combiners import Arrays
-from hlokit.backends.cpu.kernels import Context, Kernel, Value, kernel
-from hlokit.backends.cpu.numerics import widen
+from hlokit.interpreter import combiners
+from hlokit.interpreter.arg_extrema import as_arg_extremum
+from hlokit.interpreter.combiners import Arrays
+from hlokit.interpreter.kernels import Context, Kernel, Value, kernel
+from hlokit.interpreter.numerics import widen
 from hlokit.ir import Array, Computation, Instruction, opcodes
 
 

@@ -1,11 +1,10 @@
 """Turns each computation into a list of kernels over numbered slots, and runs it."""
 
-import time
 from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
-from hlokit.backends.cpu import (  # noqa: F401  Importing a module registers its kernels.
+from hlokit.interpreter import (  # noqa: F401  Importing a module registers its kernels.
     batch_norm,
     control,
     elementwise,
@@ -14,14 +13,13 @@ from hlokit.backends.cpu import (  # noqa: F401  Importing a module registers it
     lanes,
     linear_algebra,
     movement,
-    native,
     products,
     random_bits,
     reductions,
     sorting,
     windows,
 )
-from hlokit.backends.cpu.kernels import (
+from hlokit.interpreter.kernels import (
     CUSTOM_CALLS,
     KERNELS,
     Adapter,
@@ -31,13 +29,9 @@ from hlokit.backends.cpu.kernels import (
     Value,
     as_function,
 )
-from hlokit.backends.profile import Profile
-from hlokit.backends.support import value_refusal
+from hlokit.interpreter.support import value_refusal
 from hlokit.ir import Computation, HloError, Instruction, Module, opcodes
 from hlokit.ir.nodes import instructions_within, post_order
-
-# A profile lists what these contain, or nothing, in their place.
-_UNPROFILED = frozenset("call conditional constant get-tuple-element tuple while".split())
 
 
 def _maker(instruction: Instruction, extra: Mapping[str, Maker]) -> Maker | None:
@@ -50,7 +44,7 @@ def _maker(instruction: Instruction, extra: Mapping[str, Maker]) -> Maker | None
 
 def _refusal(instruction: Instruction, extra: Mapping[str, Maker]) -> str | None:
     if instruction.opcode != "parameter" and _maker(instruction, extra) is None:
-        if instruction.opcode in opcodes.COLLECTIVES and not extra:
+        if instruction.opcode in opcodes.COLLECTIVES and "all-reduce" not in extra:
             return "a collective needs devices; use `hlokit run` or hlokit.devices.load"
         target = instruction.attrs.get("custom_call_target")
         name = f"the custom call '{target}'" if target else f"the op '{instruction.opcode}'"
@@ -93,21 +87,17 @@ def _schedule(computation: Computation) -> list[Instruction]:
     return list(order)
 
 
-class _Compiler:
-    """The context in which kernels are made. It compiles each computation once."""
+class Compiler:
+    """The context in which kernels are made. It compiles each computation once.
 
-    def __init__(
-        self,
-        extra: Mapping[str, Maker],
-        profile: Profile | None = None,
-        adapt: Adapter | None = None,
-    ) -> None:
+    `extra` adds to the table of kernels, or overrides it, by opcode.
+    """
+
+    def __init__(self, extra: Mapping[str, Maker], adapt: Adapter | None = None) -> None:
         self._extra = extra
         self._adapt = adapt
-        self._profile = profile
         self._runners: dict[Computation, Runner] = {}
-        self._lanes: _Compiler | None = None
-        self._unprofiled = _Compiler(extra) if profile else self
+        self._lanes: Compiler | None = None
 
     def compile(self, computation: Computation) -> Runner:
         if computation not in self._runners:
@@ -117,15 +107,13 @@ class _Compiler:
     def vectorize(self, computation: Computation) -> Callable[..., Value]:
         if not lanes.can_vectorize(computation):
             return lanes.lane_by_lane(self.compile(computation), computation.root.shape)
-        self._lanes = self._lanes or _Compiler(lanes.KERNELS, adapt=self._adapt)
+        self._lanes = self._lanes or Compiler(lanes.KERNELS, adapt=self._adapt)
         return lanes.across_lanes(self._lanes.compile(computation))
 
     def kernel(self, instruction: Instruction) -> tuple[Callable[..., Value], bool]:
         """The kernel, and whether it takes its operands as a list."""
         if reason := _refusal(instruction, self._extra):
             raise instruction.error(reason)
-        if self._profile and instruction.opcode not in _UNPROFILED:
-            return self._timed(instruction, self._profile), True
         maker = _maker(instruction, self._extra)
         assert maker is not None
         try:
@@ -138,29 +126,13 @@ class _Compiler:
                 return adapted, False
         return (kernel.run, True) if isinstance(kernel, Consuming) else (kernel, False)
 
-    def _timed(self, instruction: Instruction, profile: Profile) -> Runner:
-        record, started = profile.of(instruction), time.perf_counter()
-        kernel, consumes = self._unprofiled.kernel(instruction)
-        record.setup_seconds += time.perf_counter() - started
-
-        def run(values: list[Value]) -> Value:
-            started, setup_before = time.perf_counter(), native.setup_seconds()
-            result = kernel(values) if consumes else kernel(*values)
-            setup = native.setup_seconds() - setup_before
-            record.run_seconds += time.perf_counter() - started - setup
-            record.setup_seconds += setup
-            record.calls += 1
-            return result
-
-        return run
-
-    def _constant(self, instruction: Instruction) -> Value:
-        kernel, _ = self._unprofiled.kernel(instruction)
-        return _read_only(kernel(*map(self._constant, instruction.operands)))
+    def constant(self, instruction: Instruction) -> Value:
+        kernel, _ = self.kernel(instruction)
+        return _read_only(kernel(*map(self.constant, instruction.operands)))
 
     def _compile(self, computation: Computation) -> Runner:
         parameters, order = computation.parameters, _schedule(computation)
-        constants = {i: self._constant(i) for i in order if _is_constant(i)}
+        constants = {i: self.constant(i) for i in order if _is_constant(i)}
         order = [i for i in order if i not in constants and i.opcode != "parameter"]
         slots = {i: slot for slot, i in enumerate([*parameters, *constants, *order])}
         blank = [*constants.values()] + [None] * len(order)
@@ -205,16 +177,10 @@ def _read_only(value: Value) -> Value:
 
 
 class Executable:
-    """A module ready to run. `kernels` adds to the table, or overrides it, by opcode."""
+    """A verified module, ready to run."""
 
-    def __init__(
-        self,
-        module: Module,
-        profile: Profile | None = None,
-        kernels: Mapping[str, Maker] | None = None,
-        adapt: Adapter | None = None,
-    ) -> None:
-        self._run = _Compiler(kernels or {}, profile, adapt).compile(module.entry)
+    def __init__(self, module: Module, compiler: Compiler | None = None) -> None:
+        self._run = (compiler or Compiler({})).compile(module.entry)
 
     def __call__(self, *arguments: Value) -> Value:
         """The root's value, in which an array may be a read-only view."""
@@ -228,7 +194,7 @@ def evaluate(target: Module | Computation, arguments: Sequence[Value] = ()) -> V
 
 
 def evaluate_instruction(instruction: Instruction, operands: Sequence[Value]) -> Value:
-    kernel, consumes = _Compiler({}).kernel(instruction)
+    kernel, consumes = Compiler({}).kernel(instruction)
     values = list(map(_read_only, operands))
     with np.errstate(all="ignore"):
         result = kernel(values) if consumes else kernel(*values)

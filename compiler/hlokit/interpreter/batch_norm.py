@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from hlokit.backends.cpu.kernels import Context, Kernel, Value, kernel
-from hlokit.backends.cpu.numerics import widen
+from hlokit.interpreter.kernels import Context, Kernel, Value, kernel
+from hlokit.interpreter.numerics import widen
 from hlokit.ir import Array, Instruction
 
 

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from hlokit.backends.cpu import numerics
-from hlokit.backends.cpu.combiners import Arrays
-from hlokit.backends.cpu.kernels import CUSTOM_CALLS, Context, Kernel, Value, kernel
-from hlokit.backends.cpu.reductions import packed
+from hlokit.interpreter import numerics
+from hlokit.interpreter.combiners import Arrays
+from hlokit.interpreter.kernels import CUSTOM_CALLS, Context, Kernel, Value, kernel
+from hlokit.interpreter.reductions import packed
 from hlokit.ir import Array, Computation, Instruction, Shape, dtypes, infer_shape, opcodes
 
 Argsort = Callable[[Arrays], Array]

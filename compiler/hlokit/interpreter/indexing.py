@@ -6,12 +6,12 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from hlokit.backends.cpu import combiners
-from hlokit.backends.cpu.combiners import Arrays
-from hlokit.backends.cpu.kernels import Consuming, Context, Kernel, Value, is_exclusive, kernel
-from hlokit.backends.cpu.movement import inverse, zeros
-from hlokit.backends.cpu.numerics import widen
-from hlokit.backends.cpu.reductions import packed
+from hlokit.interpreter import combiners
+from hlokit.interpreter.combiners import Arrays
+from hlokit.interpreter.kernels import Consuming, Context, Kernel, Value, is_exclusive, kernel
+from hlokit.interpreter.movement import inverse, zeros
+from hlokit.interpreter.numerics import widen
+from hlokit.interpreter.reductions import packed
 from hlokit.ir import Array, Computation, Instruction
 
 Scatter = Callable[[Arrays, Array, Arrays], None]

@@ -7,8 +7,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from hlokit.backends.cpu.kernels import Consuming, Context, Kernel, Maker, Runner, Value
-from hlokit.backends.cpu.movement import zeros
+from hlokit.interpreter.kernels import Consuming, Context, Kernel, Maker, Runner, Value
+from hlokit.interpreter.movement import zeros
 from hlokit.ir import Computation, Instruction, Shape, opcodes
 from hlokit.ir.nodes import instructions_within
 

@@ -1,7 +1,7 @@
 """Kernels for the custom calls that stand for HLO, for a module that is run unoptimised."""
 
-from hlokit.backends.cpu.kernels import CUSTOM_CALLS, Consuming, Context, Kernel, kernel
 from hlokit.expansions import EXPM, expansion_of
+from hlokit.interpreter.kernels import CUSTOM_CALLS, Consuming, Context, Kernel, kernel
 from hlokit.ir import Instruction
 
 

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from hlokit.backends.cpu import numerics
-from hlokit.backends.cpu.kernels import (
+from hlokit.interpreter import numerics
+from hlokit.interpreter.kernels import (
     CUSTOM_CALLS,
     Consuming,
     Context,
@@ -14,8 +14,8 @@ from hlokit.backends.cpu.kernels import (
     is_exclusive,
     kernel,
 )
-from hlokit.backends.support import ANNOTATIONS, annotation_packs
-from hlokit.ir import Array, Instruction, PadDim, Shape
+from hlokit.interpreter.support import ANNOTATIONS, annotation_packs
+from hlokit.ir import Array, Instruction, PadDim, Shape, opcodes
 
 # Below this many elements a copy is cheaper than a view with zero strides, to make and to read.
 _SMALL = 1 << 10
@@ -171,7 +171,7 @@ def _get_tuple_element(instruction: Instruction, context: Context) -> Kernel:
     return lambda value: value[index]
 
 
-@kernel("add-dependency", "copy", "domain", "opt-barrier")
+@kernel(*opcodes.PASS_THROUGH)
 def _identity(instruction: Instruction, context: Context) -> Kernel:
     return lambda value, *_: value
 

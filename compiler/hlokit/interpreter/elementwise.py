@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from hlokit.backends.cpu import numerics
-from hlokit.backends.cpu.kernels import Consuming, Context, Kernel, Value, is_exclusive, kernel
+from hlokit.interpreter import numerics
+from hlokit.interpreter.kernels import Consuming, Context, Kernel, Value, is_exclusive, kernel
 from hlokit.ir import Array, Instruction, dtypes, opcodes
 
 Function = Callable[..., Any]

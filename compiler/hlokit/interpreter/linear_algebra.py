@@ -6,10 +6,10 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from hlokit.backends.cpu import factorizations
-from hlokit.backends.cpu.factorizations import adjoint, where_possible
-from hlokit.backends.cpu.kernels import CUSTOM_CALLS, Context, Kernel, Maker, Value, kernel
-from hlokit.backends.cpu.numerics import widen
+from hlokit.interpreter import factorizations
+from hlokit.interpreter.factorizations import adjoint, where_possible
+from hlokit.interpreter.kernels import CUSTOM_CALLS, Context, Kernel, Maker, Value, kernel
+from hlokit.interpreter.numerics import widen
 from hlokit.ir import Array, Instruction
 
 Options = dict[str, str]
