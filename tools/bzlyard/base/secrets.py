@@ -1,49 +1,149 @@
-"""Keeps credentials out of logs and reports."""
+"""Keeps credentials out of plans, output and reports.
 
+Names cannot be trusted to show a secret. So the value of every `--*_env` and `--*_header` flag is
+one, whatever its name. Elsewhere a wide rule applies: any name that holds one of `_SECRET_WORDS`.
+"""
+
+import functools
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 MASK = "***"
-TOKEN_VARIABLES = ("GITHUB_TOKEN", "GH_TOKEN", "GITHUB_ENTERPRISE_TOKEN", "GH_ENTERPRISE_TOKEN")
+TOKEN_VARIABLES = (
+    *("GITHUB_TOKEN", "GH_TOKEN", "GITHUB_ENTERPRISE_TOKEN", "GH_ENTERPRISE_TOKEN"),
+    "BZLYARD_HISTORY",  # A database's address, with its password.
+)
+"""The credentials that are meant for bzlyard itself. Its child processes lose them."""
 
-_SECRET_NAME = r"[\w.-]{0,80}(?:token|secret|password|passwd|credentials?|api[_-]?key)"
-# Group 1 of each is kept, and group 2 is the secret.
-_HEADER = r"(--\w{1,40}_header[= ]['\"]?[\w-]{1,80}[=:])"
-_VARIABLE = rf"(--(?:\w{{1,20}}_env[= ]|test_arg[= ]-{{0,2}})?{_SECRET_NAME}(?:_\w{{0,80}})?=)"
-_URL = r"(://)((?:[^\s/:]{1,200}:(?!\d+/)[^\s'\"]{1,2000}|[^\s/?#'\"]{1,2000}))(?=@)"
-_QUERY = rf"([?&](?:{_SECRET_NAME}|sig|[\w-]{{0,20}}signature)=)([^\s&'\"]+)"
-_IN_FLAGS = [
-    re.compile(p, re.I | re.S) for p in (f"{_HEADER}(.+)", f"{_VARIABLE}(.+)", _URL, _QUERY)
-]
-_WORD = r"((?:(?:Bearer|Basic) )?[^\s'\"]+)"
-_IN_TEXT = [re.compile(p, re.I) for p in (_HEADER + _WORD, _VARIABLE + _WORD, _URL, _QUERY)]
-# A shorter value would mask ordinary words wherever they stand.
-_MIN_LITERAL = 6
+_SECRET_WORDS = r"(?:token|secret|pass|key|auth(?!or(?!i[sz]))|credential)"
+_NAME_END = rf"{_SECRET_WORDS}[\w.-]{{0,80}}"
+_OPTION = rf"-{{1,2}}[\w.-]{{0,80}}?{_NAME_END}"
+
+# In each pattern, group 1 is kept and group 2 is the secret.
+_ENV = r"(--\w{1,40}_env[= ]['\"]?[^\s=-][^\s=]{0,200}=)"
+_HEADER = r"(--\w{1,40}_headers?[= ]['\"]?(?:[\w.-]{1,80}(?:=|: ?))?)"
+_ASSIGNMENT = rf"({_NAME_END}=)(?!=)"
+_URL = r"(://)((?:[^\s/:]{0,200}:(?!\d+/)[^\s'\"]{1,2000}|[^\s/?#'\"]{1,2000}))(?=@)"
+_QUERY = rf"([?&](?:[\w.-]{{0,80}}?{_NAME_END}|sig|[\w-]{{0,20}}signature)=)([^\s&'\"]+)"
+_SCHEME = r"(?:(?:Bearer|Basic|Token) )?"
+_WORD = rf"(\"[^\"\n]{{1,2000}}\"|'[^'\n]{{1,2000}}'|{_SCHEME}[^\s'\"]+)"
+_NEXT_ARGUMENT = rf"((?<![\w-]){_OPTION}['\"]?,? +['\"]?(?:--test_arg[= ])?)(?!--)([^\s'\"]+)"
+# As in YAML, JSON and headers. Test summaries, exceptions, labels and code are none of these.
+_FIELD = (
+    rf"((?!pass(?:ed|es|ing)?\b){_SECRET_WORDS}[\w-]{{0,80}}(?<!error)(?<!exception)"
+    rf"(?:: +| = |['\"]: ?|['\"] = )['\"]?)(?!//|@)({_SCHEME}[^\s'\"(]{{6,}}+)(?!\()"
+)
+_BEARER = r"(\bBearer )([\w.~+/=-]{8,})"
+_PRIVATE_KEY = r"(-----BEGIN [A-Z ]{0,40}PRIVATE KEY-----\s*)([\w+/=\s]+\w=*)"
+
+_IN_FLAG = (
+    *(rf"\A{_ENV}(.+)", rf"\A{_HEADER}(.+)", _URL, _QUERY),
+    *(rf"(?<![?&])(?:\A|(?<=[=\s:/]))([\w.-]*?{_NAME_END}=)(.+)", rf"({_OPTION} +)(?!--)(.+)"),
+)
+_IN_TEXT = (
+    *(_ENV + _WORD, _HEADER + _WORD, _URL, _QUERY, _ASSIGNMENT + _WORD),
+    *(_NEXT_ARGUMENT, _FIELD, _BEARER, _PRIVATE_KEY),
+)
+_TAKES_VALUE = r"--(?:\w+_header|(?!\w*strict)\w+_env|define|test_arg)"
+_ANNOUNCES_SECRET = rf"--test_arg=[\w.-]*?{_NAME_END}"
+# What these hold is no secret, and is part of nearly every path or message.
+_PLAIN_VARIABLES = r"HOME|PWD|USER|LOGNAME|SHELL|TERM|TZ|LANG|LC_\w+|TMP(?:DIR)?|\w*PATH"
+_PLAIN_VALUES = frozenset({"true", "false", "none", "null", "auto", MASK})
+_MIN_ANYWHERE = 6
+_MIN_AS_WORD = 4
+_MIN_UNNAMED_VARIABLE = 8
+
+
+class _Flag(NamedTuple):
+    masked: str
+    secrets: list[str]
 
 
 def mask_flag(flag: str) -> str:
-    """One flag without its header value, secret variable or URL credentials."""
-    for pattern in _IN_FLAGS:
-        flag = pattern.sub(rf"\1{MASK}", flag)
-    return flag
+    """One flag or address without its secrets. For a whole command line, use `mask_flags`."""
+    return _read_flag(flag).masked
+
+
+def mask_flags(flags: Sequence[str]) -> list[str]:
+    """A command line without its secrets, those in the argument after their name included."""
+    return [flag.masked for flag in _read_flags(flags)]
 
 
 class Masker:
-    """Masks, in any text, the secrets that `flags` hold and all that is shaped like one."""
+    """Masks, in any text, the secrets of `flags` and of the environment, and what looks like one.
+
+    A known value is masked wherever it stands if it has 6 characters, and as a whole word if it
+    has 4. A shorter one would hide ordinary text, so it is masked only after its variable's name.
+    """
 
     def __init__(self, flags: Sequence[str] = ()) -> None:
-        values = {os.environ.get(name, "").strip() for name in TOKEN_VARIABLES}
-        for flag in flags:
-            for found in filter(None, (pattern.search(flag) for pattern in _IN_FLAGS)):
-                values |= {found[2], re.split("[ :]", found[2])[-1]}
-            if inherited := re.fullmatch(rf"--\w+_env=({_SECRET_NAME}(_\w*)?)", flag, re.I):
-                values.add(os.environ.get(inherited[1], ""))
-        self._literals = sorted((v for v in values if len(v) >= _MIN_LITERAL), key=len)[::-1]
+        read = _read_flags(flags)
+        secrets = {secret for flag in read for secret in flag.secrets}
+        secrets |= {
+            value
+            for name, value in os.environ.items()
+            if len(value) >= _MIN_UNNAMED_VARIABLE
+            and (name in TOKEN_VARIABLES or _regex(_SECRET_WORDS).search(name))
+        }
+        pieces = {piece for secret in secrets for piece in _pieces(secret)}
+        known = [
+            re.escape(piece) if len(piece) >= _MIN_ANYWHERE else rf"(?<!\w){re.escape(piece)}(?!\w)"
+            for piece in sorted(pieces, key=len, reverse=True)
+            if len(piece) >= _MIN_AS_WORD and piece.lower() not in _PLAIN_VALUES
+        ]
+        known += [
+            rf"(?<=\b{re.escape(found[1])}=){re.escape(found[2])}(?!\w)"
+            for flag in flags
+            if (found := re.fullmatch(r"--\w+_env=(\w+)=(.{1,3})", flag))
+        ]
+        self._known = re.compile("|".join(known)) if known else None
 
     def __call__(self, text: str) -> str:
-        for literal in self._literals:
-            text = text.replace(literal, MASK)
-        for pattern in _IN_TEXT:
+        text = self._known.sub(MASK, text) if self._known else text
+        for pattern in map(_regex, _IN_TEXT):
             text = pattern.sub(rf"\1{MASK}", text)
         return text
+
+
+def _read_flags(flags: Sequence[str]) -> list[_Flag]:
+    read: list[_Flag] = []
+    name, is_announced = "", False
+    for word in flags:
+        flag = f"{name}={word}" if name else word
+        masked, secrets = _read_flag(flag)
+        if flag.startswith("--test_arg="):
+            value = flag.removeprefix("--test_arg=")
+            if is_announced and not value.startswith("--"):
+                masked, secrets = f"--test_arg={MASK}", [value]
+            is_announced = _regex(_ANNOUNCES_SECRET).fullmatch(flag) is not None
+        read.append(_Flag(masked.removeprefix(f"{name}=") if name else masked, secrets))
+        name = flag if re.fullmatch(_TAKES_VALUE, flag) else ""
+    return read
+
+
+def _read_flag(flag: str) -> _Flag:
+    secrets = []
+    inherited = re.fullmatch(r"--\w+_env=(\w+)", flag)
+    if inherited and not re.fullmatch(_PLAIN_VARIABLES, inherited[1]):
+        secrets.append(os.environ.get(inherited[1], ""))
+    for pattern in map(_regex, _IN_FLAG):
+        secrets += [found[2] for found in pattern.finditer(flag)]
+        flag = pattern.sub(rf"\1{MASK}", flag)
+    return _Flag(flag, secrets)
+
+
+def _pieces(secret: str) -> Iterator[str]:
+    """A secret, and the parts of it that a program may print alone."""
+    yield from (secret, *map(str.strip, secret.splitlines()))
+    if found := re.fullmatch(r"(?:Bearer|Basic|Token) (.+)|[\w.@-]*:(?!//)(\S+)", secret, re.I):
+        yield found[1] or found[2]
+    for pattern in (_URL, _QUERY):
+        yield from (found[2].rpartition(":")[2] for found in _regex(pattern).finditer(secret))
+
+
+@functools.cache
+def _regex(pattern: str) -> re.Pattern[str]:
+    """Compiles on first use: every command imports this module, and most mask nothing."""
+    return re.compile(pattern, re.IGNORECASE | re.DOTALL)

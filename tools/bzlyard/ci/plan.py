@@ -7,7 +7,7 @@ from typing import NamedTuple
 from bzlyard.affected.reach import loose_step
 from bzlyard.affected.selection import Selection
 from bzlyard.base.findings import Finding
-from bzlyard.base.secrets import mask_flag
+from bzlyard.base.secrets import mask_flags
 from bzlyard.base.workspace import Workspace
 from bzlyard.bazel.flags import last_value, refuse_reserved
 from bzlyard.bazel.rc import effective_flags
@@ -123,7 +123,7 @@ def make_plan(
         candidates=len(candidates),
         pools=_by_pool(policy, tests),
         open_packages=tuple(unseen),
-        flags=_as_text(map(mask_flag, flags)),
+        flags=_as_text(mask_flags(flags)),
         notes=_as_text((*(selection.notes if selection else ()), *notes)),
         builds=len(builds),
     )
