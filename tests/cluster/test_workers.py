@@ -14,7 +14,7 @@ from pathlib import Path
 
 import pytest
 
-from bzlyard.rbe.daemon.layout import Home, Record
+from bzlyard.rbe.daemon.state import ClusterPaths, ClusterState
 from tests.cluster.harness import (
     Client,
     command_of,
@@ -193,9 +193,9 @@ def test_another_service_gets_its_tls_and_header_options(workspace, cluster, tmp
     config = re.sub(" *tls-client-certs.*\n", "", config)
     config += f"\nauthorization: {{method: jwt, algorithm: hs256, secret: {tmp_path}/secret}}\n"
     write_tree(tmp_path, {"server.yml": config, "secret": secret})
-    record = Record.load(run / "cluster.json")
+    record = ClusterState.load(run / "cluster.json")
     start = [Path(record.python).with_name("bgd"), "server", "start", "server.yml"]
-    variables = Home(run.parent).database_environment(record)
+    variables = ClusterPaths(run.parent).database_environment(record)
     with subprocess.Popen([*start, "--pid-file=pid"], cwd=tmp_path, env=variables) as server:
         try:
             until((tmp_path / "pid").exists)

@@ -153,14 +153,14 @@ def test_a_misspelt_device_library_is_pointed_out(root):
 
 
 def test_a_baseline_accepts_todays_findings_and_no_new_one(root):
-    slip = 'cc_test(name = "t", tags = ["manaul"])\n'
-    write_tree(root, {"b/BUILD": slip})
+    typo = 'cc_test(name = "t", tags = ["manaul"])\n'
+    write_tree(root, {"b/BUILD": typo})
     assert pools(root, "check", "--update-baseline", "//a:all").code == 0
     assert pools(root, "check", "--update-baseline", "//b:all").code == 0
     assert pools(root, "check", "--format=json").json()["baselined"] == 2
     assert pools(root, "check").code == run_cli("-C", root, "ci", "--dry-run").code == 0
     assert pools(root, "check", "--no-baseline").code == 3
-    write_tree(root, {"b/BUILD": "", "c/BUILD": slip})
+    write_tree(root, {"b/BUILD": "", "c/BUILD": typo})
     result = pools(root, "check")
     assert (result.code, result.stdout.count("\n"), "//c:t" in result.stdout) == (3, 1, True)
     assert "1 entries of the baseline no longer apply" in result.stderr

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bzlyard.pools.estimate import span
+from bzlyard.pools.estimate import makespan
 from tests.support.cli import run_cli
 from tests.support.trees import write_tree
 
@@ -92,4 +92,4 @@ def test_refusals(root, args, error):
 @given(st.lists(st.integers(0, 1000), min_size=1, max_size=30), st.integers(1, 40))
 def test_the_wall_time_lies_within_the_bounds_of_list_scheduling(runs, workers):
     even = sum(runs) / workers
-    assert max(even, *runs) <= span(runs, workers) <= even + max(runs)
+    assert max(even, *runs) <= makespan(runs, workers) <= even + max(runs)

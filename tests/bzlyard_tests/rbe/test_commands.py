@@ -6,7 +6,7 @@ import pytest
 
 from bzlyard.base.workspace import open_workspace
 from bzlyard.pools.policy import read_policy
-from bzlyard.rbe.daemon.layout import remove_tree
+from bzlyard.rbe.daemon.state import remove_tree
 from bzlyard.rbe.settings import read_settings
 from tests.support.cli import run_cli
 from tests.support.trees import write_tree

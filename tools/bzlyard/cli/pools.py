@@ -20,7 +20,7 @@ from bzlyard.pools.explain import Explanation, explain
 from bzlyard.pools.findings import fold_repeats
 from bzlyard.pools.generate import check_drift, write_generated
 from bzlyard.pools.model import Policy
-from bzlyard.pools.policy import Paths, read_paths, read_policy, require_pools
+from bzlyard.pools.policy import PoolPaths, read_paths, read_policy, require_pools
 from bzlyard.pools.services import same_pool_name
 
 
@@ -35,7 +35,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     command = add_subcommand(commands, "check", "find wrong pools and wrong tags", _check)
     add_patterns(command)
     add_format(command)
-    add_baseline_options(command, Paths().baseline)
+    add_baseline_options(command, PoolPaths().baseline)
 
     command = add_subcommand(commands, "explain", "show what decided a test's pool", _explain)
     command.add_argument("label", metavar="LABEL", help="a test or a test suite")

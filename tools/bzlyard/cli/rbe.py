@@ -9,9 +9,9 @@ from bzlyard.cli.options import add_format, add_subcommand, workspace_from
 from bzlyard.cli.output import note, print_json, print_lines, table
 from bzlyard.pools.devices import local_gpus
 from bzlyard.pools.policy import read_policy
-from bzlyard.rbe import cluster, records
-from bzlyard.rbe.daemon.layout import Access, Home, Record
-from bzlyard.rbe.joining import serve
+from bzlyard.rbe import cluster, scheduler_tables
+from bzlyard.rbe.daemon.state import AccessFolder, ClusterPaths, ClusterState
+from bzlyard.rbe.extra_worker import serve
 from bzlyard.rbe.settings import read_settings
 from bzlyard.report.wording import counted, duration
 
@@ -67,34 +67,34 @@ def _up(args: argparse.Namespace) -> int:
     counts = dict(args.workers)
     settings = read_settings(workspace, policy, counts)
     settings = settings._replace(port=args.port, builtin_workers=args.builtin_workers)
-    home = cluster.home_of(workspace.root)
-    record = cluster.up(home, settings, note)
+    paths = cluster.cluster_paths(workspace.root)
+    state = cluster.up(paths, settings, note)
     devices = max(local_gpus().values())
-    for name, queue in record.pools.items():
+    for name, queue in state.pools.items():
         if name not in counts and queue.workers < policy.pools[name].workers:
             note(f"pool {name} gets {queue.workers} of its {policy.pools[name].workers} workers")
         if queue.workers and queue.gpus > devices:
             wanted = counted(queue.gpus, "GPU")
             note(f"pool {name} stands for {wanted}, and this machine has {devices or 'none'}")
-    _show(home, record, args.format)
+    _show(paths, state, args.format)
     return EXIT_CLEAN
 
 
 def _status(args: argparse.Namespace) -> int:
-    home = cluster.home_of(workspace_from(args).root)
-    if record := cluster.find(home):
-        _show(home, record, args.format, args.actions)
+    paths = cluster.cluster_paths(workspace_from(args).root)
+    if state := cluster.find(paths):
+        _show(paths, state, args.format, args.actions)
         return EXIT_CLEAN
     if args.format == "json":
         print_json({"running": False})
     else:
-        logs = f"; the last one's logs are in {home.logs}" if home.logs.exists() else ""
+        logs = f"; the last one's logs are in {paths.logs}" if paths.logs.exists() else ""
         print_lines([f"no cluster is up for this workspace{logs}"])
     return EXIT_FINDINGS
 
 
 def _down(args: argparse.Namespace) -> int:
-    stopped = cluster.down(cluster.home_of(workspace_from(args).root))
+    stopped = cluster.down(cluster.cluster_paths(workspace_from(args).root))
     if args.format == "json":
         print_json({"running": False, "stopped": stopped})
     else:
@@ -103,39 +103,39 @@ def _down(args: argparse.Namespace) -> int:
 
 
 def _worker(args: argparse.Namespace) -> int:
-    access = Access(Path(args.directory, args.access).absolute())
+    access = AccessFolder(Path(args.directory, args.access).absolute())
     return serve(access, args.pool, args.port, args.builtin_workers, note)
 
 
-def _show(home: Home, record: Record, form: str, with_actions: bool = False) -> None:
-    pools = records.pool_statuses(home, record)
-    actions = records.actions(home, record) if with_actions else []
-    kind = "buildbox-worker" if record.buildbox else "builtin"
+def _show(paths: ClusterPaths, state: ClusterState, form: str, with_actions: bool = False) -> None:
+    pools = scheduler_tables.pool_statuses(paths, state)
+    actions = scheduler_tables.actions(paths, state) if with_actions else []
+    kind = "buildbox-worker" if state.buildbox else "builtin"
     if form == "json":
         print_json(
             {
                 "running": True,
-                "address": record.address,
-                "bazel_flags": cluster.bazel_flags(home, record),
-                "bazelrc": str(home.bazelrc),
-                "access": str(home.access.folder),
-                "logs": str(home.logs),
-                "pid": record.supervisor,
+                "address": state.address,
+                "bazel_flags": cluster.bazel_flags(paths, state),
+                "bazelrc": str(paths.bazelrc),
+                "access": str(paths.access.folder),
+                "logs": str(paths.logs),
+                "pid": state.supervisor,
                 "worker_program": kind,
                 "pools": pools,
                 **({"actions": actions} if with_actions else {}),
             }
         )
         return
-    print_lines([f"BuildGrid is up at {record.address}, with {kind} workers"])
+    print_lines([f"BuildGrid is up at {state.address}, with {kind} workers"])
     rows = [(p.name, len(p.workers), p.queued, p.running, p.finished) for p in pools]
     print_lines(table(("pool", "workers", "queued", "running", "finished"), rows))
     print_lines(
         [
             "test:    bzlyard ci --remote local",
-            f"or:      bazel {shlex.quote(f'--bazelrc={home.bazelrc}')} test //...",
-            f"access:  {home.access.folder}",
-            f"logs:    {home.logs}",
+            f"or:      bazel {shlex.quote(f'--bazelrc={paths.bazelrc}')} test //...",
+            f"access:  {paths.access.folder}",
+            f"logs:    {paths.logs}",
         ]
     )
     if actions:
@@ -143,7 +143,7 @@ def _show(home: Home, record: Record, form: str, with_actions: bool = False) -> 
         print_lines(["", *table(head, [_action_row(action) for action in actions])])
 
 
-def _action_row(action: records.Action) -> tuple[object, ...]:
+def _action_row(action: scheduler_tables.Action) -> tuple[object, ...]:
     times = ("-" if s is None else duration(s) for s in (action.queue_seconds, action.seconds))
     where = (action.state, action.pool, action.worker or "-", action.retries)
     return (*where, *times, action.mnemonic, action.label)

@@ -8,11 +8,11 @@ import msgspec
 from bzlyard.graph.model import Target
 from bzlyard.graph.patterns import Pattern, includes, parse_patterns
 from bzlyard.pools import globs
-from bzlyard.pools.model import DEFAULT_POOL, Hardware, Need, Policy, Rule
+from bzlyard.pools.model import DEFAULT_POOL, Hardware, Policy, RoutingRule, TagRequirement
 
 CONFLICT = "conflicting-needs"
 UNSATISFIABLE = "no-such-pool"
-FALLBACK = Rule(DEFAULT_POOL, "default")
+FALLBACK = RoutingRule(DEFAULT_POOL, "default")
 _MAX_COUNT_DIGITS = 6
 
 
@@ -29,8 +29,8 @@ class Assignment(msgspec.Struct, frozen=True):
     """The error's finding code: `conflicting-needs` or `no-such-pool`."""
 
 
-class Subject(msgspec.Struct, frozen=True):
-    """A test as rules see it."""
+class RoutingFacts(msgspec.Struct, frozen=True):
+    """All that routing rules can ask about a test. `conflict` says how its tags disagree."""
 
     label: str
     tags: tuple[str, ...]
@@ -42,10 +42,10 @@ class Subject(msgspec.Struct, frozen=True):
 
 def assign(policy: Policy, target: Target) -> Assignment:
     """The pool of the first rule that matches, provided that it has what the test needs."""
-    test = subject(policy, target)
+    test = routing_facts(policy, target)
     if test.conflict:
         return Assignment("", "", test.hardware_tags, test.needs, test.conflict, CONFLICT)
-    rule = next((rule for rule in policy.rules if not mismatch(rule, test)), FALLBACK)
+    rule = next((rule for rule in policy.rules if not unmet_condition(rule, test)), FALLBACK)
     pool, needs = policy.pools[rule.pool], test.needs
     deciding = globs.matching([g for g in rule.tags + rule.any_tags if g[0] != "-"], test.tags)
     if pool.gpus and not needs.gpus and (deciding or rule.labels):
@@ -63,15 +63,17 @@ def assign(policy: Policy, target: Target) -> Assignment:
     return Assignment("", rule.name, tags, needs, error, UNSATISFIABLE)
 
 
-def subject(policy: Policy, target: Target) -> Subject:
-    """Works out what a target's tags ask of the hardware."""
+def routing_facts(policy: Policy, target: Target) -> RoutingFacts:
+    """A target's label, tags and size, with the hardware that its tags ask for."""
     # Decoding the attributes costs more than all the rest, and few policies look at the size.
     size = target.attrs.get("size") if any(rule.sizes for rule in policy.rules) else None
-    needs = _needs(policy.needs, tuple(sorted(set(target.tags))))
-    return Subject(target.label, target.tags, size if isinstance(size, str) else "medium", *needs)
+    needs = _hardware_needs(policy.needs, tuple(sorted(set(target.tags))))
+    return RoutingFacts(
+        target.label, target.tags, size if isinstance(size, str) else "medium", *needs
+    )
 
 
-def mismatch(rule: Rule, test: Subject) -> str:
+def unmet_condition(rule: RoutingRule, test: RoutingFacts) -> str:
     """The first condition of a rule that a test fails, in words; empty if it meets them all."""
     if test.needs.gpus < rule.min_gpus:
         return f"needs {test.needs}, not {rule.min_gpus} or more"
@@ -98,7 +100,9 @@ def label_patterns(texts: tuple[str, ...]) -> Sequence[Pattern]:
 
 
 @lru_cache(maxsize=4096)
-def _needs(table: tuple[Need, ...], tags: tuple[str, ...]) -> tuple[Hardware, tuple[str, ...], str]:
+def _hardware_needs(
+    table: tuple[TagRequirement, ...], tags: tuple[str, ...]
+) -> tuple[Hardware, tuple[str, ...], str]:
     """The hardware that tags ask for, the tags that ask, and how they conflict."""
     least, least_tag, conflict = 0, "", ""
     asking: dict[str, None] = {}

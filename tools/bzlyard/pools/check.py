@@ -18,7 +18,7 @@ from bzlyard.pools.findings import TagFinding, fold_repeats, with_cause
 from bzlyard.pools.gpu_tags import skipped_gpu_tests, untagged_device_users
 from bzlyard.pools.model import Policy
 from bzlyard.pools.policy import read_paths
-from bzlyard.pools.spelling import Vocabulary, suggestion
+from bzlyard.pools.spelling import KnownTags, suggestion
 
 _PROFILES = ("cpu", "cuda", "rocm")
 
@@ -131,7 +131,7 @@ def _misplaced(
     policy: Policy,
     device_user: Mapping[Label, Label],
 ) -> Finding | None:
-    """A finding if the test wastes a GPU in any configuration, or is misplaced in all."""
+    """A finding if the test wastes a GPU in any configuration, or has the wrong pool in all."""
     pools = [place.pool for place in places if place.pool]
     wanted, needs, place = policy.pools[assignment.pool], assignment.needs, places[0]
     if not needs.gpus and not wanted.gpus and any(pool.gpus for pool in pools):
@@ -193,9 +193,9 @@ def _uses_pools(graph: Graph, policy: Policy) -> bool:
 
 
 def _check_spelling(policy: Policy, targets: Iterable[Target]) -> Iterator[Finding]:
-    vocabulary = Vocabulary(policy)
-    correction, is_known = cache(vocabulary.correction), cache(vocabulary.knows)
-    hint = cache(lambda tag: suggestion(tag, vocabulary.literals))
+    known_tags = KnownTags(policy)
+    correction, is_known = cache(known_tags.correction), cache(known_tags.knows)
+    hint = cache(lambda tag: suggestion(tag, known_tags.literals))
     for target in targets:
         finding = partial(TagFinding, "unknown-tag", target.label, target.location)
         for written in target.tags:

@@ -45,7 +45,7 @@ def placements(policy: Policy, target: Target) -> list[Placement]:
     """One placement for each value that the target's `exec_properties` can take."""
     if b'"exec_properties"' not in target.encoded_attrs:
         return [_place(policy, {})]
-    return [_place(policy, each) for each in _variants(target.attrs.get("exec_properties"))]
+    return [_place(policy, each) for each in _select_outcomes(target.attrs.get("exec_properties"))]
 
 
 def names_gpu(text: str) -> bool:
@@ -54,7 +54,7 @@ def names_gpu(text: str) -> bool:
     return not _NO_GPU.search(" ".join(words)) and any(map(_GPU_WORD.fullmatch, words))
 
 
-def _variants(value: Any) -> Iterator[dict[str, str]]:
+def _select_outcomes(value: Any) -> Iterator[dict[str, str]]:
     parts = value[selects.SELECT] if selects.is_select(value) else [value]
     choices = [
         list(part[selects.BRANCHES].values()) or [{}]

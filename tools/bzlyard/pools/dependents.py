@@ -22,18 +22,21 @@ _RUN = (*_LINKED, "data", "dynamic_deps", "actual")
 def untagged_dependents(
     graph: Graph, policy: Policy, targets: Iterable[Target], reloads: Iterable[Reload]
 ) -> list[Finding]:
-    """The targets that a tag filter keeps, though it drops something that they always need."""
+    """Finds targets that lack an inherited tag, such as `gpu`, of an unconditional dependency.
+
+    A filter on that tag keeps such a target, and so still builds what it was meant to drop.
+    """
     inherited = frozenset(policy.inherited_tags)
     tagged = {
         target.label: tags
         for target in graph.targets.values()
-        if (tags := _tags_behind(graph, target, inherited))
+        if (tags := _tags_through_aliases(graph, target, inherited))
     }
     suspects = [
         (target, dep, missing)
         for target in targets
         if any(tagged[dep].difference(target.tags) for dep in target.deps if dep in tagged)
-        for dep in _always(target, _LINKED)
+        for dep in _unconditional_deps(target, _LINKED)
         if dep in tagged and (missing := tagged[dep].difference(target.tags))
     ]
     # A macro such as `if_cuda_is_configured` returns a plain list, so in one profile's graph a
@@ -76,7 +79,9 @@ def device_users(graph: Graph, policy: Policy, *, always: bool) -> dict[Label, L
             users[dep].append(target)
 
     def needing(dep: Label) -> list[Label]:
-        return [u.label for u in users.get(dep, ()) if not always or dep in _always(u, _RUN)]
+        return [
+            u.label for u in users.get(dep, ()) if not always or dep in _unconditional_deps(u, _RUN)
+        ]
 
     libraries = [label for label in sorted(users) if includes(patterns, label)]
     reached: dict[Label, Label] = {}
@@ -85,14 +90,14 @@ def device_users(graph: Graph, policy: Policy, *, always: bool) -> dict[Label, L
     return reached
 
 
-def _always(target: Target, attributes: Iterable[str]) -> Iterator[Label]:
+def _unconditional_deps(target: Target, attributes: Iterable[str]) -> Iterator[Label]:
     attrs = target.attrs
     values = (item for name in attributes for item in selects.always(attrs.get(name)))
     return iter(dict.fromkeys(item for item in values if isinstance(item, str)))
 
 
-def _tags_behind(graph: Graph, target: Target, wanted: frozenset[str]) -> frozenset[str]:
-    """The wanted tags of a target, and those that all the targets behind an alias share."""
+def _tags_through_aliases(graph: Graph, target: Target, wanted: frozenset[str]) -> frozenset[str]:
+    """Which of `wanted` a target has. An alias also has those that all its actuals share."""
     own = wanted.intersection(target.tags)
     if target.kind != "alias":
         return own
@@ -103,6 +108,6 @@ def _tags_behind(graph: Graph, target: Target, wanted: frozenset[str]) -> frozen
 def _still_missing(graph: Graph, label: Label, dep: Label, tags: frozenset[str]) -> frozenset[str]:
     """Which of the tags the target also lacks in another profile's graph."""
     target, needed = graph.targets.get(label), graph.targets.get(dep)
-    if target is None or needed is None or dep not in _always(target, _LINKED):
+    if target is None or needed is None or dep not in _unconditional_deps(target, _LINKED):
         return frozenset()
-    return _tags_behind(graph, needed, tags).difference(target.tags)
+    return _tags_through_aliases(graph, needed, tags).difference(target.tags)

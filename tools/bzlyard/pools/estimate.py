@@ -81,13 +81,13 @@ def estimate(
 
 
 def _declared_pool(policy: Policy, test: Target) -> Pool | None:
-    """Where a `select` leaves a choice, the pool with the most GPUs."""
+    """The pool that `exec_properties` name; of several in a `select`, that with the most GPUs."""
     pools = [place.pool for place in placements(policy, test) if place.pool]
     return max(pools, key=lambda pool: pool.gpus, default=None)
 
 
 def _gpus_held(pool: Pool, place: Assignment) -> int:
-    """A test keeps all of its worker's GPUs from others, used or not."""
+    """How many GPUs a test occupies: all of its worker's, used or not."""
     return max(pool.gpus, place.needs.gpus) if pool.elastic else pool.gpus
 
 
@@ -100,12 +100,12 @@ def _pool(
         shards = min(count, _MAX_SHARDS) if isinstance(count, int) and count > 1 else 1
         runs += [times[test.label] / shards] * shards
     gpu_seconds = sum(times[test.label] * gpus for test, gpus in tests)
-    figures = (sum(runs) / 60, gpu_seconds / 60, span(runs, pool.workers) / 60)
+    figures = (sum(runs) / 60, gpu_seconds / 60, makespan(runs, pool.workers) / 60)
     worker, gpu, wall, cost = (round(x, 4) for x in (*figures, sum(runs) / 3600 * pool.cost))
     return PoolEstimate(pool.name, len(tests), pool.workers, worker, gpu, wall, cost)
 
 
-def span(runs: Sequence[float], workers: int) -> float:
+def makespan(runs: Sequence[float], workers: int) -> float:
     """When the last run ends, if the longest one left always goes to the first free worker."""
     free = [0.0] * min(workers, len(runs))
     for seconds in sorted(runs, reverse=True):

@@ -6,7 +6,7 @@ from itertools import takewhile
 import msgspec
 
 from bzlyard.graph.model import Graph, Target
-from bzlyard.pools.assign import assign, mismatch, subject
+from bzlyard.pools.assign import assign, routing_facts, unmet_condition
 from bzlyard.pools.declared import placements
 from bzlyard.pools.dependents import device_users
 from bzlyard.pools.model import Hardware, Policy
@@ -36,8 +36,10 @@ def explain(graph: Graph, policy: Policy, tests: Iterable[Target]) -> list[Expla
 
 
 def _explain(policy: Policy, test: Target, library: str | None) -> Explanation:
-    assignment, seen = assign(policy, test), subject(policy, test)
-    reasons = ((rule.name, mismatch(rule, seen)) for rule in policy.rules if not seen.conflict)
+    assignment, seen = assign(policy, test), routing_facts(policy, test)
+    reasons = (
+        (rule.name, unmet_condition(rule, seen)) for rule in policy.rules if not seen.conflict
+    )
     notes = []
     if library:
         notes.append(f"it depends on the device library {library}")

@@ -9,11 +9,11 @@ from bzlyard.base.findings import Finding
 from bzlyard.base.workspace import Workspace
 from bzlyard.pools import services, starlark
 from bzlyard.pools.assign import FALLBACK, label_patterns
-from bzlyard.pools.model import Policy, Pool, Rule
+from bzlyard.pools.model import Policy, Pool, RoutingRule
 from bzlyard.pools.policy import read_paths
 from bzlyard.vcs.transaction import Backup, write_files
 
-_OUR_HEADER = starlark.MARKER.partition(",")[0]
+_GENERATED_HEADER = starlark.MARKER.partition(",")[0]
 
 
 def render_bzl(policy: Policy) -> str:
@@ -24,7 +24,9 @@ def render_bzl(policy: Policy) -> str:
         source=policy.source or "the built-in policy",
         pools={name: _pool_data(pool) for name, pool in policy.pools.items()},
         needs=[
-            _set(tag=n.tag, gpus=n.gpus, vendor=n.vendor, architecture=n.architecture, weak=n.weak)
+            _non_empty(
+                tag=n.tag, gpus=n.gpus, vendor=n.vendor, architecture=n.architecture, weak=n.weak
+            )
             for n in policy.needs
         ],
         rules=[_rule_data(rule) for rule in rules],
@@ -43,13 +45,13 @@ def check_drift(workspace: Workspace, policy: Policy, *, required: bool = False)
 
     A workspace may use no generated file, so its absence is a finding only if `required`.
     """
-    if not required and not _is_ours(workspace.root / read_paths(workspace).output):
+    if not required and not _is_generated(workspace.root / read_paths(workspace).output):
         return []
     findings = []
     for name, wanted in generated_files(workspace, policy).items():
         path = workspace.root / name
         found = read_text(path, name) if path.exists() else None
-        if found != wanted and (required or _OUR_HEADER in (found or "")):
+        if found != wanted and (required or _GENERATED_HEADER in (found or "")):
             lines = zip((found or "").split("\n"), wanted.split("\n"), strict=False)
             line = next((n for n, (old, new) in enumerate(lines, 1) if old != new), 1)
             folder, _, file = name.rpartition("/")
@@ -67,7 +69,7 @@ def write_generated(workspace: Workspace, policy: Policy) -> tuple[list[str], Ba
         if not path.parent.resolve().is_relative_to(root.resolve()):
             raise UserError("a symbolic link leads outside the workspace; remove it", name)
         old = read_text(path, name) if path.exists() else ""
-        if old.strip() and _OUR_HEADER not in old:
+        if old.strip() and _GENERATED_HEADER not in old:
             raise UserError(
                 "bzlyard did not write this file; move it, or set pools.output in bzlyard.yaml",
                 f"{name}:1",
@@ -87,8 +89,8 @@ def write_generated(workspace: Workspace, policy: Policy) -> tuple[list[str], Ba
     return list(new), write_files(root, before, new)
 
 
-def _is_ours(path: Path) -> bool:
-    return path.is_file() and _OUR_HEADER in read_text(path)
+def _is_generated(path: Path) -> bool:
+    return path.is_file() and _GENERATED_HEADER in read_text(path)
 
 
 def _has_crlf(path: Path) -> bool:
@@ -97,7 +99,7 @@ def _has_crlf(path: Path) -> bool:
 
 def _pool_data(pool: Pool) -> dict[str, Any]:
     # The count of workers and their cost stay out: changing them should reload no package.
-    return {"properties": pool.test_properties} | _set(
+    return {"properties": pool.test_properties} | _non_empty(
         gpus=pool.gpus,
         elastic=pool.elastic,
         vendor=pool.vendor,
@@ -106,8 +108,8 @@ def _pool_data(pool: Pool) -> dict[str, Any]:
     )
 
 
-def _rule_data(rule: Rule) -> dict[str, Any]:
-    return _set(
+def _rule_data(rule: RoutingRule) -> dict[str, Any]:
+    return _non_empty(
         name=rule.name,
         pool=rule.pool,
         min_gpus=rule.min_gpus,
@@ -117,12 +119,14 @@ def _rule_data(rule: Rule) -> dict[str, Any]:
         any_tags=rule.any_tags,
         sizes=rule.sizes,
         labels=[
-            _set(package=p.package[2:], name=p.name, recursive=p.recursive, negative=p.negative)
+            _non_empty(
+                package=p.package[2:], name=p.name, recursive=p.recursive, negative=p.negative
+            )
             for p in label_patterns(rule.labels)
         ],
     )
 
 
-def _set(**fields: object) -> dict[str, Any]:
+def _non_empty(**fields: object) -> dict[str, Any]:
     """The fields that are neither empty, zero nor false."""
     return {key: value for key, value in fields.items() if value}

@@ -57,7 +57,7 @@ class Pool(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         )
 
 
-class Need(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+class TagRequirement(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """What the tags that match a glob say of hardware. A tag's `:N` is an exact GPU count."""
 
     tag: str
@@ -69,7 +69,7 @@ class Need(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """The vendor counts only where no other tag names one."""
 
 
-class Rule(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+class RoutingRule(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """Sends the tests that meet all its conditions to a pool."""
 
     pool: str
@@ -95,8 +95,8 @@ class Policy(msgspec.Struct, frozen=True):
     """Pools, and the ordered rules that choose among them."""
 
     pools: dict[str, Pool]
-    rules: tuple[Rule, ...]
-    needs: tuple[Need, ...]
+    rules: tuple[RoutingRule, ...]
+    needs: tuple[TagRequirement, ...]
     device_libraries: tuple[str, ...] = ()
     """Patterns of libraries that cannot run without a GPU."""
     inherited_tags: tuple[str, ...] = ()

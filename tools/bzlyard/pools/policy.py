@@ -13,7 +13,15 @@ from bzlyard.base.errors import UserError
 from bzlyard.base.workspace import Workspace
 from bzlyard.graph.patterns import parse_pattern
 from bzlyard.pools.builtin import BUILTIN
-from bzlyard.pools.model import DEFAULT_POOL, Hardware, Need, Platform, Policy, Pool, Rule
+from bzlyard.pools.model import (
+    DEFAULT_POOL,
+    Hardware,
+    Platform,
+    Policy,
+    Pool,
+    RoutingRule,
+    TagRequirement,
+)
 from bzlyard.pools.spelling import suggestion
 
 __all__ = [
@@ -31,7 +39,7 @@ _MAX_ENTRIES = 1000
 _NAME = re.compile(r"\w[\w.+-]{0,99}", re.ASCII)
 
 
-class Paths(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+class PoolPaths(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """The `pools` section of `bzlyard.yaml`: paths from the root."""
 
     policy: str = "rbe/pools.yaml"
@@ -39,11 +47,11 @@ class Paths(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     baseline: str = "bzlyard-pools-baseline.json"
 
 
-class _File(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+class _PolicyFile(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     version: int
     pools: dict[str, Any] | None = None
-    rules: tuple[Rule, ...] | None = None
-    needs: tuple[Need, ...] = ()
+    rules: tuple[RoutingRule, ...] | None = None
+    needs: tuple[TagRequirement, ...] = ()
     builtin_needs: bool = True
     device_libraries: tuple[str, ...] = ()
     inherited_tags: tuple[str, ...] = BUILTIN.inherited_tags
@@ -52,9 +60,9 @@ class _File(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     platform: dict[str, Any] | None = None
 
 
-def read_paths(workspace: Workspace) -> Paths:
+def read_paths(workspace: Workspace) -> PoolPaths:
     """Where the policy, the file generated from it and the baseline lie."""
-    paths = workspace.config.convert(Paths, "pools")
+    paths = workspace.config.convert(PoolPaths, "pools")
     for key, text in msgspec.structs.asdict(paths).items():
         path = PurePosixPath(text)
         if not text.isprintable() or not path.parts or path.is_absolute() or ".." in path.parts:
@@ -69,7 +77,7 @@ def read_policy(workspace: Workspace) -> Policy:
     """The workspace's policy; the built-in one if it has no policy file."""
     name = read_paths(workspace).policy
     path = workspace.root / name
-    if name == Paths().policy and not path.exists() and not path.is_symlink():
+    if name == PoolPaths().policy and not path.exists() and not path.is_symlink():
         return BUILTIN
     return parse_policy(read_document(path, workspace.root))
 
@@ -77,7 +85,7 @@ def read_policy(workspace: Workspace) -> Policy:
 def parse_policy(document: Document) -> Policy:
     """Validates a policy. A section that it leaves out is the built-in one."""
     document.require_version()
-    file = document.convert(_File)
+    file = document.convert(_PolicyFile)
     for key, entries in msgspec.structs.asdict(file).items():
         if isinstance(entries, dict | tuple) and len(entries) > _MAX_ENTRIES:
             raise UserError(f"{key} has more than {_MAX_ENTRIES} entries", document.location(key))
@@ -86,7 +94,7 @@ def parse_policy(document: Document) -> Policy:
         rules = tuple(rule for rule in BUILTIN.rules if rule.pool in pools)
     else:
         rules = _rules(document, file.rules, pools)
-    if DEFAULT_POOL not in pools and not any(map(_takes_all, rules)):
+    if DEFAULT_POOL not in pools and not any(map(_has_no_conditions, rules)):
         raise UserError(
             "a test that no rule matches has nowhere to go; "
             f"declare a pool named {DEFAULT_POOL!r} or end with a rule that has no conditions",
@@ -196,8 +204,10 @@ def _require_text_properties(document: Document, owner: object, *path: str) -> N
             )
 
 
-def _rules(document: Document, written: Iterable[Rule], pools: dict[str, Pool]) -> tuple[Rule, ...]:
-    rules: dict[str, Rule] = {}
+def _rules(
+    document: Document, written: Iterable[RoutingRule], pools: dict[str, Pool]
+) -> tuple[RoutingRule, ...]:
+    rules: dict[str, RoutingRule] = {}
     catch_all = ""
     for index, rule in enumerate(written):
         where = document.location("rules", index)
@@ -219,16 +229,16 @@ def _rules(document: Document, written: Iterable[Rule], pools: dict[str, Pool]) 
         _check_patterns(rule.labels, where)
         if any(label.lstrip("-").startswith("@") for label in rule.labels):
             raise UserError("a rule's labels must be in this repository: start them with //", where)
-        catch_all = name if _takes_all(rule) else ""
+        catch_all = name if _has_no_conditions(rule) else ""
         rules[name] = replace(rule, name=name)
     return tuple(rules.values())
 
 
-def _takes_all(rule: Rule) -> bool:
-    return rule == Rule(rule.pool, rule.name)
+def _has_no_conditions(rule: RoutingRule) -> bool:
+    return rule == RoutingRule(rule.pool, rule.name)
 
 
-def _check_need(need: Need, where: str) -> None:
+def _check_need(need: TagRequirement, where: str) -> None:
     _check_globs([need.tag], where)
     _check_text([need.vendor, need.architecture], where)
     if ":" in need.tag:

@@ -33,7 +33,7 @@ def base_pool(policy: Policy) -> Pool:
 
 
 def platform_properties(policy: Policy) -> dict[str, str]:
-    """What every action asks for."""
+    """The properties of the execution platform, which every action is sent with."""
     return dict(sorted((policy.platform.properties | base_pool(policy).properties).items()))
 
 
@@ -49,7 +49,7 @@ def default_property_flags(policy: Policy) -> list[str]:
 
 
 def buildgrid_label(pool: str) -> str:
-    """BuildGrid refuses a `+`."""
+    """A pool's name as a property label of BuildGrid, which refuses a `+`."""
     return pool.replace("+", ".plus.")
 
 
@@ -58,18 +58,23 @@ def buildgrid_properties(policy: Policy, pool: Pool) -> dict[str, str]:
 
 
 def buildgrid_property_set(policy: Policy, ignored: Iterable[str] = ()) -> str:
-    """A static set, which refuses unknown properties at once. Its first entry that fits wins."""
+    """BuildGrid's static property set, as YAML. It refuses an action with unknown properties.
+
+    The first entry that fits an action wins, so the least specific come first.
+    """
     base = base_pool(policy)
     pools = sorted(policy.pools.values(), key=lambda p: (p != base, len(requested(policy, p))))
     deciding = {key for pool in pools for key in buildgrid_properties(policy, pool)}
     lines = [
         "property-set: !static-property-set",
-        f"  wildcard-property-keys: {_flow(sorted({*_DESCRIPTIVE, *ignored} - deciding))}",
+        f"  wildcard-property-keys: {_inline_json(sorted({*_DESCRIPTIVE, *ignored} - deciding))}",
         "  property-labels:",
     ]
     for pool in pools:
-        lines.append(f"    - label: {_flow(buildgrid_label(pool.name))}")
-        lines.append(f"      properties: {_flow([*buildgrid_properties(policy, pool).items()])}")
+        lines.append(f"    - label: {_inline_json(buildgrid_label(pool.name))}")
+        lines.append(
+            f"      properties: {_inline_json([*buildgrid_properties(policy, pool).items()])}"
+        )
     return "\n".join(lines)
 
 
@@ -97,7 +102,7 @@ def render_files(policy: Policy, folder: str) -> dict[str, str]:
         # Buildfarm takes the first queue whose properties an action has.
         "queues": sorted(asked, key=lambda name: (name == base.name, -len(asked[name]))),
         "property_set": buildgrid_property_set(policy),
-        "flow": _flow,
+        "flow": _inline_json,
     }
     return {f"{folder}/{name}": starlark.render(j2, **values) for name, j2 in _TEMPLATES.items()}
 
@@ -106,6 +111,6 @@ def _pool_name(properties: Mapping[str, str]) -> str:
     return next((value for key, value in properties.items() if key.lower() == "pool"), "")
 
 
-def _flow(value: object) -> str:
+def _inline_json(value: object) -> str:
     """JSON, which YAML and Jsonnet both read."""
     return json.dumps(value, ensure_ascii=False)

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from bzlyard.pools import globs
 from bzlyard.pools.model import Policy
 
-# A slip in one of these silently changes where or whether Bazel runs a test.
+# A typo in one of these silently changes where or whether Bazel runs a test.
 _BAZEL_TAGS = (
     "block-network",
     "cpu:*",
@@ -39,7 +39,7 @@ def suggestion(word: str, known: Iterable[str]) -> str:
     return f"; did you mean {close[0]}?" if close else ""
 
 
-class Vocabulary:
+class KnownTags:
     """The tags that mean something to Bazel or to a policy."""
 
     def __init__(self, policy: Policy) -> None:
@@ -65,31 +65,31 @@ class Vocabulary:
             return ""
         # Before `knows`: `requires-gpu-nvida` matches a glob, yet has lost its vendor.
         for literal in self.literals:
-            if _is_slip(stem, literal):
+            if _is_typo(stem, literal):
                 return literal + colon + rest
         if self.knows(tag):
             return ""
         words = _SEPARATOR.split(stem)
         for known in self._stems:
             length = len(_SEPARATOR.split(known))
-            if _is_slip("-".join(words[:length]), known):
+            if _is_typo("-".join(words[:length]), known):
                 joint = "_" if "_" in known else "-"
                 return joint.join([known, *words[length:]]) + colon + rest
         return ""
 
 
-def _is_slip(typed: str, meant: str) -> bool:
-    """Whether two tags differ only in case, separators and one slip in one word."""
+def _is_typo(typed: str, meant: str) -> bool:
+    """Whether two tags differ only in case, separators and one typo in one word."""
     ours, theirs = (_SEPARATOR.split(tag.strip().lower()) for tag in (typed, meant))
     if "".join(ours) == "".join(theirs):
         return True
     if len(ours) != len(theirs):
         return False
     differing = [(a, b) for a, b in zip(ours, theirs, strict=True) if a != b]
-    return len(differing) == 1 and _is_word_slip(*differing[0], alone=len(ours) == 1)
+    return len(differing) == 1 and _is_word_typo(*differing[0], alone=len(ours) == 1)
 
 
-def _is_word_slip(typed: str, meant: str, alone: bool) -> bool:
+def _is_word_typo(typed: str, meant: str, alone: bool) -> bool:
     if re.sub(r"\d", "", typed) == re.sub(r"\d", "", meant):
         return False  # sm80 and sm90, or gpu and gpu2.
     pairs = range(len(meant) - 1)
@@ -99,11 +99,13 @@ def _is_word_slip(typed: str, meant: str, alone: bool) -> bool:
         return True  # A doubled letter.
     # One letter turns a short word into another real one: gpu and tpu, local and locale.
     if len(meant) < _SHORT_WORD + alone:
-        return typed == meant + "s" or (not alone and len(meant) > 2 and typed in _drops(meant))
+        return typed == meant + "s" or (
+            not alone and len(meant) > 2 and typed in _less_one_letter(meant)
+        )
     if len(typed) == len(meant):
         return sum(a != b for a, b in zip(typed, meant, strict=True)) == 1
-    return typed in _drops(meant) or meant in _drops(typed)
+    return typed in _less_one_letter(meant) or meant in _less_one_letter(typed)
 
 
-def _drops(word: str) -> set[str]:
+def _less_one_letter(word: str) -> set[str]:
     return {word[:i] + word[i + 1 :] for i in range(len(word))}

@@ -1,17 +1,16 @@
 """Installs BuildGrid, its Python and PostgreSQL into the user's cache, once for each version."""
 
-import contextlib
-import fcntl
 import os
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from bzlyard.base.cache import cache_directory, digest
 from bzlyard.base.errors import UserError
+from bzlyard.base.locks import file_lock
 from bzlyard.base.process import run
 from bzlyard.base.secrets import Masker
-from bzlyard.rbe.daemon.layout import remove_tree
+from bzlyard.rbe.daemon.state import remove_tree
 
 Notify = Callable[[str], None]
 
@@ -62,22 +61,13 @@ def daemon_environment(folder: Path) -> dict[str, str]:
     }
 
 
-@contextlib.contextmanager
-def locked(path: Path) -> Iterator[None]:
-    """Waits until no other process holds `path`, and holds it."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with open(path, "a") as file:
-        fcntl.flock(file, fcntl.LOCK_EX)
-        yield
-
-
 def _installed(name: str, pins: str, fill: Callable[[Path], None], notify: Notify) -> Path:
     if sys.platform != "linux":
         raise UserError("the local cluster needs Linux; `bzlyard ci --remote ADDRESS` does not")
     programs = cache_directory() / "rbe/programs"
     # A conda environment cannot be moved, so a last file says that it is whole.
     prefix = programs / f"{name.lower()}-{pins[:12]}"
-    with locked(programs / "install.lock"):
+    with file_lock(programs / "install.lock"):
         if not (stamp := prefix / "installed").exists():
             notify(f"installing {name} into {prefix}")
             remove_tree(prefix)

@@ -13,8 +13,8 @@ from bzlyard.bazel.rc import effective_flags
 from bzlyard.bazel.results import Result, Status
 from bzlyard.pools import services
 from bzlyard.pools.policy import read_policy
-from bzlyard.rbe import cluster, records
-from bzlyard.rbe.daemon.layout import Record
+from bzlyard.rbe import cluster, scheduler_tables
+from bzlyard.rbe.daemon.state import ClusterState
 from bzlyard.rbe.settings import suggested_jobs
 
 LOCAL = "local"
@@ -22,10 +22,13 @@ _ADDRESS = re.compile(r"(grpcs?://)?([\w.-]+|\[[\w:.%]+\])(:\d{1,5})?/?|unix:\S+
 
 
 def remote_flags(workspace: Workspace, address: str, others: Sequence[str]) -> list[str]:
-    """The flags for `address`. Those that merely suit it yield to `others` and to rc files."""
+    """The Bazel flags for the service at `address`.
+
+    `--jobs` and the default properties are added unless `others` or an rc file set them.
+    """
     policy, given = read_policy(workspace), effective_flags(workspace.root, others)
     if local := _local_cluster(workspace, address):
-        flags = cluster.bazel_flags(cluster.home_of(workspace.root), local)
+        flags = cluster.bazel_flags(cluster.cluster_paths(workspace.root), local)
     elif _ADDRESS.fullmatch(address) and not address.startswith("-"):
         flags = [f"--remote_executor={address}"]
     else:
@@ -45,8 +48,8 @@ def require_workers(workspace: Workspace, address: str, tests: Iterable[Result])
     """Refuses before anything is built if a pool of the local cluster is needed and empty."""
     if not (local := _local_cluster(workspace, address)):
         return
-    statuses = records.pool_statuses(cluster.home_of(workspace.root), local)
-    staffed = {pool.name for pool in statuses if pool.workers}
+    statuses = scheduler_tables.pool_statuses(cluster.cluster_paths(workspace.root), local)
+    with_workers = {pool.name for pool in statuses if pool.workers}
     waiting: dict[str, list[str]] = defaultdict(list)
     for test in tests:
         if test.status is Status.PLANNED and test.pool:
@@ -56,16 +59,16 @@ def require_workers(workspace: Workspace, address: str, tests: Iterable[Result])
         f"pool {pool} has no worker, and {labels[0]} needs one"
         + (f" (as do {len(labels) - 1:,} more)" if labels[1:] else "")
         for pool, labels in waiting.items()
-        if pool not in staffed
+        if pool not in with_workers
     ]
     if reasons:
         advice = "add one with `bzlyard rbe worker`, restart the cluster, or choose with --pool"
         raise UserError("; ".join([*reasons, advice]))
 
 
-def _local_cluster(workspace: Workspace, address: str) -> Record | None:
+def _local_cluster(workspace: Workspace, address: str) -> ClusterState | None:
     """The workspace's cluster, if that is what `address` names."""
-    running = cluster.find(cluster.home_of(workspace.root))
+    running = cluster.find(cluster.cluster_paths(workspace.root))
     if address == LOCAL and not running:
         raise UserError("no cluster is up for this workspace; run `bzlyard rbe up`")
     try:

@@ -13,7 +13,7 @@ from bzlyard.base.workspace import Workspace
 from bzlyard.pools import services
 from bzlyard.pools.model import Policy
 from bzlyard.pools.policy import require_pools
-from bzlyard.rbe.daemon.layout import HOST, Home, Queue, Record
+from bzlyard.rbe.daemon.state import HOST, ClusterPaths, ClusterState, PoolQueue
 
 MAX_WORKERS = 128
 _MAX_JOBS = 500
@@ -25,21 +25,26 @@ class _Section(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     ignore_properties: tuple[str, ...] = ()
 
 
-class Settings(NamedTuple):
-    pools: dict[str, Queue]
+class ClusterSettings(NamedTuple):
+    pools: dict[str, PoolQueue]
     property_set: str
     flags: list[str]
-    """What suits Bazel to these pools."""
+    """The Bazel flags that suit these pools: `--jobs` and the default properties."""
     port: int = 0
     builtin_workers: bool = False
 
 
-def read_settings(workspace: Workspace, policy: Policy, counts: Mapping[str, int]) -> Settings:
-    """`counts` replace the numbers of workers, which are otherwise cut to what a machine bears."""
+def read_settings(
+    workspace: Workspace, policy: Policy, counts: Mapping[str, int]
+) -> ClusterSettings:
+    """The settings for a policy. `counts` has the workers of `--workers`.
+
+    Any other pool gets the policy's number, but no more than this machine has cores.
+    """
     require_pools(counts, policy.pools)
     most = max(2, min(os.cpu_count() or 1, 16))
     pools = {
-        name: Queue(
+        name: PoolQueue(
             services.buildgrid_label(name),
             services.buildgrid_properties(policy, pool),
             pool.gpus,
@@ -54,20 +59,20 @@ def read_settings(workspace: Workspace, policy: Policy, counts: Mapping[str, int
         )
     ignored = workspace.config.convert(_Section, "rbe").ignore_properties
     flags = [f"--jobs={suggested_jobs(total)}", *services.default_property_flags(policy)]
-    return Settings(pools, services.buildgrid_property_set(policy, ignored), flags)
+    return ClusterSettings(pools, services.buildgrid_property_set(policy, ignored), flags)
 
 
 def suggested_jobs(workers: int) -> int:
-    """More than there are workers, so that one pool's queue does not leave the others idle."""
+    """A `--jobs` above the number of workers, so that one pool's queue leaves no other idle."""
     return min(max(8 * workers, 32), _MAX_JOBS)
 
 
-def server_config(home: Home, record: Record, settings: Settings) -> str:
+def server_config(paths: ClusterPaths, state: ClusterState, settings: ClusterSettings) -> str:
     import jinja2  # Slow to import, and only `rbe up` needs it.
 
     environment = jinja2.Environment(undefined=jinja2.StrictUndefined)
     environment.filters["json"] = lambda value: json.dumps(str(value), ensure_ascii=False)
     template = Path(__file__).with_name("buildgrid.yml.j2").read_text(encoding="utf-8")
     return environment.from_string(template).render(
-        home=home, address=f"{HOST}:{record.port}", property_set=settings.property_set
+        paths=paths, address=f"{HOST}:{state.port}", property_set=settings.property_set
     )

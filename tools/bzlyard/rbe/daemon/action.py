@@ -16,7 +16,7 @@ from buildgrid.server.client.cas import download, upload
 from bzlyard.base.errors import UserError
 from bzlyard.base.process import Process
 from bzlyard.rbe.daemon.children import kill_children
-from bzlyard.rbe.daemon.layout import remove_tree
+from bzlyard.rbe.daemon.state import remove_tree
 
 
 class Execution(threading.Thread):

@@ -8,22 +8,22 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from bzlyard.rbe.daemon.layout import HOST, Home, write_secret
+from bzlyard.rbe.daemon.state import HOST, ClusterPaths, write_secret
 
 _PEM = serialization.Encoding.PEM
 
 
-def write_certificates(home: Home) -> None:
+def write_certificates(paths: ClusterPaths) -> None:
     """The authority's own key is never stored, so nothing more can be signed with it."""
     signer = ec.generate_private_key(ec.SECP256R1())
     authority = _certificate("authority", signer, signer, x509.BasicConstraints(True, 0))
-    home.access.authority.write_bytes(authority)
+    paths.access.authority.write_bytes(authority)
     hosts = [x509.DNSName("localhost"), x509.IPAddress(ipaddress.ip_address(HOST))]
     server = x509.SubjectAlternativeName(hosts)
     client = x509.ExtendedKeyUsage([x509.ExtendedKeyUsageOID.CLIENT_AUTH])
     for name, certificate, key_file, extension in (
-        ("server", home.server_certificate, home.server_key, server),
-        ("client", home.access.certificate, home.access.key, client),
+        ("server", paths.server_certificate, paths.server_key, server),
+        ("client", paths.access.certificate, paths.access.key, client),
     ):
         key = ec.generate_private_key(ec.SECP256R1())
         certificate.write_bytes(_certificate(name, key, signer, extension))

@@ -1,4 +1,4 @@
-"""Linux's means of leaving no process behind."""
+"""Adopts and kills orphaned processes, so that no action leaves a daemon running. Linux only."""
 
 import contextlib
 import ctypes
@@ -17,8 +17,8 @@ def adopt_orphans() -> None:
 
 def kill_children(spared: Collection[int] = ()) -> None:
     """Kills this process's children, and then those that it adopts from them."""
-    while doomed := _children().difference(spared):
-        for pid in doomed:
+    while remaining := _children().difference(spared):
+        for pid in remaining:
             with contextlib.suppress(ProcessLookupError, ChildProcessError):
                 os.kill(pid, signal.SIGKILL)
                 os.waitpid(pid, 0)

@@ -8,12 +8,12 @@ from typing import Any
 import grpc
 from buildgrid._protos.google.devtools.remoteworkers.v1test2 import bots_pb2, bots_pb2_grpc
 
-from bzlyard.rbe.daemon.layout import HOST, Access
+from bzlyard.rbe.daemon.state import HOST, AccessFolder
 
-_PASSING = (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.DEADLINE_EXCEEDED)
+_TRANSIENT = (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.DEADLINE_EXCEEDED)
 
 
-def connect(access: Access, port: int) -> Any:
+def connect(access: AccessFolder, port: int) -> Any:
     credentials = grpc.ssl_channel_credentials(
         access.authority.read_bytes(), access.key.read_bytes(), access.certificate.read_bytes()
     )
@@ -22,15 +22,15 @@ def connect(access: Access, port: int) -> Any:
 
 
 class Session:
-    """Holds one lease at a time. An idle call waits for work for most of `patience` seconds.
+    """Holds one lease at a time. An idle call waits for work for most of `poll_seconds` seconds.
 
     A call raises grpc.RpcError once the scheduler has dropped the session.
     """
 
     def __init__(
-        self, channel: Any, name: str, properties: Mapping[str, str], patience: float = 20
+        self, channel: Any, name: str, properties: Mapping[str, str], poll_seconds: float = 20
     ) -> None:
-        self._stub, self._patience = bots_pb2_grpc.BotsStub(channel), patience
+        self._stub, self._poll_seconds = bots_pb2_grpc.BotsStub(channel), poll_seconds
         self._state = bots_pb2.BotSession(bot_id=name, status=bots_pb2.OK)
         device = self._state.worker.devices.add(handle=name)
         for key, value in properties.items():
@@ -48,9 +48,9 @@ class Session:
     def update(self) -> None:
         """The heartbeat: reports a finished lease, and learns of new and of cancelled ones."""
         try:
-            self._update(self._patience)
+            self._update(self._poll_seconds)
         except grpc.RpcError as error:
-            if error.code() not in _PASSING:
+            if error.code() not in _TRANSIENT:
                 raise
             time.sleep(1)
 

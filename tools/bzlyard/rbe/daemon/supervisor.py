@@ -1,4 +1,4 @@
-"""Starts a cluster, keeps its workers alive and stops it: `python -m ...supervisor HOME`.
+"""Starts a cluster, keeps its workers alive and stops it: `python -m ...supervisor FOLDER`.
 
 It answers on stdout, once: `ready`, or why it could not start. By then a failed start is undone.
 """
@@ -17,10 +17,10 @@ import psycopg
 
 from bzlyard.base.errors import UserError
 from bzlyard.base.process import Process
-from bzlyard.rbe.daemon import children, tether
+from bzlyard.rbe.daemon import children, exec_service
 from bzlyard.rbe.daemon.certificates import write_certificates
-from bzlyard.rbe.daemon.launch import worker_command
-from bzlyard.rbe.daemon.layout import Home, Record
+from bzlyard.rbe.daemon.state import ClusterPaths, ClusterState
+from bzlyard.rbe.daemon.worker_command import worker_command
 
 _STEP_SECONDS = 180
 _STOP_SECONDS = 8
@@ -30,13 +30,13 @@ _BUILDGRID = (sys.executable, "-c", "from buildgrid.server.app import cli; cli()
 
 
 class _Stop(Exception):
-    """A signal asked for it, or whoever started the cluster no longer waits for it."""
+    """The cluster must stop: a signal came, or `rbe up` ended before it was ready."""
 
 
 class _Supervisor:
-    def __init__(self, home: Home, answer: int) -> None:
-        self._home, self._answer = home, answer
-        self._record = Record.load(home.record)
+    def __init__(self, paths: ClusterPaths, answer: int) -> None:
+        self._paths, self._reply_fd = paths, answer
+        self._state = ClusterState.load(paths.state)
         self._services: dict[str, Process] = {}
         self._workers: dict[str, Process] = {}
         self._started: dict[str, float] = {}
@@ -45,31 +45,37 @@ class _Supervisor:
             signal.signal(number, lambda *_: setattr(self, "_stopping", True))
 
     def start(self) -> None:
-        home, record = self._home, self._record
-        record.supervisor = os.getpid()
-        record.save(home.record)
-        os.environ.update(home.database_environment(record))
-        write_certificates(home)
-        self._finish("initdb", record.create, record.account)
-        self._services["postgres"] = self._spawn("postgres", record.serve, record.account)
-        self._until("postgres", lambda: _column("SELECT 'up'") == {"up"})
-        self._finish("migrate", [*_BUILDGRID, "migrate", "apply", "postgresql://"])
-        listening = home.run / "buildgrid.pid"
-        serve = [*_BUILDGRID, "server", "start", str(home.server_config), f"--pid-file={listening}"]
+        paths, state = self._paths, self._state
+        state.supervisor = os.getpid()
+        state.save(paths.state)
+        os.environ.update(paths.database_environment(state))
+        write_certificates(paths)
+        self._run_to_end("initdb", state.create, state.account)
+        self._services["postgres"] = self._spawn("postgres", state.serve, state.account)
+        self._wait_for("postgres", lambda: _first_column("SELECT 'up'") == {"up"})
+        self._run_to_end("migrate", [*_BUILDGRID, "migrate", "apply", "postgresql://"])
+        listening = paths.run / "buildgrid.pid"
+        serve = [
+            *_BUILDGRID,
+            "server",
+            "start",
+            str(paths.server_config),
+            f"--pid-file={listening}",
+        ]
         self._services["buildgrid"] = self._spawn("buildgrid", serve)
-        self._until("buildgrid", listening.exists)
-        for pool, queue in record.pools.items():
+        self._wait_for("buildgrid", listening.exists)
+        for pool, queue in state.pools.items():
             for number in range(1, queue.workers + 1):
                 self._start_worker(f"{pool}-{number}")
-        self._until("the workers", self._have_joined)
-        watch = [sys.executable, "-m", "bzlyard.rbe.daemon.watchdog", str(home.folder)]
+        self._wait_for("the workers", self._have_joined)
+        watch = [sys.executable, "-m", "bzlyard.rbe.daemon.watchdog", str(paths.folder)]
         self._services["watchdog"] = self._spawn("watchdog", watch)
-        record.ready = True
-        record.save(home.record)
+        state.ready = True
+        state.save(paths.state)
 
-    def keep(self) -> None:
+    def keep_workers_alive(self) -> None:
         while True:
-            self._check()
+            self._raise_if_stopped()
             for name, worker in list(self._workers.items()):
                 if worker.wait(0) is not None:
                     self._kill_strays()
@@ -80,25 +86,25 @@ class _Supervisor:
             time.sleep(0.25)
 
     def stop(self) -> None:
-        _end(list(self._workers.values()))
+        _stop_processes(list(self._workers.values()))
         for service in reversed(self._services.values()):
-            _end([service])
+            _stop_processes([service])
         children.kill_children()
-        self._home.clear()
+        self._paths.clear()
 
     def _start_worker(self, name: str) -> None:
-        home, record, pool = self._home, self._record, name.rpartition("-")[0]
-        command = worker_command(record, home.access, pool, name, home.run / "work" / name)
+        paths, state, pool = self._paths, self._state, name.rpartition("-")[0]
+        command = worker_command(state, paths.access, pool, name, paths.run / "work" / name)
         self._workers[name] = worker = self._spawn(f"worker-{name}", command)
-        self._started[name], record.workers[name] = time.monotonic(), worker.pid
-        record.save(home.record)
+        self._started[name], state.workers[name] = time.monotonic(), worker.pid
+        state.save(paths.state)
 
     def _have_joined(self) -> bool:
         for name, worker in self._workers.items():
             if worker.wait(0) is not None:
-                hint = "; try --builtin-workers" if self._record.buildbox else ""
+                hint = "; try --builtin-workers" if self._state.buildbox else ""
                 raise self._failure(f"worker-{name}", f"ended before it joined{hint}")
-        return _column("SELECT bot_id FROM bots").issuperset(self._workers)
+        return _first_column("SELECT bot_id FROM bots").issuperset(self._workers)
 
     def _kill_strays(self) -> None:
         """Ends what a dead worker was running."""
@@ -106,28 +112,28 @@ class _Supervisor:
         children.kill_children([child.pid for child in known if child.code is None])
 
     def _spawn(self, name: str, command: Sequence[str], account: Sequence[int] = ()) -> Process:
-        argv = [sys.executable, "-S", tether.__file__, ":".join(map(str, account)), *command]
-        with open(self._home.logs / f"{name}.log", "ab") as log:
+        argv = [sys.executable, "-S", exec_service.__file__, ":".join(map(str, account)), *command]
+        with open(self._paths.logs / f"{name}.log", "ab") as log:
             return Process(argv, stdout=log.fileno(), stderr=log.fileno())
 
-    def _finish(self, name: str, command: Sequence[str], account: Sequence[int] = ()) -> None:
+    def _run_to_end(self, name: str, command: Sequence[str], account: Sequence[int] = ()) -> None:
         child = self._spawn(name, command, account)
-        self._until(name, lambda: child.wait(0) is not None)
+        self._wait_for(name, lambda: child.wait(0) is not None)
         if child.code:
             raise self._failure(name, f"failed with exit code {child.code}")
 
-    def _until(self, name: str, done: Callable[[], bool]) -> None:
+    def _wait_for(self, name: str, done: Callable[[], bool]) -> None:
         deadline = time.monotonic() + _STEP_SECONDS
         listener = select.poll()
-        listener.register(self._answer, select.POLLERR)
+        listener.register(self._reply_fd, select.POLLERR)
         while not done():
-            self._check()
+            self._raise_if_stopped()
             if time.monotonic() > deadline:
-                raise UserError(f"waited {_STEP_SECONDS} s for {name}; see {self._home.logs}")
+                raise UserError(f"waited {_STEP_SECONDS} s for {name}; see {self._paths.logs}")
             if listener.poll(_TICK_SECONDS * 1000):
                 raise _Stop
 
-    def _check(self) -> None:
+    def _raise_if_stopped(self) -> None:
         if self._stopping:
             raise _Stop
         for name, service in self._services.items():
@@ -135,20 +141,20 @@ class _Supervisor:
                 raise self._failure(name, f"ended with exit code {service.code}")
 
     def _failure(self, name: str, what: str) -> UserError:
-        log = self._home.logs / f"{name}.log"
+        log = self._paths.logs / f"{name}.log"
         lines = log.read_text(errors="replace").strip().splitlines()[-3:]
         return UserError("\n  ".join([f"{name} {what}; {log} ends:", *(x[:400] for x in lines)]))
 
 
-def _column(query: str) -> set[str]:
+def _first_column(query: str) -> set[str]:
     """The first column of the answer; nothing while the database is starting."""
     with contextlib.suppress(psycopg.OperationalError), psycopg.connect() as connection:
         return {row[0] for row in connection.execute(query)}
     return set()
 
 
-def _end(processes: Sequence[Process]) -> None:
-    """Asks them to stop, and waits a while."""
+def _stop_processes(processes: Sequence[Process]) -> None:
+    """Sends each SIGINT, and waits up to `_STOP_SECONDS` for them all."""
     for process in processes:
         if process.wait(0) is None:
             os.kill(process.pid, signal.SIGINT)  # Each stops its own children.
@@ -157,28 +163,28 @@ def _end(processes: Sequence[Process]) -> None:
         process.wait(max(0, deadline - time.monotonic()))
 
 
-def _say(answer: int, text: str) -> None:
+def _reply(answer: int, text: str) -> None:
     with contextlib.suppress(OSError):
         os.write(answer, text.encode(errors="replace"))
     os.close(answer)
 
 
-def main(home: Home) -> None:
+def main(paths: ClusterPaths) -> None:
     # A descriptor that the caller's caller left open, such as a CI runner's pipe, must not be held.
     os.closerange(3, os.sysconf("SC_OPEN_MAX"))
-    alive = os.open(home.alive, os.O_RDWR | os.O_CREAT, 0o600)
+    alive = os.open(paths.alive_lock, os.O_RDWR | os.O_CREAT, 0o600)
     fcntl.flock(alive, fcntl.LOCK_EX)
     os.setsid()
     os.umask(0o022)
     answer = os.dup(1)
     os.dup2(2, 1)
     children.adopt_orphans()
-    supervisor, ready, reason = _Supervisor(home, answer), False, "it was told to stop"
+    supervisor, ready, reason = _Supervisor(paths, answer), False, "it was told to stop"
     try:
         supervisor.start()
         ready = True
-        _say(answer, "ready")
-        supervisor.keep()
+        _reply(answer, "ready")
+        supervisor.keep_workers_alive()
     except _Stop:
         pass
     except (UserError, OSError) as error:
@@ -186,8 +192,8 @@ def main(home: Home) -> None:
     finally:
         supervisor.stop()
     if not ready:
-        _say(answer, reason)
+        _reply(answer, reason)
 
 
 if __name__ == "__main__":
-    main(Home(Path(sys.argv[1])))
+    main(ClusterPaths(Path(sys.argv[1])))

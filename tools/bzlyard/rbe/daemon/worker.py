@@ -11,8 +11,8 @@ import grpc
 
 from bzlyard.rbe.daemon.action import Execution
 from bzlyard.rbe.daemon.children import adopt_orphans
-from bzlyard.rbe.daemon.layout import HOST, Access, Queue, Record
 from bzlyard.rbe.daemon.session import Session, connect
+from bzlyard.rbe.daemon.state import HOST, AccessFolder, ClusterState, PoolQueue
 
 _HEARTBEAT_SECONDS = 2
 _CONNECT_SECONDS = 20
@@ -20,7 +20,7 @@ _CONNECT_SECONDS = 20
 _NO_DEVICES = {"CUDA_VISIBLE_DEVICES": "", "HIP_VISIBLE_DEVICES": "-1"}
 
 
-def _work(channel: Any, name: str, queue: Queue, folder: Path) -> None:
+def _work(channel: Any, name: str, queue: PoolQueue, folder: Path) -> None:
     session = Session(channel, name, queue.properties)
     print(f"bzlyard: worker {name} has joined", file=sys.stderr)
     try:
@@ -56,11 +56,11 @@ def _interrupt(*_: object) -> None:
     raise KeyboardInterrupt
 
 
-def main(access: Access, port: int, pool: str, name: str, folder: Path) -> int:
+def main(access: AccessFolder, port: int, pool: str, name: str, folder: Path) -> int:
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, _interrupt)
     adopt_orphans()
-    queue, channel = Record.load(access.record).pools[pool], connect(access, port)
+    queue, channel = ClusterState.load(access.state).pools[pool], connect(access, port)
     with contextlib.suppress(KeyboardInterrupt):
         try:
             grpc.channel_ready_future(channel).result(_CONNECT_SECONDS)
@@ -82,4 +82,4 @@ def main(access: Access, port: int, pool: str, name: str, folder: Path) -> int:
 
 if __name__ == "__main__":
     access, port, pool, name, folder = sys.argv[1:]
-    sys.exit(main(Access(Path(access)), int(port), pool, name, Path(folder)))
+    sys.exit(main(AccessFolder(Path(access)), int(port), pool, name, Path(folder)))

@@ -17,7 +17,7 @@ WATCHDOG = "watchdog:"
 
 
 @dataclass(frozen=True)
-class Queue:
+class PoolQueue:
     """A pool as BuildGrid knows it. `workers` is how many this machine starts."""
 
     label: str
@@ -27,23 +27,27 @@ class Queue:
 
 
 @dataclass
-class Record:
+class ClusterState:
     """A cluster's settings, and what its supervisor has started."""
 
     port: int
-    pools: dict[str, Queue]
+    pools: dict[str, PoolQueue]
     python: str = ""
+    """The interpreter that has BuildGrid."""
     postgres: str = ""
+    """The folder that holds PostgreSQL's `bin`."""
     buildbox: bool = False
     supervisor: int = 0
     database: str = ""
     """The folder of PostgreSQL's data and socket."""
     create: list[str] = field(default_factory=list)
+    """The command line of `initdb`."""
     serve: list[str] = field(default_factory=list)
-    """PostgreSQL's two command lines."""
+    """The command line of the PostgreSQL server."""
     account: list[int] = field(default_factory=list)
-    """The user and group that it runs as; empty for this user."""
+    """The user and group that PostgreSQL runs as; empty for this user."""
     workers: dict[str, int] = field(default_factory=dict)
+    """The process id of each worker that the supervisor started."""
     ready: bool = False
     version: int = VERSION
 
@@ -55,18 +59,18 @@ class Record:
         write_atomic(path, json.dumps(asdict(self)))
 
     @classmethod
-    def load(cls, path: Path) -> "Record":
+    def load(cls, path: Path) -> "ClusterState":
         """Raises OSError or ValueError."""
         try:
             data = json.loads(path.read_bytes())
             if data["version"] != VERSION:
                 raise ValueError(f"this bzlyard reads version {VERSION}, not {data['version']}")
-            return cls(**data | {"pools": {k: Queue(**v) for k, v in data["pools"].items()}})
+            return cls(**data | {"pools": {k: PoolQueue(**v) for k, v in data["pools"].items()}})
         except (LookupError, TypeError, AttributeError):
             raise ValueError("`bzlyard rbe up` did not write it") from None
 
 
-class Access:
+class AccessFolder:
     """The folder that lets Bazel or a worker into a cluster."""
 
     def __init__(self, folder: Path) -> None:
@@ -74,38 +78,39 @@ class Access:
         self.authority = folder / "ca.crt"
         self.certificate = folder / "client.crt"
         self.key = folder / "client.key"
-        self.record = folder / "cluster.json"
+        self.state = folder / "cluster.json"
 
 
-class Home:
+class ClusterPaths:
     """A cluster's folder, which only its owner may enter. All but `logs` goes when it stops."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.logs = folder / "logs"
-        self.alive = folder / "alive.lock"
-        self.control = folder / "control.lock"
+        self.alive_lock = folder / "alive.lock"
+        self.control_lock = folder / "control.lock"
         self.run = run = folder / "run"
-        self.record = run / "cluster.json"
-        self.access = Access(run / "access")
+        self.state = run / "cluster.json"
+        self.access = AccessFolder(run / "access")
         self.bazelrc = run / "bazelrc"
         self.server_config = run / "buildgrid.yml"
         self.server_certificate = run / "server.crt"
         self.server_key = run / "server.key"
         self.passwords = run / "pgpass"
 
-    def database_environment(self, record: Record) -> dict[str, str]:
+    def database_environment(self, state: ClusterState) -> dict[str, str]:
         """What libpq needs. The password stands in no command line and no variable."""
         return {
-            "PGHOST": record.database,
+            "PGHOST": state.database,
             "PGUSER": "bzlyard",
             "PGDATABASE": "postgres",
             "PGPASSFILE": str(self.passwords),
         }
 
     def clear(self) -> None:
+        """Deletes the database, the keys and all else that belongs to one start."""
         with contextlib.suppress(OSError, ValueError):
-            if database := Record.load(self.record).database:
+            if database := ClusterState.load(self.state).database:
                 remove_tree(Path(database))
         remove_tree(self.run)
 

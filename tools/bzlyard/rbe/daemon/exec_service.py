@@ -1,6 +1,7 @@
-"""Becomes a command that gets SIGINT when its parent ends: `tether.py USER:GROUP COMMAND...`.
+"""Executes a service as another user, and has it sent SIGINT when its parent dies.
 
-With an empty first argument the account stays. `posix_spawn` can do neither of these things.
+Usage: `exec_service.py USER:GROUP COMMAND...`; with an empty first argument the user stays.
+`posix_spawn` can do neither of these things.
 """
 
 import ctypes

@@ -6,7 +6,7 @@ import msgspec
 
 from bzlyard.base.errors import UserError
 from bzlyard.base.process import run
-from bzlyard.rbe.daemon.layout import WATCHDOG, Home, Record
+from bzlyard.rbe.daemon.state import WATCHDOG, ClusterPaths, ClusterState
 
 T = TypeVar("T")
 
@@ -75,34 +75,34 @@ ORDER BY queued_timestamp DESC LIMIT {MAX_ACTIONS}
 """
 
 
-def pool_statuses(home: Home, record: Record) -> list[PoolStatus]:
-    workers = _query(home, record, _WORKERS, list[Worker])
-    counts = {row.name: row for row in _query(home, record, _COUNTS, list[PoolStatus])}
+def pool_statuses(paths: ClusterPaths, state: ClusterState) -> list[PoolStatus]:
+    workers = _query(paths, state, _WORKERS, list[Worker])
+    counts = {row.name: row for row in _query(paths, state, _COUNTS, list[PoolStatus])}
     return [
         msgspec.structs.replace(
             counts.get(queue.label, PoolStatus(name, [], 0, 0, 0)),
             name=name,
             workers=[
-                Worker(worker.name, name, worker.busy, record.workers.get(worker.name))
+                Worker(worker.name, name, worker.busy, state.workers.get(worker.name))
                 for worker in workers
                 if worker.pool == queue.label
             ],
         )
-        for name, queue in record.pools.items()
+        for name, queue in state.pools.items()
     ]
 
 
-def actions(home: Home, record: Record) -> list[Action]:
+def actions(paths: ClusterPaths, state: ClusterState) -> list[Action]:
     """The latest actions, oldest first. One that the action cache answered is not among them."""
-    names = {queue.label: name for name, queue in record.pools.items()}
-    rows = _query(home, record, _ACTIONS, list[Action])
+    names = {queue.label: name for name, queue in state.pools.items()}
+    rows = _query(paths, state, _ACTIONS, list[Action])
     return [msgspec.structs.replace(row, pool=names.get(row.pool, row.pool)) for row in rows[::-1]]
 
 
-def _query(home: Home, record: Record, select: str, kind: type[T]) -> T:
-    command = [f"{record.postgres}/bin/psql", "--no-psqlrc", "--no-password", "-At", "-c"]
+def _query(paths: ClusterPaths, state: ClusterState, select: str, kind: type[T]) -> T:
+    command = [f"{state.postgres}/bin/psql", "--no-psqlrc", "--no-password", "-At", "-c"]
     command.append(f"SELECT coalesce(json_agg(found), '[]') FROM ({select}) AS found")
-    variables = {**home.database_environment(record), "PGCLIENTENCODING": "UTF8"}
+    variables = {**paths.database_environment(state), "PGCLIENTENCODING": "UTF8"}
     done = run(command, env=variables, timeout=60)
     if done.code:
         why = done.stderr.decode(errors="replace").strip()
