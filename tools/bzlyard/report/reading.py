@@ -1,0 +1,75 @@
+"""Reads back the `report.json` of an earlier run."""
+
+import codecs
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+
+from bzlyard.base.errors import UserError
+from bzlyard.base.files import read_bytes
+from bzlyard.report.model import Report
+from bzlyard.report.record import RECORD_VERSION
+
+T = TypeVar("T")
+
+REPORT_FILE = "report.json"
+_MAX_BYTES = 2**29
+
+
+class _Versioned(msgspec.Struct):
+    version: int
+
+
+class _Verdict(msgspec.Struct):
+    """Every field of a `Report` has a default, so these tell a report from any other object."""
+
+    status: str
+    tests: msgspec.Raw
+
+
+def read_report(path: Path) -> Report:
+    """`path` is the file, or the folder of `--report`."""
+    path = path / REPORT_FILE if path.is_dir() else path
+    what, data = f"{REPORT_FILE} of `bzlyard ci`", _read(path)
+    stated, report = _decode(data, _Verdict, what, path), _decode(data, Report, what, path)
+    if stated.status != report.status:
+        raise UserError(
+            f"it says {stated.status!r}, but what it holds comes to {report.status!r}; "
+            "it was edited, or a newer bzlyard wrote it",
+            str(path),
+        )
+    return report
+
+
+def find_reports(paths: list[Path]) -> list[Path]:
+    """The files among `paths`, and every `report.json` in or below the folders."""
+    found = []
+    for path in paths:
+        inside = sorted(path.rglob(REPORT_FILE)) if path.is_dir() else [path]
+        if not inside:
+            raise UserError(f"there is no {REPORT_FILE} in this folder or below it", str(path))
+        found += inside
+    return found
+
+
+def read_json(path: Path, kind: type[T], what: str) -> T:
+    """Reads a document with `"version": 1`. `what` names its kind in an error."""
+    return _decode(_read(path), kind, what, path)
+
+
+def _read(path: Path) -> bytes:
+    try:
+        return read_bytes(path, _MAX_BYTES).removeprefix(codecs.BOM_UTF8)
+    except OSError as error:
+        raise UserError(f"cannot read the file: {error.strerror}", str(path)) from None
+
+
+def _decode(data: bytes, kind: type[T], what: str, path: Path) -> T:
+    try:
+        if (version := msgspec.json.decode(data, type=_Versioned).version) == RECORD_VERSION:
+            return msgspec.json.decode(data, type=kind)
+    except (ValueError, RecursionError) as error:
+        why = "it is not UTF-8" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else error
+        raise UserError(f"not a {what}: {why}", str(path)) from None
+    raise UserError(f"this bzlyard reads version {RECORD_VERSION}, not {version}", str(path))
