@@ -4,7 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bzlyard.pools.estimate import makespan
+from bzlyard.pools.estimate import makespan, workers_for
+from tests.bzlyard_tests.history.runs import open_store, record, result, run
 from tests.support.cli import run_cli
 from tests.support.trees import write_tree
 
@@ -93,3 +94,22 @@ def test_refusals(root, args, error):
 def test_the_wall_time_lies_within_the_bounds_of_list_scheduling(runs, workers):
     even = sum(runs) / workers
     assert max(even, *runs) <= makespan(runs, workers) <= even + max(runs)
+
+
+def test_times_come_from_the_history_and_pools_are_sized_for_a_wall_time(root):
+    timed = (result(f"//:{name}", seconds=60 * minutes) for name, minutes in MINUTES.items())
+    record(open_store(root / "h.sqlite"), run("c", *timed))
+    found = estimate(root, "--history=h.sqlite", "--wall-time=5m", "--format=json").json()
+    needed = [{p["name"]: p["workers_needed"] for p in e["pools"]} for e in found["estimates"]]
+    assert [(pools["default"], pools["gpu"]) for pools in needed] == [(1, 3), (1, 2)]
+    text = estimate(root, "--history=h.sqlite", "--wall-time=240s").stdout
+    assert "gpu needs 2 workers (it has 1), and still takes 5 min 0 s" in text
+    assert "default needs 2 workers (it has 2)\n" in text
+    assert "such as 90s" in estimate(root, "--wall-time=15").stderr
+
+
+@given(st.lists(st.integers(0, 100), min_size=1, max_size=30), st.integers(1, 500))
+def test_the_workers_needed_suffice_and_one_fewer_does_not(runs, wanted):
+    needed, limit = workers_for(runs, wanted), max(wanted, *runs)
+    assert makespan(runs, needed) <= limit
+    assert needed == 1 or makespan(runs, needed - 1) > limit

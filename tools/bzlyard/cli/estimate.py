@@ -2,17 +2,19 @@
 
 import argparse
 import math
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from bzlyard.base.config import read_document
 from bzlyard.base.errors import EXIT_CANNOT_RUN, EXIT_CLEAN, UserError
 from bzlyard.base.workspace import Workspace
-from bzlyard.ci.timings import read_times, recorded_times
+from bzlyard.cli.history_options import add_history_option, optional_history
 from bzlyard.cli.options import add_format, add_patterns, workspace_from
 from bzlyard.cli.output import note, note_errors, print_json, print_lines, table
 from bzlyard.graph.loading import load_graph
 from bzlyard.graph.suites import tests_matching
+from bzlyard.history.times import read_times
 from bzlyard.pools.devices import stays_local
 from bzlyard.pools.estimate import Estimate, estimate, fill_times
 from bzlyard.pools.policy import BUILTIN, Policy, parse_policy, read_policy
@@ -33,7 +35,21 @@ def configure(command: argparse.ArgumentParser) -> None:
         "give one to compare it with the workspace's, or two",
     )
     command.add_argument(
-        "--times", metavar="FILE", action="append", default=[], help="a report.json; repeatable"
+        "--times",
+        metavar="FILE",
+        action="append",
+        default=[],
+        help="times that replace the history's: a report.json or an export; repeatable",
+    )
+    add_history_option(command)
+    command.add_argument(
+        "--job", metavar="NAME", help="take only this job's times from the history"
+    )
+    command.add_argument(
+        "--wall-time",
+        metavar="TIME",
+        type=_duration,
+        help="say how many workers each pool needs to end within TIME, such as 90s, 15m or 1h",
     )
     command.add_argument(
         "--default-seconds",
@@ -52,13 +68,20 @@ def _seconds(text: str) -> float:
     raise argparse.ArgumentTypeError(f"expected a number of seconds, not {text!r}")
 
 
+def _duration(text: str) -> float:
+    found = re.fullmatch(r"(\d{1,9}(?:\.\d+)?) ?(s|m|min|h)", text.strip())
+    if not found or not float(found[1]):
+        raise argparse.ArgumentTypeError(f"expected a time such as 90s, 15m or 1h, not {text!r}")
+    return float(found[1]) * {"s": 1, "m": 60, "h": 3600}[found[2][0]]
+
+
 def run(args: argparse.Namespace) -> int:
     workspace = workspace_from(args)
     if len(args.policy) > 2:
         raise UserError("give --policy once or twice")
     names = ["", *args.policy][-2:] if args.policy else [_DECLARED, ""]
     policies = [_policy(workspace, name, Path(args.directory)) for name in names]
-    recorded = recorded_times(workspace.root)
+    recorded = optional_history(args, workspace).times(args.job)
     for name in args.times:
         recorded |= read_times(Path(args.directory, name))
     loaded = load_graph(workspace, args.patterns, closure=True)
@@ -75,7 +98,12 @@ def run(args: argparse.Namespace) -> int:
     times = fill_times(tests, recorded, args.default_seconds)
     estimates = [
         estimate(
-            name or policy.source or _BUILTIN, policy, tests, times, declared=name == _DECLARED
+            name or policy.source or _BUILTIN,
+            policy,
+            tests,
+            times,
+            declared=name == _DECLARED,
+            wanted_seconds=args.wall_time,
         )
         for name, policy in zip(names, policies, strict=True)
     ]
@@ -86,7 +114,7 @@ def run(args: argparse.Namespace) -> int:
     else:
         rest = "" if guess is None else f"; each other one is taken as {duration(guess)}"
         scope = f"{timed:,} of {counted(len(tests), 'test')} have a recorded time{rest}."
-        print_lines([*_describe(estimates), scope])
+        print_lines([*_describe(estimates), *_sizes(estimates[-1], args.wall_time), scope])
     for each in estimates:
         if each.unplaced:
             note(
@@ -119,6 +147,18 @@ def _describe(estimates: Sequence[Estimate]) -> Iterator[str]:
         f"wall time {_change(old.wall_minutes, new.wall_minutes)}, "
         f"cost {_change(old.cost, new.cost)}."
     )
+
+
+def _sizes(estimate: Estimate, wanted: float | None) -> Iterator[str]:
+    if wanted is None:
+        return
+    yield f"To end within {duration(wanted)} under {estimate.policy}:"
+    for pool in estimate.pools:
+        needs = f"{counted(pool.workers_needed or 0, 'worker')} (it has {pool.workers:,})"
+        if round(wanted / 60, 4) < pool.longest_minutes:
+            longest = duration(pool.longest_minutes * 60)
+            needs += f", and still takes {longest}: give its longest test a higher shard_count"
+        yield f"  {pool.name} needs {needs}"
 
 
 def _figures(gpu_minutes: float, wall_minutes: float, cost: float) -> tuple[str, str, str]:

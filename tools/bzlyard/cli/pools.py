@@ -2,25 +2,20 @@
 
 import argparse
 from collections import Counter
-from functools import partial
 
 from bzlyard.base.errors import EXIT_CANNOT_RUN, EXIT_CLEAN, UserError
 from bzlyard.base.workspace import Workspace
-from bzlyard.cli import estimate
-from bzlyard.cli.baseline import Baseline, add_baseline_options
+from bzlyard.cli import estimate, pools_check
 from bzlyard.cli.options import add_format, add_patterns, add_subcommand, workspace_from
 from bzlyard.cli.output import note, note_errors, print_findings, print_json, print_lines
 from bzlyard.graph.loading import Loaded, load_graph
-from bzlyard.graph.model import Graph, Target
-from bzlyard.graph.patterns import asks_for, includes, match, parse_pattern
-from bzlyard.graph.suites import tests_matching
+from bzlyard.graph.model import Target
+from bzlyard.graph.patterns import match
 from bzlyard.pools.assign import Assignment, assign
-from bzlyard.pools.check import pool_findings
+from bzlyard.pools.check import targets_to_check
 from bzlyard.pools.explain import Explanation, explain
-from bzlyard.pools.findings import fold_repeats
 from bzlyard.pools.generate import check_drift, write_generated
-from bzlyard.pools.model import Policy
-from bzlyard.pools.policy import PoolPaths, read_paths, read_policy, require_pools
+from bzlyard.pools.policy import read_policy, require_pools
 from bzlyard.pools.services import same_pool_name
 
 
@@ -32,10 +27,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_format(command)
     command.add_argument("--pool", metavar="NAME", help="list only the tests of this pool")
 
-    command = add_subcommand(commands, "check", "find wrong pools and wrong tags", _check)
-    add_patterns(command)
-    add_format(command)
-    add_baseline_options(command, PoolPaths().baseline)
+    summary = "find wrong pools and wrong tags"
+    pools_check.configure_check(add_subcommand(commands, "check", summary, pools_check.run_check))
+
+    summary = "edit the tags in BUILD files that `check` asks for"
+    pools_check.configure_fix(add_subcommand(commands, "fix", summary, pools_check.run_fix))
 
     command = add_subcommand(commands, "explain", "show what decided a test's pool", _explain)
     command.add_argument("label", metavar="LABEL", help="a test or a test suite")
@@ -46,7 +42,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     command.add_argument("--check", action="store_true", help="write nothing; report drift")
     add_format(command)
 
-    summary = "compare two policies in GPU minutes, wall time and cost"
+    summary = "compare two policies in GPU minutes, wall time and cost, and size their pools"
     estimate.configure(add_subcommand(commands, "estimate", summary, estimate.run))
 
 
@@ -59,13 +55,6 @@ def _load(workspace: Workspace, patterns: list[str], *, closure: bool = False) -
     return loaded
 
 
-def _targets(loaded: Loaded) -> list[Target]:
-    """What the patterns match, `manual` targets too, and the tests of each suite they name."""
-    named = [pattern for pattern in loaded.patterns if pattern.name or pattern.negative]
-    found = {t.label: t for t in (*match(*loaded), *tests_matching(loaded.graph, named))}
-    return [found[label] for label in sorted(found)]
-
-
 def _list(args: argparse.Namespace) -> int:
     workspace = workspace_from(args)
     policy = read_policy(workspace)
@@ -73,7 +62,7 @@ def _list(args: argparse.Namespace) -> int:
         require_pools([args.pool], policy.pools)
     loaded = _load(workspace, args.patterns)
     graph = loaded.graph
-    rows = [(test, assign(policy, test)) for test in _targets(loaded) if test.is_test]
+    rows = [(test, assign(policy, test)) for test in targets_to_check(loaded) if test.is_test]
     failed = [(test, assignment) for test, assignment in rows if assignment.error]
     rows = [row for row in rows if args.pool in (None, row[1].pool)]
     if args.format == "json":
@@ -102,61 +91,11 @@ def _row(test: Target, assignment: Assignment) -> dict[str, object]:
     }
 
 
-def _check(args: argparse.Namespace) -> int:
-    workspace = workspace_from(args)
-    policy = read_policy(workspace)
-    graph, patterns = loaded = load_graph(workspace, args.patterns, closure=True)
-    targets = _targets(loaded)
-    found = pool_findings(graph, policy, targets, workspace=workspace, assume_remote=True)
-    # A broken package that is merely depended on hides a few edges, and no test.
-    errors = list(
-        dict.fromkeys(
-            package.error
-            for package in graph.packages.values()
-            if package.error and asks_for(patterns, package.name)
-        )
-    )
-    path = workspace.root / read_paths(workspace).baseline
-    baseline = Baseline(args, path, partial(includes, patterns))
-    if args.update_baseline:
-        note_errors(errors)
-        return baseline.update(found, complete=not errors)
-    new = baseline.not_accepted(found, complete=not errors)
-    # A stale generated file is never accepted: one command mends it.
-    findings = [*check_drift(workspace, policy), *fold_repeats(new)]
-    code = print_findings(findings, args.format, errors=errors, baselined=len(found) - len(new))
-    if args.format == "text":
-        counts = Counter(finding.code for finding in findings).most_common()
-        counts.append(("in the baseline", len(found) - len(new)))
-        summary = ", ".join(f"{count} {name}" for name, count in counts if count) or "no findings"
-        note(f"checked {len(targets)} target{'s' * (len(targets) != 1)}: {summary}")
-    for error in graph.errors:
-        if error not in errors:
-            note(f"warning: a dependency was not checked: {error.location}: {error.message}")
-    _warn_of_unknown_libraries(workspace, policy, graph)
-    note_errors(errors)
-    return EXIT_CANNOT_RUN if errors else code
-
-
-def _warn_of_unknown_libraries(workspace: Workspace, policy: Policy, graph: Graph) -> None:
-    """A misspelt device library would let `wasted-gpu` blame tests that need their GPU."""
-    for text in policy.device_libraries:
-        pattern = parse_pattern(text, "", graph.externals.names)
-        if pattern.negative or graph.checkout_path(pattern.package) is None:
-            continue
-        if any(map(pattern.matches, graph.targets)):
-            continue
-        try:
-            match(*load_graph(workspace, [pattern.text]))
-        except UserError as error:
-            note(f"warning: {policy.source}: device_libraries: {error.message}")
-
-
 def _explain(args: argparse.Namespace) -> int:
     workspace = workspace_from(args)
     policy = read_policy(workspace)
     loaded = _load(workspace, [args.label], closure=bool(policy.device_libraries))
-    graph, tests = loaded.graph, [target for target in _targets(loaded) if target.is_test]
+    graph, tests = loaded.graph, [target for target in targets_to_check(loaded) if target.is_test]
     if not tests:
         note_errors(graph.errors)
         raise UserError(f"{args.label} names no test; only tests have pools")

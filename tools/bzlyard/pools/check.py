@@ -8,8 +8,10 @@ from bzlyard.base.findings import Finding, split_location
 from bzlyard.base.workspace import Workspace
 from bzlyard.graph import selects
 from bzlyard.graph.label import Label
-from bzlyard.graph.loading import load_graph
+from bzlyard.graph.loading import Loaded, load_graph
 from bzlyard.graph.model import Graph, Target
+from bzlyard.graph.patterns import match
+from bzlyard.graph.suites import tests_matching
 from bzlyard.pools.assign import Assignment, assign
 from bzlyard.pools.declared import Placement, names_gpu, placements
 from bzlyard.pools.dependents import device_users, untagged_dependents
@@ -21,6 +23,13 @@ from bzlyard.pools.policy import read_paths
 from bzlyard.pools.spelling import KnownTags, suggestion
 
 _PROFILES = ("cpu", "cuda", "rocm")
+
+
+def targets_to_check(loaded: Loaded) -> list[Target]:
+    """What the patterns match, `manual` targets too, and the tests of each suite they name."""
+    named = [pattern for pattern in loaded.patterns if pattern.name or pattern.negative]
+    found = {t.label: t for t in (*match(*loaded), *tests_matching(loaded.graph, named))}
+    return [found[label] for label in sorted(found)]
 
 
 def check_pools(

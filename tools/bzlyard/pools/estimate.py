@@ -1,6 +1,7 @@
 """What a set of tests would take under a policy, from their recorded times."""
 
 import heapq
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
@@ -23,6 +24,10 @@ class PoolEstimate(msgspec.Struct, frozen=True):
     gpu_minutes: float
     wall_minutes: float
     cost: float
+    longest_minutes: float
+    """Of one test or shard. No number of workers finishes sooner."""
+    workers_needed: int | None
+    """For the wanted wall time, or for `longest_minutes` if that is more."""
 
 
 class Estimate(msgspec.Struct, frozen=True):
@@ -56,8 +61,12 @@ def estimate(
     times: Mapping[Label, float],
     *,
     declared: bool = False,
+    wanted_seconds: float | None = None,
 ) -> Estimate:
-    """With `declared`, tests go where their `exec_properties` send them, whatever the rules say."""
+    """Plays the tests through the policy. With `wanted_seconds`, sizes each pool for that time.
+
+    With `declared`, tests go where their `exec_properties` send them, whatever the rules say.
+    """
     pools = dict(policy.pools)
     placed: dict[str, list[tuple[Target, int]]] = defaultdict(list)
     unplaced = []
@@ -69,7 +78,11 @@ def estimate(
         else:
             pool = pools.setdefault(pool.name, pool)
             placed[pool.name].append((test, _gpus_held(pool, place)))
-    rows = [_pool(pool, placed[key], times) for key, pool in pools.items() if key in placed]
+    rows = [
+        _pool(pool, placed[key], times, wanted_seconds)
+        for key, pool in pools.items()
+        if key in placed
+    ]
     return Estimate(
         name,
         round(sum(row.gpu_minutes for row in rows), 4),
@@ -92,7 +105,10 @@ def _gpus_held(pool: Pool, place: Assignment) -> int:
 
 
 def _pool(
-    pool: Pool, tests: Sequence[tuple[Target, int]], times: Mapping[Label, float]
+    pool: Pool,
+    tests: Sequence[tuple[Target, int]],
+    times: Mapping[Label, float],
+    wanted: float | None,
 ) -> PoolEstimate:
     runs: list[float] = []
     for test, _ in tests:
@@ -102,7 +118,20 @@ def _pool(
     gpu_seconds = sum(times[test.label] * gpus for test, gpus in tests)
     figures = (sum(runs) / 60, gpu_seconds / 60, makespan(runs, pool.workers) / 60)
     worker, gpu, wall, cost = (round(x, 4) for x in (*figures, sum(runs) / 3600 * pool.cost))
-    return PoolEstimate(pool.name, len(tests), pool.workers, worker, gpu, wall, cost)
+    longest, needed = (
+        round(max(runs) / 60, 4),
+        None if wanted is None else workers_for(runs, wanted),
+    )
+    return PoolEstimate(
+        pool.name, len(tests), pool.workers, worker, gpu, wall, cost, longest, needed
+    )
+
+
+def workers_for(runs: Sequence[float], seconds: float) -> int:
+    """The fewest workers that end the runs in `seconds`, or with the longest if that takes more."""
+    limit = max(seconds, *runs) * (1 + 1e-9)  # Sums of floats are not exact.
+    counts = range(1, len(runs) + 1)
+    return counts[bisect_left(counts, True, key=lambda count: makespan(runs, count) <= limit)]
 
 
 def makespan(runs: Sequence[float], workers: int) -> float:
