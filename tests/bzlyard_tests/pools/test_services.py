@@ -1,3 +1,4 @@
+import json
 import subprocess
 
 import pytest
@@ -99,3 +100,18 @@ def test_a_bad_platform_is_refused(root, platform, error):
     result = generate(root)
     assert result.code == 2
     assert "rbe/pools.yaml:2: " in result.stderr and error in result.stderr
+
+
+def test_on_bazel_9_a_test_runs_on_a_platform_that_names_only_the_os(bazel_workspace):
+    policy = POLICY.replace(', "@platforms//cpu:x86_64"', "")
+    build = (
+        'load("@rules_shell//shell:sh_test.bzl", "sh_test")\nsh_test(name = "t", srcs = ["t.sh"])'
+    )
+    files = {"rbe/pools.yaml": policy, "BUILD": build, "t.sh": "#!/bin/sh\n"}
+    workspace = bazel_workspace(files, major=9)
+    generate(workspace.root)
+    workspace.write({".bazelrc": "import %workspace%/rbe/remote/bazelrc\n"})
+    query = ("aquery", "--config=pools", "--output=jsonproto", "mnemonic(TestRunner, //:t)")
+    (action,) = json.loads(workspace.run(*query).stdout)["actions"]
+    assert action["executionPlatform"] == "//rbe/remote:platform"
+    assert {"key": "container-image", "value": "docker://x/y:1"} in action["executionInfo"]
