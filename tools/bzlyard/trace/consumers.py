@@ -1,0 +1,198 @@
+"""What the build does with a source file.
+
+A trace shows what code did while a test ran. It says nothing of code that a generator ran during
+the build, or of a file that was compiled some other way or used as data.
+"""
+
+import re
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import cache
+from typing import NamedTuple
+
+from msgspec.json import encode
+
+from bzlyard.graph import selects
+from bzlyard.graph.label import Label, package_id, package_of, repo_of
+from bzlyard.graph.model import Graph, Target
+from bzlyard.graph.walks import reachable
+from bzlyard.trace.sources.outline import is_cpp, is_python
+
+_CC = frozenset({"cc_binary", "cc_library", "cc_test"})
+_PYTHON = frozenset({"py_binary", "py_library", "py_test"})
+_GROUPS = frozenset({"alias", "filegroup"})
+# These link, list or launch what they depend on, and run none of it during the build.
+_CARRIERS = frozenset(
+    """alias build_test cc_binary cc_import cc_library cc_shared_library cc_test filegroup
+    native_binary native_test py_binary py_library py_test sh_binary sh_library sh_test
+    test_suite""".split()
+)
+_SOURCE_ATTRIBUTES = ("srcs", "hdrs", "textual_hdrs", "main")
+_ACTS = re.compile(
+    r"\b(?:run|run_shell|expand_template|map_directory|transition|aspect|subrule)\b\s*\("
+    r"|\bcc_common\.(?:compile|link|create_linking_context_from)"
+)
+_LOAD = re.compile(r"""^load\(\s*["']([^"']+)""", re.MULTILINE)
+_HARMLESS_LOAD = re.compile(r"@(?:bazel_skylib//lib|rules_cc|rules_python|rules_shell)\b")
+_FOR_A_DEVICE = re.compile(rb"-x\W{0,5}(?:cuda|hip|rocm)|-fsycl|--offload-arch|--cuda-gpu-arch")
+
+
+class Uses(NamedTuple):
+    carriers: set[Label]
+    """The targets that hold the sources as code, down to the tests."""
+    unseen: dict[Label, str]
+    """The targets that use them in a way that no trace shows."""
+
+
+class Consumers:
+    """The reverse edges of a graph. `read` gives the text of a file of the checkout."""
+
+    def __init__(self, graph: Graph, read: Callable[[str], bytes | None]) -> None:
+        self._graph, self._read = graph, read
+        self._users: dict[Label, list[Label]] = defaultdict(list)
+        for target in graph.targets.values():
+            for dep in target.deps:
+                self._users[dep].append(target.label)
+            self._users[target.label] += target.outs
+        self._has_actions = cache(self._defines_actions)
+
+    def labels(self, path: str) -> list[Label]:
+        """The labels under which targets use a file. A vendored repository has its own."""
+        found: list[Label] = []
+        for repo, folder in (("", ""), *self._graph.externals.paths.items()):
+            if folder in ("", ".") or path.startswith(f"{folder}/"):
+                parts = (path[len(folder) + 1 :] if folder not in ("", ".") else path).split("/")
+                for cut in range(len(parts) + 1):
+                    package = package_id(repo, "/".join(parts[:cut]))
+                    # A target may take a whole folder as a source.
+                    names = ("/".join(parts[cut:end]) or "." for end in range(cut, len(parts) + 1))
+                    found += (f"{package}:{name}" for name in names)
+        return [k for k in found if k in self._users and k not in self._graph.targets]
+
+    def owners(self, path: str) -> list[Target]:
+        return [self._graph.targets[user] for k in self.labels(path) for user in self._users[k]]
+
+    def dependents(self, seeds: Mapping[Label, str]) -> dict[Label, str]:
+        """The seeds and all that depends on them, each with the reason of a nearest seed."""
+        found, queue = dict(seeds), deque(seeds)
+        while queue:
+            label = queue.popleft()
+            for user in self._users.get(label, ()):
+                if user not in found:
+                    found[user] = found[label]
+                    queue.append(user)
+        return found
+
+    def latest(self, times: Mapping[Label, float]) -> dict[Label, float]:
+        """For each target, the latest of its own time and those of all that it depends on."""
+        found: dict[Label, float] = {}
+
+        def undated_users(label: Label) -> list[Label]:
+            return [user for user in self._users.get(label, ()) if user not in found]
+
+        for start in sorted(times, key=times.__getitem__, reverse=True):
+            if start not in found:
+                found.update(dict.fromkeys(list(reachable([start], undated_users)), times[start]))
+        return found
+
+    def uses(self, paths: Iterable[str], objects: Callable[[Target], str] = lambda _: "") -> Uses:
+        """Follows sources through the rules that pass code on. `objects` may distrust more."""
+        uses = Uses(set(), {})
+        queue: deque[tuple[Label, str]] = deque()
+        for path in paths:
+            for label, is_traced in self._readers(path):
+                if is_traced:
+                    queue.append((label, path))
+                else:
+                    uses.unseen.setdefault(label, f"{label} uses {path} other than as traced code")
+        while queue:
+            label, path = queue.popleft()
+            if label in uses.carriers or label in uses.unseen:
+                continue
+            if (target := self._graph.targets.get(label)) is None:
+                uses.carriers.add(label)
+            elif not self._carries(target):
+                uses.unseen[label] = f"{label}, a {target.kind}, may run {path} during the build"
+            elif objection := objects(target):
+                uses.unseen[label] = f"{label} can include {path}, and {objection}"
+            else:
+                uses.carriers.add(label)
+            if label in uses.carriers:
+                queue += ((user, path) for user in self._users.get(label, ()))
+        return uses
+
+    def untraced_compilation(self, target: Target) -> str:
+        """Why a target may hold copies of a header's functions that record nothing."""
+        if target.kind not in _CC:
+            return ""
+        if repo_of(target.label):
+            return "other repositories are not traced"
+        if _FOR_A_DEVICE.search(target.encoded_attrs):
+            return "it is compiled for a device"
+        pattern = re.compile(r"\.(?:cu|cuh|hip|cl|m|mm|[sS])(?:\.\w+)?$|[:/]external/")
+        unseen = next(filter(pattern.search, _sources(target)), "")
+        return unseen and f"{unseen} is not traced"
+
+    def unknown_includes(self, target: Target) -> str:
+        """Why a trace's list of who includes what may not hold for a target."""
+        if target.kind not in _CC:
+            return ""
+        if target.attrs.get("include_prefix") or b'"-include' in target.encoded_attrs:
+            return "its flags change what is included"
+        graph = self._graph
+        for label in _sources(target):
+            if label in graph.targets or label in graph.generated or not is_cpp(label):
+                return f"the includes of {label} are not known"
+        return self.untraced_compilation(target)
+
+    def _readers(self, path: str) -> Iterator[tuple[Label, bool]]:
+        """Who gets a file's text, and whether they only compile it, in a way that is traced."""
+        targets, name = self._graph.targets, path.rpartition("/")[2]
+        kinds = _PYTHON if is_python(path) else _CC
+
+        def groups(label: Label) -> list[Label]:
+            return [k for k in self._users.get(label, ()) if targets[k].kind in _GROUPS]
+
+        for file in self.labels(path):
+            is_own = not repo_of(file) and file.endswith(name) and "/external/" not in f"/{path}"
+            for label in reachable([file], groups):
+                for target in (targets[user] for user in self._users.get(label, ())):
+                    if target.kind not in _GROUPS:
+                        is_source = is_own and target.kind in kinds and _is_source(label, target)
+                        yield target.label, is_source and not self._is_untraced_owner(target)
+
+    def _is_untraced_owner(self, target: Target) -> bool:
+        return target.kind in _CC and bool(
+            repo_of(target.label) or _FOR_A_DEVICE.search(target.encoded_attrs)
+        )
+
+    def _carries(self, target: Target) -> bool:
+        file = target.definition.partition("%")[0]
+        if file and self._graph.checkout_path(file) is not None:
+            return not self._has_actions(file)
+        return target.kind in _CARRIERS
+
+    def _defines_actions(self, file: Label) -> bool:
+        """Whether a .bzl file, or one that it loads, could run a program or read a file."""
+        files = [file]
+        for label in files:
+            path = self._graph.checkout_path(label)
+            text = ((path and self._read(path)) or b"").decode(errors="replace")
+            if not text or _ACTS.search(text):
+                return True
+            for loaded in _LOAD.findall(text):
+                whole = f"{package_of(label)}{loaded}" if loaded.startswith(":") else loaded
+                if whole not in files and not _HARMLESS_LOAD.match(whole):
+                    files.append(whole)
+        return False
+
+
+def _is_source(label: Label, target: Target) -> bool:
+    """Whether only attributes of sources name a file."""
+    others = {name: value for name, value in target.attrs.items() if name not in _SOURCE_ATTRIBUTES}
+    return label in _sources(target) and encode(label) not in encode(others)
+
+
+def _sources(target: Target) -> list[Label]:
+    attrs = target.attrs
+    return [label for name in _SOURCE_ATTRIBUTES for label in selects.flatten(attrs.get(name))]

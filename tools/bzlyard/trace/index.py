@@ -1,0 +1,74 @@
+"""The functions and includes of a checkout's sources, and which of them a line belongs to."""
+
+import posixpath
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from functools import cache
+
+from bzlyard.trace import linkage
+from bzlyard.trace.model import SourceFile
+from bzlyard.trace.sources.model import Outline
+from bzlyard.trace.sources.outline import is_cpp, is_traced, outline_of
+from bzlyard.trace.store import offsets_of
+
+
+class Index:
+    """`files`, `names` and `keys` go into a trace. A flag is a place in `Executed.flags`."""
+
+    def __init__(self, paths: Iterable[str], read: Callable[[str], bytes | None]) -> None:
+        sources = {p: data for p in sorted(set(paths)) if is_traced(p) and (data := read(p))}
+        outlines = {path: outline_of(path, source) for path, source in sources.items()}
+        self._paths = list(sources)
+        self._places = {path: place for place, path in enumerate(sources)}
+        self._by_name: dict[str, list[int]] = defaultdict(list)
+        for path, place in self._places.items():
+            self._by_name[posixpath.basename(path)].append(place)
+        functions = [outline.functions if outline else [] for outline in outlines.values()]
+        self.keys = [[function.key for function in each] for each in functions]
+        self.lines = [[(f.first_line, f.last_line) for f in each] for each in functions]
+        self.names = linkage.collect_names(list(outlines.items()))
+        self.files = tuple(self._describe(path, sources[path], outlines) for path in sources)
+        self.offsets = offsets_of(self.files)
+        self.places_of = cache(self._places_of)
+
+    def flags_at(self, path: str, line: int) -> list[int]:
+        """The flags that executing a line sets. Line 0 is outside every function."""
+        found = []
+        for place in self.places_of(path):
+            start, lines = self.offsets[place], enumerate(self.lines[place], 1)
+            found += [start, *(start + n for n, (first, last) in lines if first <= line <= last)]
+        return found
+
+    def flags_in(self, place: int) -> range:
+        return range(self.offsets[place], self.offsets[place + 1])
+
+    def _places_of(self, path: str) -> list[int]:
+        """Every source that a path from a sandbox, a worker or a compiler may stand for."""
+        path = f"/{posixpath.normpath(path)}"
+        namesakes = self._by_name.get(posixpath.basename(path), [])
+        if "/_virtual_includes/" in path:
+            return namesakes
+        return [place for place in namesakes if path.endswith(f"/{self._paths[place]}")]
+
+    def _describe(
+        self, path: str, source: bytes, outlines: Mapping[str, Outline | None]
+    ) -> SourceFile:
+        outline = outlines[path]
+        count = len(outline.functions) if outline else 0
+        if not is_cpp(path):
+            return SourceFile(path, count)
+        spellings = linkage.includes_in(source)
+        includes = sorted(
+            place
+            for spelling in spellings
+            for place in self._by_name.get(posixpath.basename(spelling), ())
+            if linkage.may_name(spelling, self._paths[place])
+        )
+        escapes = linkage.escapes(path, source, outline, self.names)
+        for other in (self._paths[place] for place in includes):
+            if not escapes and linkage.defines_for_includer(outlines[other]):
+                escapes = f"it compiles the definitions in {other}"
+        may_initialize = linkage.may_initialize(outline, self.names) or any(
+            map(linkage.is_fragment, spellings)
+        )
+        return SourceFile(path, count, tuple(includes), escapes, may_initialize, "" in spellings)

@@ -1,0 +1,171 @@
+"""The ways in which C++ affects a test that executes none of it.
+
+They are code that runs at start-up, variables that other files read, definitions that replace
+others when linked, and code whose execution is not seen.
+"""
+
+import posixpath
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+
+from bzlyard.graph.walks import reachable
+from bzlyard.trace.model import Names
+from bzlyard.trace.sources.model import Declaration, Outline
+from bzlyard.trace.sources.outline import HEADER_ENDINGS
+from bzlyard.trace.sources.tokens import PLACES_DATA, words
+
+LINE_WORDS = frozenset({"__LINE__", "__builtin_LINE", "source_location"})
+
+_INCLUDE = re.compile(
+    rb'^(?:\xef\xbb\xbf)?(?:[ \t]|/\*.*?\*/)*#[ \t]*(?:include|import)\w*[ \t]*(?:["<]([^">\n]+))?',
+    re.MULTILINE,
+)
+_CALLED = re.compile(r"(\w+) ?\(")
+_SHOWN_CHARACTERS = 60
+
+
+def includes_in(source: bytes) -> set[str]:
+    """What a file includes, as it spells it. The empty name stands for one that a macro gives."""
+    return {name.decode(errors="replace") for name in _INCLUDE.findall(source)}
+
+
+def may_name(spelling: str, path: str) -> bool:
+    """Whether some include path could lead from a spelling to a file."""
+    tail = re.sub(r"^(\.\./)+", "", posixpath.normpath(spelling))
+    return f"/{path}".endswith(f"/{tail}") or tail.endswith(f"/{path}")
+
+
+def is_fragment(spelling: str) -> bool:
+    """Whether an include is a piece of its includer, such as TableGen's `.inc`, and no header."""
+    name = posixpath.basename(spelling)
+    return not name or ("." in name and not name.endswith(HEADER_ENDINGS))
+
+
+def short_name(declaration: Declaration) -> str:
+    return re.sub("<.*>", "", declaration.name).rpartition("::")[2].strip()
+
+
+def quoted(declaration: Declaration) -> str:
+    text = " ".join(declaration.text.encode("latin-1").decode(errors="replace").split())
+    return f"`{text[:_SHOWN_CHARACTERS]}{'...' if text[_SHOWN_CHARACTERS:] else ''}`"
+
+
+def escapes(path: str, source: bytes, outline: Outline | None, names: Names) -> str:
+    """Why a file's declarations can matter to tests that execute none of it, if they can."""
+    if outline is None:
+        return "it could not be parsed"
+    for each in outline.declarations:
+        if each.kind == "opaque":
+            return f"the trace cannot follow {quoted(each)}"
+        if _initializes(each, names):
+            return f"{quoted(each)} may run at start-up"
+        if (
+            each.kind == "variable"
+            and not path.endswith(HEADER_ENDINGS)
+            and _is_shared(each, names)
+        ):
+            return f"other files can read {each.name}"
+    for function in outline.functions:
+        if names.initializing & words(function.body):
+            return f"{function.name} may add code that runs at start-up"
+    for spelling in sorted(filter(is_fragment, includes_in(source))):
+        return f"it includes {spelling or 'a file that a macro names'}"
+    return ""
+
+
+def may_initialize(outline: Outline | None, names: Names) -> bool:
+    return outline is None or any(
+        _initializes(each, names) or (each.kind == "opaque" and "{" not in each.text)
+        for each in outline.declarations
+    )
+
+
+def defines_for_includer(outline: Outline | None) -> bool:
+    """Whether an included file has definitions that others reach without going to its includer."""
+    return outline is None or any(
+        each.kind == "initializer"
+        or (
+            each.kind in ("function", "variable")
+            and each.is_external
+            and not words(each.text) & {"inline", "constexpr", "consteval"}
+            and not (each.kind == "variable" and "const" in words(each.text) - {"extern"})
+        )
+        for each in outline.declarations
+    )
+
+
+def may_replace_another(path: str, function: Declaration, names: Names) -> bool:
+    """Whether a definition can be called by code that has never heard of its file."""
+    import ctypes
+
+    name = short_name(function)
+    is_c = path.endswith(".c") or 'extern "C"' in function.scope + function.text
+    is_global = "namespace" not in function.scope and "::" not in function.name
+    return function.is_external and (
+        is_c
+        or name in names.weak
+        or bool(re.match(r"operator\s*(new|delete)", name))
+        or (
+            is_global
+            and name.isascii()
+            and name.isidentifier()
+            and hasattr(ctypes.CDLL(None), name)
+        )
+    )
+
+
+def collect_names(outlines: Sequence[tuple[str, Outline | None]]) -> Names:
+    macros: dict[str, set[str]] = defaultdict(set)
+    templates: dict[str, set[str]] = defaultdict(set)
+    initializing, externs, weak = {PLACES_DATA}, set(), set()
+    linking: dict[str, set[int]] = defaultdict(set)
+    for place, (path, outline) in enumerate(outlines):
+        declarations = outline.declarations if outline else ()
+        for each in declarations:
+            if each.kind == "macro":
+                macros[each.name] |= words(each.text)
+            elif each.text.startswith("template"):
+                # A member is instantiated through its class.
+                own = {short_name(each), *re.findall(r"(\w+) ?<", each.name)[:1]} - {""}
+                initializing |= own if each.kind == "initializer" else set()
+                for name in own:
+                    templates[name] |= words(each.text)
+            elif "extern" in each.text and "extern" in words(each.text):
+                externs |= words(each.text)
+            if each.kind == "opaque" and "weak" in each.text.lower():
+                weak.update(_CALLED.findall(each.text))
+        if not path.endswith(HEADER_ENDINGS) and may_initialize(outline, Names()):
+            for each in declarations:
+                if each.kind in ("function", "variable") and each.is_external:
+                    linking[short_name(each)].add(place)
+    return Names(
+        line_macros=_mentioning(LINE_WORDS, macros),
+        initializing=_mentioning(initializing, macros, templates),
+        externs=frozenset(externs),
+        weak=frozenset(weak),
+        linking={name: tuple(sorted(places)) for name, places in linking.items()},
+    )
+
+
+def _mentioning(seeds: Iterable[str], *definitions: Mapping[str, set[str]]) -> frozenset[str]:
+    """The seeds, and the names whose definitions lead to one of them."""
+    users = defaultdict(list)
+    for name, mentioned in (item for each in definitions for item in each.items()):
+        for word in mentioned:
+            users[word].append(name)
+    return frozenset(reachable(seeds, lambda word: users.get(word, ())))
+
+
+def _initializes(declaration: Declaration, names: Names) -> bool:
+    return declaration.kind == "initializer" or (
+        declaration.kind != "macro" and not names.initializing.isdisjoint(words(declaration.text))
+    )
+
+
+def _is_shared(variable: Declaration, names: Names) -> bool:
+    """A constant is private to its file unless it is a member or was declared `extern`."""
+    head = variable.text.partition("=")[0]
+    is_constant = "constexpr" in words(head) or "const" in words(head.rpartition("*")[2])
+    is_private = is_constant and "::" not in variable.name and "extern" not in words(head)
+    return variable.is_external and not (is_private and variable.name not in names.externs)

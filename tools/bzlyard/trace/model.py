@@ -1,0 +1,65 @@
+"""What a trace holds. docs/trace.md describes the file."""
+
+from typing import NamedTuple
+
+import msgspec
+
+from bzlyard.graph.label import Label
+
+VERSION = 1
+
+
+class SourceFile(msgspec.Struct, frozen=True, array_like=True, gc=False):
+    """A tracked source at the trace's commit."""
+
+    path: str
+    functions: int = 0
+    includes: tuple[int, ...] = ()
+    """The files that its `#include` lines may name, by their place in the list."""
+    escapes: str = ""
+    """Why it can affect a test that executes none of it, such as a static initializer."""
+    may_initialize: bool = False
+    """Including it may add code that runs at start-up."""
+    includes_anything: bool = False
+    """A macro names one of its includes."""
+
+
+class Names(msgspec.Struct, frozen=True):
+    """The C++ names whose mention means more than it seems to."""
+
+    line_macros: frozenset[str] = frozenset()
+    """They expand to the number of their line."""
+    initializing: frozenset[str] = frozenset()
+    """Templates and macros that add code at start-up, even in a function that never runs."""
+    externs: frozenset[str] = frozenset()
+    """Variables that some file declares `extern`."""
+    weak: frozenset[str] = frozenset()
+    """Functions that another definition may replace."""
+    linking: dict[str, tuple[int, ...]] = {}
+    """For a function, the files that define it and also run code at start-up."""
+
+
+class Test(msgspec.Struct, frozen=True, array_like=True, gc=False):
+    label: Label
+    seconds: float = 0.0
+
+
+class Summary(msgspec.Struct, frozen=True):
+    """All of a trace but who executed what."""
+
+    commit: str
+    configuration: tuple[str, ...]
+    files: tuple[SourceFile, ...]
+    names: Names
+    tests: tuple[Test, ...] = ()
+    """Those with a complete trace."""
+    untraced: dict[Label, str] = {}
+    """Why the other tests that ran have none."""
+    version: int = VERSION
+
+
+class Executed(NamedTuple):
+    """One test's trace. `flags` has a 0 or 1 for each file, followed by one for each function."""
+
+    test: Test
+    flags: bytes | bytearray

@@ -1,0 +1,143 @@
+"""Which tests cannot have reached anything that changed since a trace was recorded.
+
+Such a test would take the path that it took then, when it passed.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+from bzlyard.graph.label import Label
+from bzlyard.graph.walks import reachable
+from bzlyard.trace import linkage
+from bzlyard.trace.consumers import Consumers
+from bzlyard.trace.edits import Edit, Extent
+from bzlyard.trace.sources.outline import COMPILED_ENDINGS, is_python
+from bzlyard.trace.store import Trace
+
+
+class Reached(NamedTuple):
+    tests: dict[Label, str]
+    """Why each of these may be affected. It may hold other targets, and tests with no trace."""
+    carriers: set[Label]
+    """The targets that the edits reach along edges that the trace can speak for."""
+    widened: list[str]
+    """A sentence for each edit that reaches beyond functions."""
+
+
+def reached_by(
+    edits: Sequence[Edit], seeds: Mapping[Label, str], trace: Trace, consumers: Consumers
+) -> Reached:
+    """`seeds` are the targets that changed in another way than by the edits, with reasons."""
+    search = _Search(trace, consumers)
+    for edit in edits:
+        search.add(edit)
+    uses = consumers.uses(edit.path for edit in edits)
+    # An included file is compiled again by each target that depends on it.
+    included = [e for e in edits if search.may_be_included(e.path)]
+    copies = consumers.uses(
+        (e.path for e in included if e.functions), consumers.untraced_compilation
+    )
+    declared = (e.path for e in included if e.extent is Extent.FILE)
+    includers = consumers.uses(declared, consumers.unknown_includes)
+    unseen = {**includers.unseen, **copies.unseen, **uses.unseen}
+    by_graph = consumers.dependents({**unseen, **search.seeds, **seeds})
+    widened = [*search.widened, *unseen.values()]
+    return Reached(by_graph | search.tests, uses.carriers, widened)
+
+
+class _Search:
+    def __init__(self, trace: Trace, consumers: Consumers) -> None:
+        self.tests: dict[Label, str] = {}
+        self.seeds: dict[Label, str] = {}
+        self.widened: list[str] = []
+        self._trace, self._consumers, self._files = trace, consumers, trace.summary.files
+        self._taken = 0
+
+    def add(self, edit: Edit) -> None:
+        place = self._trace.places.get(edit.path)
+        if place is None:
+            edit = edit._replace(extent=Extent.GRAPH, why="the trace does not list it")
+        elif edit.extent is not Extent.GRAPH and (why := self._changes_start_up(edit, place)):
+            edit = edit._replace(extent=Extent.GRAPH, why=why)
+        if edit.why:
+            self.widened.append(f"{edit.path}: {edit.why}")
+        if place is None or edit.extent is Extent.GRAPH:
+            self._add_dependents(edit.path, f"{edit.path}: {edit.why}")
+        elif edit.extent is Extent.FILE:
+            self._add_users(edit, place)
+        elif edit.functions:
+            callers = self._trace.callers(place)
+            for function in edit.functions:
+                # Another version of bzlyard may have told the functions apart otherwise.
+                row = callers.get(function.key, self._trace.users(place))
+                self._take(row, f"it executed {function.name} ({edit.path}:{function.first_line})")
+
+    def may_be_included(self, path: str) -> bool:
+        if path.endswith(COMPILED_ENDINGS):
+            return self._trace.places.get(path) in self._includers or any(
+                path.rpartition("/")[2] in str([o.attrs.get("hdrs"), o.attrs.get("textual_hdrs")])
+                for o in self._consumers.owners(path)
+            )
+        return not is_python(path)
+
+    def _add_users(self, edit: Edit, place: int) -> None:
+        start = [place]
+        if self.may_be_included(edit.path):
+            start += (n for n, file in enumerate(self._files) if file.includes_anything)
+        for each in reachable(start, lambda n: self._includers.get(n, ())):
+            file = self._files[each]
+            which = file.path if each == place else f"{file.path}, which includes {edit.path}"
+            self._take(self._trace.users(each), f"it used {which}, where {edit.why}")
+            if file.escapes:
+                self._add_dependents(
+                    file.path, f"it links {which}, where {edit.why}; {file.escapes}"
+                )
+
+    def _changes_start_up(self, edit: Edit, place: int) -> str:
+        """Why a program may now start with other static initializers than before."""
+        for spelling in sorted(edit.includes):
+            for each in reachable(self._named(spelling), lambda n: self._files[n].includes):
+                if self._files[each].may_initialize:
+                    return f"including {self._files[each].path} may add code that runs at start-up"
+        # A linker takes from a static library only the files whose symbols are needed.
+        headers = {
+            *self._files[place].includes,
+            *(n for s in edit.includes for n in self._named(s)),
+        }
+        for name in sorted(edit.linking):
+            for other in (self._files[n] for n in self._trace.summary.names.linking[name]):
+                owners = self._consumers.owners(other.path)
+                if (
+                    other.path != edit.path
+                    and not headers.isdisjoint(other.includes)
+                    and any(
+                        o.kind == "cc_library" and not o.attrs.get("alwayslink") for o in owners
+                    )
+                ):
+                    return f"using {name} or not decides whether {other.path} runs at start-up"
+        return ""
+
+    def _named(self, spelling: str) -> Iterator[int]:
+        name = spelling.rpartition("/")[2]
+        for place, file in enumerate(self._files):
+            if file.path.endswith(name) and linkage.may_name(spelling, file.path):
+                yield place
+
+    def _take(self, row: int, why: str) -> None:
+        if fresh := row & ~self._taken:
+            self._taken |= row
+            self.tests.update(dict.fromkeys(self._trace.labels(fresh), why))
+
+    def _add_dependents(self, path: str, why: str) -> None:
+        for label in self._consumers.labels(path):
+            self.seeds.setdefault(label, why)
+
+    @cached_property
+    def _includers(self) -> Mapping[int | None, Iterable[int]]:
+        found: dict[int | None, list[int]] = defaultdict(list)
+        for place, file in enumerate(self._files):
+            for included in file.includes:
+                found[included].append(place)
+        return found

@@ -1,0 +1,133 @@
+"""Reads the logs that runtime/run.sh leaves, one for each shard and run of a test."""
+
+import os
+import re
+import struct
+from array import array
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+from bzlyard.base import process
+from bzlyard.trace.index import Index
+from bzlyard.trace.model import Executed, Test
+from bzlyard.trace.record import symbols
+from bzlyard.trace.record.symbols import Module
+
+_LOG = "test.outputs/bzlyard-trace.log"
+_HEADER = struct.Struct("=QII")  # `struct hits` in runtime/shared.h.
+_IS_CALL_SITE = 1 << 32
+_BYTECODE = re.compile(r"(?:__pycache__/)?([^/.]+)(?:\.[^/]*)?\.pyc$")
+_SYSTEM_FOLDERS = ("/bin/", "/sbin/", "/usr/")
+
+
+class _IncompleteError(Exception):
+    """Why a test gets no trace."""
+
+
+class _Log(NamedTuple):
+    outputs: Path
+    """The `bazel-out` that it lies in."""
+    addresses: dict[Module, list[int]]
+    lines: set[tuple[str, int]]
+    """Of Python code."""
+    read: list[str]
+    """The Python files that were read as text."""
+    binaries: set[str]
+    """The programs and libraries that were read, and not run."""
+
+
+def read_logs(
+    folders: Mapping[Test, Sequence[Path]], index: Index, untraced: dict[str, str]
+) -> Iterator[Executed]:
+    """`folders` are each test's in `bazel-testlogs`. Incomplete ones are added to `untraced`."""
+    # Logs are read twice, so that a program is searched once and the logs are never all in memory.
+    wanted: dict[tuple[Module, Path], set[int]] = defaultdict(set)
+    for folder in (folder for each in folders.values() for folder in each):
+        try:
+            log = _read(folder)
+        except _IncompleteError:
+            continue
+        for module, addresses in log.addresses.items():
+            wanted[module, log.outputs].update(addresses)
+    flags_at = cache(lambda path, line: tuple(index.flags_at(path, line)))
+
+    def resolve(key: tuple[Module, Path]) -> dict[int, tuple[int, ...]]:
+        """A call site that has no line is left out. A function's address may be in any library."""
+        program, entries = symbols.locate(*key), sorted(wanted[key])
+        found: dict[int, tuple[int, ...]] = {e: () for e in entries if not e & _IS_CALL_SITE}
+        lines = symbols.lines_of(program, [e % _IS_CALL_SITE for e in entries]) if program else ()
+        return found | {e: flags_at(*line) for e, line in zip(entries, lines, strict=False) if line}
+
+    with ThreadPoolExecutor(process.cores()) as pool:
+        resolved = dict(zip(wanted, pool.map(resolve, wanted), strict=True))
+    for test, own in folders.items():
+        flags = bytearray(index.offsets[-1])
+        try:
+            if not own:
+                raise _IncompleteError("its outputs are not on this machine")
+            for log in map(_read, own):
+                _check_binaries(log)
+                found = {flags_at(*line) for line in log.lines}
+                for module, addresses in log.addresses.items():
+                    known = resolved[module, log.outputs]
+                    if not known.keys() >= set(addresses):
+                        name = os.path.basename(module.path)
+                        raise _IncompleteError(f"{name} is stripped, or not among Bazel's outputs")
+                    found.update(map(known.__getitem__, addresses))
+                whole = (index.flags_in(n) for path in set(log.read) for n in index.places_of(path))
+                for flag in (flag for each in (*found, *whole) for flag in each):
+                    flags[flag] = 1
+        except _IncompleteError as why:
+            untraced[test.label] = str(why)
+        else:
+            yield Executed(test, flags)
+
+
+def _check_binaries(log: _Log) -> None:
+    for path in sorted(log.binaries):
+        if any(map(symbols.is_instrumented, symbols.local_copies(path, log.outputs))):
+            raise _IncompleteError(f"it reads {os.path.basename(path)} as data")
+
+
+def _read(folder: Path) -> _Log:
+    try:
+        data = (folder / _LOG).read_bytes()
+        count, _, is_incomplete = _HEADER.unpack_from(data)
+    except (OSError, struct.error):
+        raise _IncompleteError("the tracer did not start, or left no log") from None
+    end = _HEADER.size + 8 * count
+    if is_incomplete or not data[end:].endswith(b"end 0 \0"):
+        raise _IncompleteError("one of its processes could not be followed")
+    outputs = Path(str(folder).rpartition("/bazel-out/")[0], "bazel-out")
+    log = _Log(outputs, defaultdict(list), set(), [], set())
+    entries = sorted(array("Q", data[_HEADER.size : end]))
+    reads: dict[int, list[str]] = defaultdict(list)
+    for record in os.fsdecode(data[end:-1]).split("\0"):
+        if not (found := re.fullmatch(r"(\w+) (\d+) (.*)", record, re.DOTALL)):
+            raise _IncompleteError("its log is damaged")
+        kind, number, text = found[1], int(found[2]), found[3].removesuffix(" (deleted)")
+        if kind == "module":
+            size, digest, path = text.split(" ", 2)
+            first, last = (bisect_left(entries, n << 33) for n in (number, number + 1))
+            own = (entry % (1 << 33) for entry in entries[first:last])
+            log.addresses[Module(int(size, 16), int(digest, 16), path)] += own
+        elif kind == "line":
+            log.lines.add((text, number))
+        elif kind == "read":
+            reads[number].append(_BYTECODE.sub(r"\1.py", text))
+        elif kind == "script":
+            while reads[number][-1:] == [text]:
+                reads[number].pop()
+        elif kind == "binary":
+            log.binaries.add(text)
+        elif kind == "static" and not (
+            text.startswith(_SYSTEM_FOLDERS) and "/bazel-out/" not in text
+        ):
+            raise _IncompleteError(f"it runs {os.path.basename(text)}, which is linked statically")
+    log.read.extend(path for paths in reads.values() for path in paths)
+    return log
