@@ -130,6 +130,6 @@ def test_mended_package_is_selected(change):
 
 def test_broken_package_outside_the_patterns_selects_its_users(change):
     change.repo.commit({"lib/BUILD": "broken("}, "Break")
-    answer = change.write({"anything": ""}).answer("//app/...")
+    answer = change.write({"lib/lib.cc": "1"}).answer("//app/...")
     assert answer["tests"] == ["//app:a"]
     assert "//lib" in answer["notes"][0]

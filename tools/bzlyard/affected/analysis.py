@@ -1,140 +1,268 @@
-"""From two graphs and the changed paths to a selection."""
+"""From both sides of a change to a selection."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
-from bzlyard.affected import packages
+from bzlyard.affected import (
+    absent_macros,
+    computed,
+    everything,
+    local_repositories,
+    packages,
+    profiles,
+    unread,
+)
+from bzlyard.affected.compatibility import incompatible
 from bzlyard.affected.inputs import Inputs
-from bzlyard.affected.reach import Reach, files_step, loose_step
+from bzlyard.affected.options import BuildOptions, Root
+from bzlyard.affected.reach import Reach, changed_repository, files_step
 from bzlyard.affected.repositories import Repositories
-from bzlyard.affected.revisions import STARLARK_ENDINGS, Revisions
-from bzlyard.affected.selection import Selection
-from bzlyard.affected.settings import Root, Settings, global_changes
-from bzlyard.graph.label import repo_of
-from bzlyard.graph.model import Graph, Repository
-from bzlyard.graph.patterns import Pattern, match
+from bzlyard.affected.revisions import Revisions, folders_above, is_starlark, labels_of
+from bzlyard.affected.selection import Guess, Seeds, Selection
+from bzlyard.affected.settings import AffectedSettings
+from bzlyard.affected.wording import listed
+from bzlyard.graph.label import Label, repo_of
+from bzlyard.graph.model import Graph, Repository, Target
+from bzlyard.graph.patterns import Pattern, includes, match
 from bzlyard.graph.suites import tests_matching
 
-_REPOSITORY_FILES = (*STARLARK_ENDINGS, ".patch", ".diff", ".BUILD", ".bazel", ".tpl", ".lock")
+
+class Question(NamedTuple):
+    """All that a selection is made from."""
+
+    revisions: Revisions
+    patterns: Sequence[Pattern]
+    settings: AffectedSettings
+    options: BuildOptions
+    roots: Sequence[Root]
+    inputs: list[tuple[Repository, Inputs]]
+    hidden_edges: dict[Label, list[Label]]
+    global_files: Mapping[str, str]
+    """Further paths whose change selects everything, each with the reason."""
+    other_profiles: Mapping[str, Revisions]
+    is_profile_named: bool
+    """If so, other profiles add to the seeds, but select nothing."""
 
 
-def analyze(
-    revisions: Revisions,
-    patterns: Sequence[Pattern],
-    inputs: list[tuple[Repository, Inputs]],
-    roots: Sequence[Root],
-    settings: Settings,
-    global_files: Mapping[str, str],
-) -> Selection:
-    """Selects among the targets that the patterns match.
+def analyze(question: Question) -> Selection:
+    """Selects among the targets that the patterns match."""
+    revisions = question.revisions
+    broken = unread.already_broken(revisions)
+    if not revisions.changed:
+        match(revisions.head, question.patterns)  # Refuses a target that does not exist.
+        notes = tuple(unread.broken_notes(broken))
+        return Selection(False, (), (), notes, (), {}, already_broken=broken)
+    search = _Search(question)
+    search.add_what_is_sure()
+    reasons = search.reasons_for_everything()
+    if not reasons:
+        search.add_likely_inputs()
+        reasons = search.guessed_reasons_for_everything()
+    if not reasons:
+        search.add_guesses(broken)
+    search.notes += unread.broken_notes(broken)
+    return search.selection(reasons)._replace(already_broken=broken)
 
-    A change to one of `global_files` selects everything, for the reason given with it.
-    """
-    head = revisions.head
-    tests = [test.label for test in tests_matching(head, patterns)]
-    targets = sorted({*tests, *(t.label for t in match(head, patterns, manual=False))})
-    changed = tuple(revisions.changed)
-    if not changed:
-        return Selection(False, (), (), (), changed, {})
 
-    reach = Reach(head)
-    repositories = Repositories(revisions, inputs, settings, reach)
-    packages.add_changed_files(revisions, reach)
-    packages.add_changed_targets(revisions, reach)
-    packages.link_transitions(revisions, reach)
-    repositories.add_changes()
-    reach.spread()
+class _Search:
+    def __init__(self, question: Question) -> None:
+        self.notes: list[str] = []
+        self._question = question
+        self._revisions = question.revisions
+        self._head = self._revisions.head
+        self._reach = Reach(self._head)
+        self._repositories = Repositories(
+            self._revisions, question.inputs, question.settings, self._reach
+        )
+        self._tests = [test.label for test in tests_matching(self._head, question.patterns)]
+        matched = (t.label for t in match(self._head, question.patterns, manual=False))
+        self._targets = sorted({*self._tests, *matched})
+        self._global_files = question.options.files() | dict(question.global_files)
+        self._read: set[str] = set()
+        self._of_other_profiles: list[Target] = []
 
-    reasons = [*global_changes(revisions, settings, global_files), *_unread_declarations(revisions)]
-    reached = list(_reached_roots(revisions, roots, reach))
-    if reasons or reached:
-        last = reasons[0] if reasons else reached[0][0]
-        roles = dict(reversed(reached))  # One toolchain repository holds many roots.
-        reasons += [f"{step} is affected and {roles[step]}" for step in dict(reached)]
-        reach.add_all(targets, last)
+    def add_what_is_sure(self) -> None:
+        revisions, reach = self._revisions, self._reach
+        packages.add_changed_files(revisions, reach)
+        packages.add_changed_targets(revisions, reach)
+        self._repositories.add_changes()
+        self._read |= local_repositories.add_changes(revisions, self._question.options, reach)
+        reach.spread()
+
+    def reasons_for_everything(self) -> list[str]:
+        question, revisions = self._question, self._revisions
+        options_changed, note = question.options.compare(revisions)
+        self.notes += filter(None, [note])
+        reasons = [
+            *["the options in .bazelrc or its imports changed"] * options_changed,
+            *everything.changed_setup(revisions, question.options),
+            *everything.changed_files(revisions, question.settings, self._global_files),
+            *everything.unread_pins(revisions),
+        ]
+        if reasons:
+            self._reach.add_all(self._targets, reasons[0])
+        return reasons + self._add_reached_roots()
+
+    def add_likely_inputs(self) -> None:
+        """Adds the guesses that are close enough to select everything if they reach a toolchain."""
+        question, revisions, reach = self._question, self._revisions, self._reach
+        with reach.guessing(Guess.COMPUTED_EDGE):
+            computed.link(question.hidden_edges, revisions, reach)
+            self._read |= computed.add_stamped(revisions, question.options, reach)
+            self._repositories.add_files_read_by_path()
+        with reach.guessing(Guess.ABSENT_MACRO):
+            reach.follow_absent_macros()
+        if question.is_profile_named:
+            aside = Reach(Graph(self._head.root, ()))
+            profiles.add_changed_targets(question.other_profiles, aside)
+            reach.seeds |= aside.seeds | reach.seeds
+        elif question.other_profiles:
+            self._of_other_profiles = profiles.differing_targets(
+                self._head, question.other_profiles
+            )
+            with reach.guessing(Guess.OTHER_PROFILE) as guessed:
+                profiles.link(self._head, self._of_other_profiles, reach)
+                profiles.add_changed_targets(question.other_profiles, reach)
+            if labels := self._among_targets(guessed):
+                self.notes.append(
+                    f"selected {listed(labels, 1)} for the profiles "
+                    f"{', '.join(question.other_profiles)}; name one with --profile"
+                )
+
+    def guessed_reasons_for_everything(self) -> list[str]:
+        with self._reach.guessing(Guess.COMPUTED_EDGE):
+            return self._add_reached_roots()
+
+    def add_guesses(self, broken: Container[str]) -> None:
+        revisions, reach, head = self._revisions, self._reach, self._head
+        with reach.guessing(Guess.ABSENT_MACRO) as guessed:
+            absent_macros.add_changed_calls(revisions, reach)
+            absent_macros.add_globbed_files(revisions, reach)
+            absent_macros.add_default_labels(revisions, reach)
+            if self._question.settings.uncertain == "always":
+                uncertain = (target.label for target in head.targets.values() if target.uncertain)
+                reach.add_all(uncertain, "`affected.uncertain` is `always`")
+        if labels := self._among_targets(guessed):
+            self.notes.append(
+                f"selected {listed(labels, 1)} as uncertain: they rest on code of an absent "
+                "repository, so they may use files that the graph does not show"
+            )
+        with reach.guessing(Guess.UNREAD_PACKAGE):
+            self.notes += unread.add_users(revisions, broken, reach)
+        with reach.guessing(Guess.ABSENT_REPOSITORY):
+            self.notes += self._repositories.add_guesses()
+
+    def selection(self, reasons: list[str]) -> Selection:
+        reach, head = self._reach, self._head
+        self._add_tagged()
+        for label, users in self._question.hidden_edges.items():
+            if label in reach.causes:  # Bazel shows no edge to a transition's platform.
+                reach.seeds |= dict.fromkeys(users, label) | reach.seeds
+        foreign = {
+            target.label: target
+            for target in self._of_other_profiles
+            if target.label not in head.targets
+            and target.label in reach.causes
+            and "manual" not in target.tags
+            and includes(self._question.patterns, target.label)
+        }
+        varying = {target.label for target in self._of_other_profiles}
+        never = incompatible(head, reach.users, lambda target: target.label not in varying)
+        targets = [x for x in sorted([*self._targets, *foreign]) if x in reach.causes]
+        tests = {*self._tests, *(label for label, target in foreign.items() if target.is_test)}
+        if parked := [label for label in targets if label in never and label in tests]:
+            self.notes.append(f"left out {listed(parked, 1)}, which no platform can build")
+        targets = [label for label in targets if label not in never]
         notes = [f"selected everything: {reason}" for reason in reasons[:5]]
-        return Selection(True, tuple(targets), tuple(tests), tuple(notes), changed, reach.causes)
-
-    notes = [*_add_guesses(revisions, settings, reach), *repositories.add_guesses()]
-    for label in targets if settings.always_tags else ():
-        for tag in set(head.targets[label].tags).intersection(settings.always_tags):
-            reach.add(label, f"the tag `{tag}` is in `affected.always_tags`")
-    targets = [label for label in targets if label in reach.causes]
-    tests = [label for label in tests if label in reach.causes]
-    notes += _unlisted_tests(head, targets)
-    if loose := [name for name in head.packages if loose_step(name) in reach.causes]:
-        more = f" and {len(loose) - 1} more" if loose[1:] else ""
-        notes.append(
-            f"macros of absent repositories use what changed in {loose[0]}{more}, and may make "
-            "tests that are not listed; fetch those repositories"
+        if not reasons:
+            self.notes += absent_macros.unlisted_tests(head, targets, reach)
+        unaccounted = () if reasons else tuple(self._unaccounted())
+        return Selection(
+            everything=bool(reasons),
+            targets=tuple(targets),
+            tests=tuple(label for label in targets if label in tests),
+            notes=(*notes, *self.notes),
+            changed=tuple(self._revisions.changed),
+            causes=reach.causes,
+            guesses={label: reach.guesses[label] for label in targets if label in reach.guesses},
+            seeds=self._seeds(reasons),
+            unaccounted=unaccounted,
+            blind_spots=() if reasons else tuple(self._blind_spots(unaccounted)),
         )
-    return Selection(False, tuple(targets), tuple(tests), tuple(notes), changed, reach.causes)
 
-
-def _unread_declarations(revisions: Revisions) -> Iterator[str]:
-    """Where WORKSPACE or MODULE.bazel could not be evaluated, a changed pin may go unseen."""
-    for externals in (revisions.head.externals, revisions.base.externals):
-        for error in externals.errors[:1]:
-            for path in revisions.changed:
-                name = path.rpartition("/")[2]
-                if name != "BUILD.bazel" and (
-                    path in externals.files
-                    or name.endswith(_REPOSITORY_FILES)
-                    or name.startswith(("WORKSPACE", "requirements"))
-                ):
-                    yield (
-                        f"{revisions.describe(path)}, and the repositories are not all known "
-                        f"({error.location}: {error.message})"
-                    )
-                    return
-
-
-def _reached_roots(
-    revisions: Revisions, roots: Sequence[Root], reach: Reach
-) -> Iterator[tuple[str, str]]:
-    for pattern, role in roots:
-        repo = repo_of(pattern.package)
-        if repo and files_step(repo) in reach.causes:
-            yield files_step(repo), f"holds {pattern.text}, which {role}"
-        elif pattern.name:
-            if (label := f"{pattern.package}:{pattern.name}") in reach.causes:
-                yield label, role
-        else:
-            for label in filter(pattern.matches, reach.causes):
-                target = revisions.head.targets.get(label) or revisions.base.targets.get(label)
-                if target and (
-                    target.kind in ("toolchain", "platform", "alias") or target.uncertain
-                ):
-                    yield label, role
-
-
-def _add_guesses(revisions: Revisions, settings: Settings, reach: Reach) -> Iterator[str]:
-    head = revisions.head
-    sure = len(reach.causes)
-    packages.add_guesses(revisions, reach)
-    if settings.uncertain == "always":
-        uncertain = (target.label for target in head.targets.values() if target.uncertain)
-        reach.add_all(uncertain, "`affected.uncertain` is `always`")
-    if guessed := list(reach.causes)[sure:]:
-        more = f" and {len(guessed) - 1} more" if guessed[1:] else ""
-        yield (
-            f"selected {guessed[0]}{more} as uncertain: they rest on code of an absent "
-            "repository, so they may use files that the graph does not show"
+    def _seeds(self, reasons: list[str]) -> Seeds:
+        revisions, seeds = self._revisions, self._reach.seeds
+        repositories = {repo: seeds[step] for step in seeds if (repo := changed_repository(step))}
+        opaque = (p for p in self._head.packages.values() if p.uncertain or p.error)
+        inputs = (
+            (p.name, revisions.changed_input(p, repositories) or revisions.lost_file(p.name))
+            for p in opaque
         )
-    for package in head.packages.values():
-        if package.error is None or head.checkout_path(package.name) is None:
-            continue
-        if labels := reach.labels_in_package(package.name):
-            reach.add_all(labels, f"{package.error.location}: {package.error.message}")
-            yield f"selected the users of {package.name}, because it does not load"
-    reach.spread()
-
-
-def _unlisted_tests(head: Graph, targets: list[str]) -> Iterator[str]:
-    unclear = [t for t in map(head.targets.__getitem__, targets) if packages.is_stand_in(t)]
-    if suites := [
-        target.label for target in unclear if "test" in target.kind and not target.is_test
-    ]:
-        yield (
-            f"{len(suites)} affected targets, such as {suites[0]}, come from macros of absent "
-            "repositories and may stand for tests that are not listed; fetch those repositories"
+        return Seeds(
+            targets={step: why for step, why in seeds.items() if not changed_repository(step)},
+            packages={name: cause for name, cause in inputs if cause},
+            repositories=repositories,
+            starlark=frozenset(revisions.starlark),
+            everything=tuple(reasons),
         )
+
+    def _add_reached_roots(self) -> list[str]:
+        reached = everything.reached_roots(self._revisions, self._question.roots, self._reach)
+        if reached:
+            self._reach.add_all(self._targets, next(iter(reached)))
+        return [f"{step} is affected and {role}" for step, role in reached.items()]
+
+    def _add_tagged(self) -> None:
+        """Adds what any change selects, and none of its users."""
+        always = set(self._question.settings.always_tags)
+        for target in map(self._head.targets.__getitem__, self._targets):
+            if tags := always.intersection(target.tags):
+                cause = f"the tag `{min(tags)}` is in `affected.always_tags`"
+            elif "external" in target.tags and target.is_test:
+                cause = "the tag `external` makes Bazel run the test every time"
+            else:
+                continue
+            self._reach.seed([target.label], cause)
+            self._reach.guesses.pop(target.label, None)
+
+    def _among_targets(self, steps: list[str]) -> list[Label]:
+        wanted = set(self._targets)
+        return [step for step in steps if step in wanted]
+
+    def _unaccounted(self) -> Iterator[str]:
+        """The changed paths that no target, repository, option or evaluated file takes."""
+        revisions, reach = self._revisions, self._reach
+        known = {*self._read, *self._repositories.read, *self._question.options.rc.files}
+        known.update(everything.GLOBAL_FILES, self._global_files)
+        labels: set[Label] = set()
+        for graph in {revisions.base, revisions.head}:
+            known.update(graph.externals.files)
+            for package in graph.packages.values():
+                known.add(package.build_file)
+                labels.update(package.loads)
+        for name in revisions.owned:  # A deleted file has left the glob that held it.
+            if (old := revisions.base.packages.get(name)) is not revisions.head.packages[name]:
+                labels.update(dep for target in (old.targets if old else ()) for dep in target.deps)
+        for path in revisions.changed:
+            own = list(labels_of(self._head.externals, path))
+            above = (x for f in folders_above(path) for x in labels_of(self._head.externals, f))
+            used = (label for label in (*own, *above) if label in reach.files)
+            if path not in known and labels.isdisjoint(own) and not any(map(reach.is_used, used)):
+                yield path
+
+    def _blind_spots(self, unaccounted: Sequence[str]) -> Iterator[str]:
+        revisions, head = self._revisions, self._head
+        symbols = (symbol for package in head.packages.values() for symbol in package.uncertain)
+        hosts = {repo_of(symbol) for symbol in symbols if symbol.startswith("@") and "//" in symbol}
+        if absent := sorted(hosts.union(self._repositories.unknown())):
+            yield f"it can read {listed(map(files_step, absent))}, which may use the checkout"
+        if names := [name for name, package in head.packages.items() if package.error]:
+            yield f"it may load {listed(names)}"
+        if head.externals.errors:
+            yield f"it may evaluate {head.externals.errors[0].location}"
+        has_rules = any(found.code for _, found in self._question.inputs)
+        has_status = any("workspace_status_command" in x for x in self._question.options.texts)
+        if unaccounted and (has_rules or has_status):
+            yield "repository rules and the workspace status command can read any file"
+        if edited := [path for path in revisions.changed if is_starlark(path)]:
+            yield f"it checks {listed(edited)} more strictly"

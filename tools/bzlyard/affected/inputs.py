@@ -11,8 +11,9 @@ from typing import Any
 
 import msgspec
 
+from bzlyard.affected.paths import path_words
 from bzlyard.affected.revisions import read_file
-from bzlyard.affected.symbols import Symbols
+from bzlyard.affected.symbols import Symbols, strings_in
 from bzlyard.base.cache import Cache, code_digest, digest
 from bzlyard.base.errors import UserError
 from bzlyard.base.workspace import BUILD_NAMES
@@ -24,9 +25,12 @@ _MENTION = re.compile(r"""["'](@@?[\w.+~-]*(?://[^"'\s]*)?)["']""")
 _OWN_PACKAGE = re.compile(r"""["']//(?!conditions:|visibility:)[\w.]""")
 _REMOVED_LINE = re.compile(r"^-.*", re.MULTILINE)
 _COMMENT_LINE = re.compile(r"^\+?[ \t]*#.*", re.MULTILINE)
-_PLACEHOLDER = re.compile(r"%[sd]|\{\w*\}|(?<=[/:])$")
 # The attributes that put files of the checkout into a repository, as a dict of labels and paths.
 _OVERLAYS = ("files", "link_files")
+_BESIDE = "beside a label"
+# The methods that cut a file's name off a path that was turned into a string.
+_CUTS = ("rpartition", "rsplit", "removesuffix", "replace")
+_NO_MANIFESTS = (".bzl", ".bazel", ".patch", ".diff", ".tpl", "BUILD", "WORKSPACE")
 
 
 class Inputs(msgspec.Struct):
@@ -46,6 +50,10 @@ class Inputs(msgspec.Struct):
     """The other folders of the repository for which `complete` holds."""
     computes_names: bool = False
     """Its rule computes the name of a repository that it uses."""
+    anchors: set[str] = set()
+    """The folders from which its rule makes paths of its own, as with `ctx.path(label).dirname`."""
+    words: set[str] = set()
+    """With `anchors`: what may be a part of such a path, in its code, attributes and files."""
 
 
 class _Stored(msgspec.Struct):
@@ -79,7 +87,7 @@ class _Finder:
         self._graph = graph
         self._symbols = Symbols(graph, self._read)
         self._literals: dict[str, list[Label]] = {}
-        self._texts: dict[str, Inputs] = {}
+        self._of_code: dict[str, Inputs] = {}
 
     def inputs(self, repository: Repository) -> Inputs:
         found = Inputs(
@@ -88,7 +96,7 @@ class _Finder:
         for key, value in repository.attrs.items():
             # The keys of a mapping are only the repository's own spellings.
             is_mapping = key == "repo_mapping" and isinstance(value, dict)
-            for text in _strings(list(value.values()) if is_mapping else value):
+            for text in strings_of(list(value.values()) if is_mapping else value):
                 self._add_attribute(found, repository, key, text)
             if key in _OVERLAYS and isinstance(value, dict):
                 self._add_subpackages(found, value)
@@ -104,7 +112,7 @@ class _Finder:
                     self._add_file(found, path, scan=not path.endswith(".bzl"))
                 elif not path.startswith("*"):
                     found.globs.add(path)
-            self._add_texts(found, repository.definition)
+            self._add_code(found, repository)
         return found
 
     def _add_subpackages(self, found: Inputs, overlay: dict[str, Any]) -> None:
@@ -117,18 +125,36 @@ class _Finder:
                 self._add_file(found, path, scan=True, is_build=True)
                 found.subpackages.add(folder)
 
-    def _add_texts(self, found: Inputs, definition: str) -> None:
-        """A rule may hold a BUILD file as a string, and read files from the workspace's root."""
-        if definition not in self._texts:
-            closure = self._symbols.closure(definition).values()
-            nodes = [node for code in closure for statement in code for node in ast.walk(statement)]
-            texts = [n.value for n in nodes if isinstance(n, ast.Constant) and type(n.value) is str]
-            own = self._texts[definition] = Inputs()
-            self._scan(own, "\n".join(text for text in texts if "\n" in text), is_build=False)
-            if any(isinstance(n, ast.Attribute) and _is_root(n) for n in nodes):
-                own.files.update(posixpath.normpath(t.lstrip("/")) for t in texts if t.strip("/."))
-        found.labels |= self._texts[definition].labels
-        found.files |= self._texts[definition].files
+    def _add_code(self, found: Inputs, repository: Repository) -> None:
+        """A rule may hold a BUILD file as a string, and reach files that no label names."""
+        if (definition := repository.definition) not in self._of_code:
+            self._of_code[definition] = self._read_code(definition)
+        own = self._of_code[definition]
+        found.labels |= own.labels
+        if not own.anchors:
+            return
+        named = [path for path in found.files if os.path.isfile(self._graph.root / path)]
+        found.anchors = {"", *(map(posixpath.dirname, named) if _BESIDE in own.anchors else ())}
+        data = [self._read(path) or "" for path in named if not path.endswith(_NO_MANIFESTS)]
+        texts = [*strings_of(repository.attrs), *data]
+        found.words = own.words.union(*map(path_words, texts))
+
+    def _read_code(self, definition: str) -> Inputs:
+        own, nodes = Inputs(), self._symbols.nodes(definition)
+        texts = strings_in(nodes)
+        self._scan(own, "\n".join(text for text in texts if "\n" in text), is_build=False)
+        called = {node.func for node in nodes if isinstance(node, ast.Call)}
+        for node in nodes:
+            if isinstance(node, ast.Attribute) and node not in called:
+                if node.attr == "workspace_root" and isinstance(node.value, ast.Name):
+                    own.anchors.add("")
+                elif node.attr == "dirname":
+                    own.anchors.add(_BESIDE)
+            elif isinstance(node, ast.Attribute) and node.attr in _CUTS and _is_path(node.value):
+                own.anchors.add(_BESIDE)
+        if own.anchors:
+            own.words = set().union(*(path_words(t) for t in texts if "\n" not in t))
+        return own
 
     def _add_attribute(self, found: Inputs, repository: Repository, key: str, text: str) -> None:
         if "\n" in text or key.endswith("_content"):
@@ -178,14 +204,8 @@ class _Finder:
                 found.complete = False
 
     def _labels_in(self, definition: str) -> list[Label]:
-        """The labels that stand in a symbol's code, with `*` for the parts that are computed."""
         if definition not in self._literals:
-            labels = [
-                self._label(_with_wildcards(text), package)
-                for text, package in self._symbols.label_texts(definition)
-                if text.strip("/@:")
-            ]
-            self._literals[definition] = list(filter(None, labels))
+            self._literals[definition] = self._symbols.labels(definition)
         return self._literals[definition]
 
     def _label(self, text: str, package: str) -> Label | None:
@@ -202,21 +222,18 @@ class _Finder:
         return text
 
 
-def _with_wildcards(text: str) -> str:
-    """A label with `*` for what is computed, which in `//a/%s.tpl` includes the colon."""
-    text = _PLACEHOLDER.sub("*", text)
-    repo, slashes, path = text.partition("//")
-    return f"{repo}//:{path}" if slashes and "*" in path and ":" not in path else text
+def _is_path(node: ast.expr) -> bool:
+    """Whether it is `str(ctx.path(...))`."""
+    match node:
+        case ast.Call(ast.Name("str"), [ast.Call(ast.Attribute(attr="path"))]):
+            return True
+    return False
 
 
-def _is_root(node: ast.Attribute) -> bool:
-    """Whether it may be `repository_ctx.workspace_root`."""
-    return node.attr == "workspace_root" and isinstance(node.value, ast.Name)
-
-
-def _strings(value: Any) -> Iterator[str]:
+def strings_of(value: Any) -> Iterator[str]:
+    """The strings in an attribute's value, the keys of dicts included."""
     if isinstance(value, str):
         yield value
     elif isinstance(value, dict | list | tuple):
         for item in value.items() if isinstance(value, dict) else value:
-            yield from _strings(item)
+            yield from strings_of(item)

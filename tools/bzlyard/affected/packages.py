@@ -6,13 +6,7 @@ from collections.abc import Iterator
 import msgspec
 
 from bzlyard.affected.reach import Reach
-from bzlyard.affected.revisions import (
-    STARLARK_ENDINGS,
-    Revisions,
-    folders_above,
-    labels_of,
-    places_of,
-)
+from bzlyard.affected.revisions import Revisions, folders_above, labels_of, places_of
 from bzlyard.base.workspace import BUILD_NAMES
 from bzlyard.graph.label import Label, package_id, package_of, path_of, repo_of
 from bzlyard.graph.model import Package, Target
@@ -28,18 +22,18 @@ def add_changed_files(revisions: Revisions, reach: Reach) -> None:
     for path, status in revisions.changed.items():
         cause = revisions.describe(path)
         for label in labels_of(head.externals, path):
-            if reach.is_used(label) and label not in head.targets:
-                reach.add(label, cause)
+            if label not in head.targets:
+                reach.add_file(label, cause)
         for folder in folders_above(path):
             folders.setdefault(folder, cause)
         if status != "deleted" and (head.root / path).is_dir():  # A link to a folder.
             for repo, inside in places_of(head.externals, path):
-                reach.add_all(_beneath(revisions, reach, repo, inside), cause)
+                reach.seed(_beneath(revisions, reach, repo, inside), cause)
     for folder, cause in folders.items():
         whole = [f"{package_id(*place)}:." for place in places_of(head.externals, folder)]
         for label in (*labels_of(head.externals, folder), *whole):
-            if reach.is_used(label) and label not in head.targets and label not in head.generated:
-                reach.add(label, cause)
+            if label not in head.targets and label not in head.generated:
+                reach.add_file(label, cause)
 
 
 def add_changed_targets(revisions: Revisions, reach: Reach) -> None:
@@ -53,10 +47,10 @@ def add_changed_targets(revisions: Revisions, reach: Reach) -> None:
             continue
         if old != new:
             for label, cause in _differences(old, new, reach):
-                reach.add(label, cause)
+                reach.seed([label], cause)
     for path, status in revisions.changed.items():
         if status != "changed" and posixpath.basename(path) in BUILD_NAMES:
-            reach.add_all(_moved_files(revisions, reach, path), revisions.describe(path))
+            reach.seed(_moved_files(revisions, reach, path), revisions.describe(path))
     instances = [
         target
         for package in head.packages.values()
@@ -67,58 +61,7 @@ def add_changed_targets(revisions: Revisions, reach: Reach) -> None:
     rules = revisions.changed_code({target.definition for target in instances})
     for target in instances:
         if symbol := rules.get(target.definition):
-            reach.add(target.label, f"{symbol} changed, which is part of the rule {target.kind}")
-
-
-def link_transitions(revisions: Revisions, reach: Reach) -> None:
-    """A transition can point a label flag or the platform at a target that no edge leads to."""
-    instances = [target for target in revisions.head.targets.values() if target.definition]
-    labels = revisions.transition_labels({target.definition for target in instances})
-    for target in instances if labels else ():
-        for label in labels[target.definition]:
-            reach.link(label, target.label)
-
-
-def _add_changed_calls(revisions: Revisions, reach: Reach) -> None:
-    """A stand-in hides what its arguments, or the branch that it did not take, would have made."""
-    for package in revisions.head.packages.values():
-        if not package.uncertain or (
-            package.build_file not in revisions.changed
-            and revisions.starlark.isdisjoint(package.loads)
-        ):
-            continue
-        verdicts: dict[tuple[str, str], bool] = {}
-        for new in package.targets:
-            old = revisions.base.targets.get(new.label)
-            if new.uncertain and old and new.label not in reach.causes:
-                if (places := (old.location, new.location)) not in verdicts:
-                    verdicts[places] = revisions.is_call_changed(old, new)
-                if verdicts[places]:
-                    reach.add(new.label, f"{new.location}: code around a stand-in changed")
-
-
-def add_guesses(revisions: Revisions, reach: Reach) -> None:
-    """Adds what a stand-in made in a package where a file changed: a macro can glob."""
-    head = revisions.head
-    _add_changed_calls(revisions, reach)
-    for path in revisions.changed:
-        names = map(package_of, labels_of(head.externals, path))
-        owners: dict[str, Package] = {}
-        for name in filter(head.packages.__contains__, names):
-            owners.setdefault(repo_of(name), head.packages[name])
-        for package in owners.values():
-            cause = f"{revisions.describe(path)}, and a macro of an absent repository may read it"
-            if package.uncertain:
-                reach.add_all(reach.unseen(package.name), cause)
-            if path != package.build_file and not path.endswith(STARLARK_ENDINGS):
-                reach.add_all((t.label for t in package.targets if is_stand_in(t)), cause)
-
-
-def is_stand_in(target: Target) -> bool:
-    """Whether a call of an absent macro made a target, which then has the macro's name as kind."""
-    return any(
-        symbol.endswith((f"%{target.kind}", f".{target.kind}")) for symbol in target.uncertain
-    )
+            reach.seed([target.label], f"{symbol} changed, which is part of the rule {target.kind}")
 
 
 def _differences(
@@ -140,6 +83,9 @@ def _differences(
         for label in (target.label, *target.outs):
             if label not in kept:
                 yield label, f"{package.build_file}: the target was removed"
+    if old and not new and reach.is_opaque(f"{old.name}:"):
+        for label in reach.labels_in_package(old.name):
+            yield label, f"{old.build_file}: the folder is no package any more"
     if old and new:
         # Other packages may use a source file only while its own package declares it.
         files = {dep for target in before.values() for dep in target.deps} - kept

@@ -1,15 +1,17 @@
-"""Spreads a change along the edges of a graph, remembering the way.
+"""Spreads a change along the reverse edges of a graph, remembering the way.
 
-A step is a label, or one of the texts below, which read well in a chain. The search is written out
-because importing networkx takes longer than the search does.
+A step is a label, or one of the texts below, which read well in a chain.
 """
 
 import os
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from functools import cached_property
+from itertools import islice
 
 from bzlyard.affected import known
+from bzlyard.affected.selection import Guess
 from bzlyard.graph import selects
 from bzlyard.graph.label import Label, package_of, repo_of
 from bzlyard.graph.model import Graph, Target
@@ -28,8 +30,13 @@ def targets_step(repo: str) -> str:
 
 
 def loose_step(package: str) -> str:
-    """Something that a package hands to a stand-in is affected."""
+    """Something that a package hands to a macro of an absent repository is affected."""
     return f"a macro of an absent repository in {package}"
+
+
+def changed_repository(step: str) -> str:
+    """The inverse of `files_step`; empty for any other step."""
+    return step[1:] if step.startswith("@") and "/" not in step else ""
 
 
 def repository_in(step: str) -> str:
@@ -38,12 +45,20 @@ def repository_in(step: str) -> str:
 
 
 class Reach:
-    """`causes` holds all that is affected so far, each with the step before it."""
+    """A search for all that depends on a change. Steps are added, and then spread."""
 
     def __init__(self, graph: Graph) -> None:
         self.causes: dict[str, str] = {}
+        """All that is affected so far, each with the step before it."""
+        self.seeds: dict[str, str] = {}
+        """The steps that changed themselves, even if an edge reached them first."""
+        self.guesses: dict[str, Guess] = {}
+        self.files: dict[Label, str] = {}
+        """The labels of changed files and folders. Each becomes a step once something uses it."""
         self._graph = graph
         self._queue: deque[str] = deque()
+        self._follows_absent_macros = False
+        self._searched: set[str] = set()
         self._users: defaultdict[str, list[str]] = defaultdict(list)
         users = self._users
         for target in graph.targets.values():
@@ -51,18 +66,54 @@ class Reach:
             for dep in target.deps:
                 users[dep].append(label)
         self._loose = {loose_step(p.name): p for p in graph.packages.values() if p.loose_deps}
-        for step, package in self._loose.items():
-            for dep in package.loose_deps:
-                users[dep].append(step)
 
     def link(self, step: str, user: str) -> None:
         """Adds an edge: whatever affects `step` affects `user`."""
+        if step not in self._users:
+            self._index(step)
         self._users[step].append(user)
+        if step in self.files:
+            self.add(step, self.files[step])
         if step in self.causes:
             self.add(user, step)
 
     def is_used(self, label: Label) -> bool:
         return label in self._users
+
+    def users(self, step: str) -> list[str]:
+        return self._users.get(step, [])
+
+    def add_file(self, label: Label, cause: str) -> None:
+        self.files.setdefault(label, cause)
+        if label in self._users:
+            self.add(label, cause)
+
+    def seed(self, steps: Iterable[str], cause: str) -> None:
+        """Adds steps that Bazel's edges need not lead to, such as an edited target."""
+        for step in steps:
+            self.seeds.setdefault(step, cause)
+            self.add(step, cause)
+
+    @contextmanager
+    def guessing(self, guess: Guess) -> Iterator[list[str]]:
+        """Marks as guessed all that the block reaches. The list holds those steps afterwards."""
+        self.spread()
+        known_before = len(self.causes)
+        guessed: list[str] = []
+        yield guessed
+        self.spread()
+        guessed += islice(self.causes, known_before, None)
+        self.guesses.update(dict.fromkeys(guessed, guess))
+
+    def follow_absent_macros(self) -> None:
+        """From now on, what an absent macro was given reaches all that it may have made."""
+        self._follows_absent_macros = True
+        for step, package in self._loose.items():
+            for dep in package.loose_deps:
+                self.link(dep, step)
+        for step in list(self.causes):
+            if (target := self._graph.targets.get(step)) and target.uncertain:
+                self.add_all(self.undeclared(target.package), step)
 
     def add(self, step: str, cause: str) -> None:
         if step not in self.causes and step != cause:
@@ -83,17 +134,18 @@ class Reach:
                 self.add_all(target.outs, step)
                 if target.kind == "package_group":
                     self.add_all(self._gated.get(step, ()), step)
-                if target.uncertain:
-                    self.add_all(self.unseen(target.package), step)
+                if target.uncertain and self._follows_absent_macros:
+                    self.add_all(self.undeclared(target.package), step)
             elif package := self._loose.get(step):
                 self.add_all((t.label for t in package.targets if t.uncertain), step)
-                self.add_all(self.unseen(package.name), step)
+                self.add_all(self.undeclared(package.name), step)
             elif repo := repository_in(step):
                 self.add_all(self._opaque_users(repo), step)
-            elif step.startswith("@") and "/" not in step:
-                self.add_all(self.labels_in_repository(step[1:]), step)
-                self.add_all(self._loaders(step[1:]), step)
-                self.add(targets_step(step[1:]), step)
+            elif repo := changed_repository(step):
+                self.seeds.setdefault(step, self.causes[step])
+                self.add_all(self.labels_in_repository(repo), step)
+                self.seed(self._loaders(repo), step)
+                self.add(targets_step(repo), step)
 
     def labels_in_package(self, package: str) -> list[Label]:
         """The labels of a package that something uses."""
@@ -112,9 +164,12 @@ class Reach:
             repos += [user for user in dict.fromkeys(users) if user and user not in repos]
         return edges
 
-    def unseen(self, package: str) -> Iterator[Label]:
-        """The used labels of a package that only a stand-in can have made. Yields each once."""
-        for label in self._unseen_candidates.pop(package, ()):
+    def undeclared(self, package: str) -> Iterator[Label]:
+        """Yields, once, the used labels of a package that only an absent macro can have made."""
+        if package in self._searched:
+            return
+        self._searched.add(package)
+        for label in self.labels_in_package(package):
             if label not in self._graph.targets and label not in self._graph.generated:
                 path = self._graph.disk_path(label)
                 if path is None or not os.path.lexists(path):
@@ -143,9 +198,14 @@ class Reach:
                 found[package].append(label)
         return found
 
-    @cached_property
-    def _unseen_candidates(self) -> dict[str, list[Label]]:
-        return dict(self._by_package)
+    def _index(self, step: str) -> None:
+        """Keeps the indexes that exist up to date with a label that was not used before."""
+        package, colon, _ = step.partition(":")
+        if colon and "//" in package and "_by_package" in self.__dict__:
+            self._by_package[package].append(step)
+            self._searched.discard(package)
+            if package.startswith("@") and "by_repository" in self.__dict__:
+                self.by_repository[repo_of(package)].append(step)
 
     def _opaque_users(self, repo: str) -> Iterator[Label]:
         yield from filter(self.is_opaque, self.labels_in_repository(repo))
@@ -159,7 +219,7 @@ class Reach:
             if any(file.startswith(prefix) for file in files):
                 yield from (target.label for target in package.targets)
                 if package.uncertain:
-                    yield from self.unseen(package.name)
+                    yield from self.undeclared(package.name)
 
     @cached_property
     def _hidden_users(self) -> dict[str, list[Label]]:

@@ -1,5 +1,6 @@
 """Changes to external repositories, and what may follow from them."""
 
+import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Iterator
@@ -11,9 +12,11 @@ import msgspec
 from bzlyard.affected import declarations, known, locks
 from bzlyard.affected.declarations import host_of, names_of
 from bzlyard.affected.inputs import Inputs
+from bzlyard.affected.paths import may_reach
 from bzlyard.affected.reach import UNKNOWN_USE, Reach, files_step, repository_in, targets_step
-from bzlyard.affected.revisions import Revisions
-from bzlyard.affected.settings import Settings
+from bzlyard.affected.revisions import Revisions, places_of
+from bzlyard.affected.settings import AffectedSettings
+from bzlyard.affected.wording import listed
 from bzlyard.graph.label import package_of, path_of, repo_of
 from bzlyard.graph.model import Repository
 
@@ -28,9 +31,11 @@ class Repositories:
         self,
         revisions: Revisions,
         inputs: list[tuple[Repository, Inputs]],
-        settings: Settings,
+        settings: AffectedSettings,
         reach: Reach,
     ) -> None:
+        self.read: set[str] = set()
+        """The changed paths that a repository is made from."""
         self._revisions = revisions
         self._externals = revisions.head.externals
         self._inputs = inputs
@@ -61,11 +66,21 @@ class Repositories:
                 )
                 steps = sorted(files_step(name) for name, _ in old ^ new)
                 self._reach.add_all(steps, f"{path}: the repositories of an extension changed")
+                for repo, inside in places_of(self._externals, path):
+                    if repo and inside == "MODULE.bazel" and revisions.differs(path):
+                        self._reach.add(files_step(repo), revisions.describe(path))
         code = revisions.changed_code({c for _, found in self._inputs for c in found.code})
         readers = defaultdict(list)
+        unmade = revisions.removed_packages()
         for repository, found in self._inputs:
             paths = revisions.changed.keys() & found.files
             paths |= {p for glob in found.globs for p in revisions.changed if fnmatchcase(p, glob)}
+            self.read |= paths | (revisions.changed.keys() & found.locks)
+            paths = set(filter(revisions.differs, paths))
+            if unmade:  # A label needs its package, even if the BUILD file was empty.
+                code_files = (revisions.head.checkout_path(c.partition("%")[0]) for c in found.code)
+                folders = map(posixpath.dirname, [*found.files, *filter(None, code_files)])
+                paths.update(filter(None, map(unmade.get, folders)))
             causes = [revisions.describe(path) for path in sorted(paths)]
             causes += [f"{code[name]} changed" for name in sorted(found.code & code.keys())]
             if causes:
@@ -75,7 +90,22 @@ class Repositories:
         for path in sorted(readers):
             self._add_requirements(path, readers[path])
         if _MODULE_LOCK in revisions.changed:
+            self.read.add(_MODULE_LOCK)
             self._add_module_lock()
+
+    def add_files_read_by_path(self) -> None:
+        """Adds the repositories whose rule may reach a changed file by a path of its own making."""
+        revisions = self._revisions
+        for repository, found in self._inputs:
+            for path in revisions.changed if found.anchors else ():
+                if may_reach(found.anchors, found.words, path) and revisions.differs(path):
+                    self.read.add(path)
+                    cause = f"{revisions.describe(path)}, and a repository rule may read it"
+                    self._add_changed(repository, cause)
+
+    def unknown(self) -> list[str]:
+        """The absent repositories in use whose own dependencies are not known."""
+        return [name for name in self._absent() if self._uses(name) is None]
 
     def add_guesses(self) -> Iterator[str]:
         """Once the sure edges are followed, adds what cannot be ruled out; yields the notes."""
@@ -184,11 +214,12 @@ class Repositories:
         root = self._revisions.head.root
         for name, folder in self._externals.paths.items():
             if (root / path).resolve().is_relative_to((root / folder).resolve()):
+                self.read.add(path)
                 self._reach.add(files_step(name), self._revisions.describe(path))
 
     def _add_changed(self, repository: Repository, cause: str) -> None:
         if repository.kind == "bind":
-            self._reach.add(declarations.bound_label(repository), cause)
+            self._reach.seed([declarations.bound_label(repository)], cause)
         names = names_of(repository, self._externals)
         is_hub = any(key == "hub_name" or "requirements_lock" in key for key in repository.attrs)
         if (repository.kind == "tag" or repository.uncertain) and not is_hub:
@@ -221,12 +252,12 @@ class Repositories:
             for label in labels:
                 name = locks.distribution_of(label, hubs, change.names)
                 if name == "":
-                    reach.add(label, self._changed_entry)
+                    reach.seed([label], self._changed_entry)
                 elif name in change.affected:
-                    reach.add(label, f"{path}: {change.affected[name]} changed")
+                    reach.seed([label], f"{path}: {change.affected[name]} changed")
         for target in revisions.head.targets.values():
             if any("//" in symbol and repo_of(symbol) in hubs for symbol in target.uncertain):
-                reach.add(target.label, self._changed_entry)
+                reach.seed([target.label], self._changed_entry)
 
     def _add_module_lock(self) -> None:
         revisions = self._revisions
@@ -237,7 +268,9 @@ class Repositories:
         if names is None:
             head = revisions.head
             used = self._reach.by_repository
-            steps = [targets_step(n) for n in used if head.checkout_path(f"@{n}//") is None]
+            absent = [name for name in used if head.checkout_path(f"@{name}//") is None]
+            self._reach.seeds |= dict.fromkeys(map(files_step, absent), f"{_MODULE_LOCK} changed")
+            steps = list(map(targets_step, absent))
         else:
             self._bumped_modules.clear()
             steps = [files_step(self._name(name)) for name in sorted(names)]
@@ -245,7 +278,7 @@ class Repositories:
 
     def _add_raised_modules(self) -> list[str]:
         """Bazel takes the highest version that any module asks for."""
-        raised = []
+        reach, raised = self._reach, []
         for bumped in dict.fromkeys(self._bumped_modules):
             uses = self._uses(bumped)
             for name, declared in self._declarations.items():
@@ -258,11 +291,11 @@ class Repositories:
                     kinds == {"bazel_dep"}
                     and (uses is None or name in map(self._name, uses))
                     and not known.is_build_support(name)
-                    and targets_step(name) not in self._reach.causes
-                    and self._reach.labels_in_repository(name)
                 ):
-                    self._reach.add(targets_step(name), files_step(bumped))
-                    raised.append(name)
+                    reach.seeds.setdefault(files_step(name), f"@{bumped} may raise its version")
+                    if targets_step(name) not in reach.causes and reach.labels_in_repository(name):
+                        reach.add(targets_step(name), files_step(bumped))
+                        raised.append(name)
         return raised
 
     def _affected(self) -> list[str]:
@@ -287,8 +320,8 @@ class Repositories:
         """What an absent repository uses, besides its `Inputs.labels`; None if unknown."""
         spellings = self._spellings(name)
         for spelling in spellings:
-            for listed, uses in self._settings.repositories.items():
-                if fnmatchcase(spelling, listed.lstrip("@")):
+            for glob, uses in self._settings.repositories.items():
+                if fnmatchcase(spelling, glob.lstrip("@")):
                     return [used.lstrip("@") for used in uses]
         declared = self._declarations.get(name, ())
         if any(found.computes_names for _, found in declared) and not known.is_build_support(name):
@@ -319,6 +352,5 @@ def _is_rule_set(name: str) -> bool:
     return known.is_build_support(name) and not name.startswith("local_config_")
 
 
-def _listed(names: list[str], most: int = 12) -> str:
-    shown = ", ".join(f"@{name}" for name in names[:most])
-    return shown if len(names) <= most else f"{shown} and {len(names) - most} more"
+def _listed(names: list[str]) -> str:
+    return listed(map(files_step, names), 12)

@@ -2,6 +2,7 @@
 
 import ast
 import contextlib
+import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple, TypeAlias
 
@@ -14,6 +15,7 @@ Reader: TypeAlias = Callable[[str], str | None]
 """Gives the text of a file by its path from the root, or None if there is none."""
 
 _ANY = ""
+_PLACEHOLDER = re.compile(r"%[sd]|\{\w*\}|(?<=[/:])$")
 
 
 class _Module(NamedTuple):
@@ -31,6 +33,7 @@ class Symbols:
         self._read = read
         self._modules: dict[Label, _Module] = {}
         self._uses: dict[ast.stmt, set[str]] = {}
+        self._nodes: dict[ast.stmt, list[ast.AST]] = {}
         self._dumps: dict[tuple[Label, str], object] = {}
 
     def closure(self, definition: str) -> dict[tuple[Label, str], list[ast.stmt]]:
@@ -70,25 +73,50 @@ class Symbols:
         roots = [(build_file, n) for n in names if n in module.statements or n in module.loads]
         return [*map(ast.dump, calls)], {key: self._dump(*key) for key in self._reached(roots)}
 
-    def label_texts(self, definition: str) -> Iterator[tuple[str, str]]:
+    def _label_texts(self, definition: str) -> Iterator[tuple[str, str]]:
         """The strings in the closure that start as labels do, each with the package of its file."""
         for (file, _), statements in self.closure(definition).items():
-            for node in (node for statement in statements for node in ast.walk(statement)):
+            for node in (node for statement in statements for node in self._walk(statement)):
                 text = node.value if isinstance(node, ast.Constant) else None
                 if isinstance(text, str) and text.startswith(("//", "@", ":")):
                     yield text, package_of(file)
 
-    def transition_labels(self, definition: str) -> set[Label]:
-        """The labels that stand in the code of the transitions that a rule uses."""
-        found = set()
-        for (file, name), statements in self.closure(definition).items():
-            assignments = [s for s in statements if name and isinstance(s, ast.Assign)]
-            if not any("transition" in self._uses[s] for s in assignments):
-                continue
-            for text, package in self.label_texts(f"{file}%{name}"):
+    def labels(self, definition: str) -> list[Label]:
+        """The labels that stand in the closure, with `*` for the parts that are computed."""
+        found = []
+        for text, package in self._label_texts(definition):
+            if text.strip("/@:"):
                 with contextlib.suppress(ValueError):
-                    found.add(resolve(text, package, self._graph.externals.names))
+                    found.append(resolve(_with_wildcards(text), package, self._names(package)))
         return found
+
+    def nodes(self, definition: str) -> list[ast.AST]:
+        """Every node of the closure."""
+        code = self.closure(definition).values()
+        return [node for statements in code for s in statements for node in self._walk(s)]
+
+    def transitions(self, definition: str) -> list[str]:
+        """The symbols in the closure that define a transition."""
+        return [
+            f"{file}%{name}"
+            for (file, name), statements in self.closure(definition).items()
+            if name
+            and any(isinstance(s, ast.Assign) and "transition" in self._uses[s] for s in statements)
+        ]
+
+    def loads(self, file: Label) -> set[Label]:
+        """The files that a file loads directly."""
+        return {label for label, _ in self._module(file).loads.values()}
+
+    def _walk(self, statement: ast.stmt) -> list[ast.AST]:
+        if statement not in self._nodes:
+            self._nodes[statement] = list(ast.walk(statement))
+        return self._nodes[statement]
+
+    def _names(self, label: str) -> dict[str, str]:
+        externals = self._graph.externals
+        mapping = externals.mappings.get(repo_of(label))
+        return externals.names | mapping if mapping else externals.names
 
     def _dump(self, file: Label, name: str) -> object:
         if (file, name) not in self._dumps:
@@ -105,8 +133,7 @@ class Symbols:
         return self._modules[file]
 
     def _parse(self, file: Label, text: str) -> _Module:
-        externals = self._graph.externals
-        names = externals.names | externals.mappings.get(repo_of(file) if text else "", {})
+        names = self._names(file) if text else {}
         try:
             tree = syntax.parse(file, text)
             loads = {
@@ -146,6 +173,28 @@ def changed_definitions(old: Symbols, new: Symbols, definitions: Iterable[str]) 
             keys = [key for key in before.keys() & after.keys() if before[key] != after[key]]
             changed[definition] = "%".join(min(keys)).rstrip("%") if keys else definition
     return changed
+
+
+def same_code(old: str, new: str) -> bool:
+    """Whether two Starlark texts differ only in comments, documentation and layout."""
+    try:
+        trees = [syntax.parse("", text) for text in (old, new)]
+        for tree in trees:
+            _drop_documentation(tree)
+        return ast.dump(trees[0]) == ast.dump(trees[1])
+    except (UserError, RecursionError):
+        return False
+
+
+def strings_in(nodes: Iterable[ast.AST]) -> list[str]:
+    return [n.value for n in nodes if isinstance(n, ast.Constant) and type(n.value) is str]
+
+
+def _with_wildcards(text: str) -> str:
+    """A label with `*` for what is computed, which in `//a/%s.tpl` includes the colon."""
+    text = _PLACEHOLDER.sub("*", text)
+    repo, slashes, path = text.partition("//")
+    return f"{repo}//:{path}" if slashes and "*" in path and ":" not in path else text
 
 
 def _writers(body: list[ast.stmt]) -> set[str]:

@@ -129,10 +129,14 @@ def effective_flags(root: Path, flags: Sequence[str], command: str = "test") -> 
 
     What Bazel would refuse, such as an unknown config, is left for Bazel to report.
     """
-    pinned = os.fsdecode(_read_disk(root, ".bazelversion") or b"").strip().partition("\n")[0]
-    version = os.environ.get("USE_BAZEL_VERSION") or pinned.strip()
-    options = read_rc(root, machine=True).expand(flags, command, version)
+    options = read_rc(root, machine=True).expand(flags, command, pinned_version(root))
     return [o.text for o in options if o.text.startswith("-") and not o.text.startswith("-//")]
+
+
+def pinned_version(root: Path) -> str:
+    """The version of Bazel that Bazelisk would start; empty if none is pinned."""
+    pinned = os.fsdecode(_read_disk(root, ".bazelversion") or b"").strip().partition("\n")[0]
+    return os.environ.get("USE_BAZEL_VERSION") or pinned.strip()
 
 
 def rc_files(root: Path) -> Iterator[str]:

@@ -1,22 +1,28 @@
 """Joins the comparison and the analysis: from a revision to the tests that must run."""
 
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from bzlyard.affected.analysis import analyze
+from msgspec.structs import replace
+
+from bzlyard.affected.analysis import Question, analyze
+from bzlyard.affected.computed import hidden_edges
 from bzlyard.affected.inputs import repository_inputs
-from bzlyard.affected.revisions import Revisions, read_file
+from bzlyard.affected.options import BuildOptions
+from bzlyard.affected.revisions import Revisions
 from bzlyard.affected.selection import Selection
-from bzlyard.affected.settings import Settings, files_in_flags, global_roots
+from bzlyard.affected.settings import read_settings
 from bzlyard.base.workspace import BUILD_NAMES, Workspace
 from bzlyard.change import comparison
 from bzlyard.change.comparison import Comparison
 from bzlyard.change.paths import Change, read_change
 from bzlyard.graph.label import package_of
 from bzlyard.graph.loading import Loaded, load_externals
-from bzlyard.graph.model import Externals, Graph
+from bzlyard.graph.model import Externals, Graph, Package
 from bzlyard.graph.patterns import Pattern, asks_for, parse_pattern, parse_patterns
+from bzlyard.graph.profiles import other_profiles
+from bzlyard.graph.static.settings import is_profile_named
 
 
 class Selected(NamedTuple):
@@ -35,40 +41,79 @@ class Selected(NamedTuple):
 
 def compare(
     workspace: Workspace,
-    base: str,
+    base: str | Change,
     patterns: Sequence[str] = (),
     flags: Sequence[str] = (),
     jobs_file: str = "",
     also: Callable[[Externals], Sequence[str]] = lambda externals: (),
+    *,
+    any_config: bool = False,
 ) -> Selected:
     """Selects by what differs between the merge base of `base` and HEAD, and the working tree.
 
-    `flags` are those that Bazel will get. `also` names what other analyses need loaded.
+    `flags` are those that Bazel will get; with `any_config` it may get further configs. `also`
+    names what other analyses need loaded.
 
     Raises UserError if git cannot tell what changed. The caller must report the graph's `errors`:
     the tests of a package that does not load are in no selection.
     """
-    root = workspace.root
-    settings = workspace.config.convert(Settings, "affected")
-    change = read_change(root, base, settings.ignore)
+    root, settings = workspace.root, read_settings(workspace)
+    change = read_change(root, base, settings.ignore) if isinstance(base, str) else base
     externals = load_externals(workspace)
     inputs = repository_inputs(root, externals)
-    roots = global_roots(root, externals, lambda path: read_file(root, path), flags)
+    options = BuildOptions(root, externals, flags, any_config)
+    roots = options.roots()
     # Toolchains and the BUILD files of absent repositories use targets that no edge leads to.
-    hidden = [(r.pattern.package, r.pattern.recursive) for r in roots]
-    hidden += [(package_of(label), False) for _, found in inputs for label in found.labels]
+    hidden = {(r.pattern.package, r.pattern.recursive) for r in roots}
+    hidden |= {(package_of(label), False) for label in options.flag_targets()}
+    hidden |= {(package_of(label), False) for _, found in inputs for label in found.labels}
     asked = parse_patterns(patterns, workspace.directory, externals.names)
-    wider = _patterns_for(Graph(root, (), externals), hidden, asked)
     shared = [text for text in also(externals) if not text.startswith("-")]
 
-    whole = comparison.compare(workspace, change, patterns, [*wider, *shared])
-    parsed = whole.patterns
-    own = whole.narrowed([*parsed, *map(parse_pattern, wider)]) if shared else whole
-    revisions = Revisions(own.base, own.head, change.statuses, change.old.get)
-    files = files_in_flags(flags) | {jobs_file: "it decides which tests run, with which flags"}
-    selection = analyze(revisions, parsed, inputs, roots, settings, files)
-    loaded = Loaded(_with_own_errors(own.head, parsed), parsed)
-    return Selected(loaded, selection._replace(merge_base=change.merge_base), own.base, whole)
+    wider = _patterns_for(Graph(root, (), externals), hidden, asked)
+    while True:  # So do transitions and computed defaults, which only a loaded graph shows.
+        whole = comparison.compare(workspace, change, patterns, [*wider, *shared])
+        parsed = whole.patterns
+        own = whole.narrowed([*parsed, *map(parse_pattern, wider)]) if shared else whole
+        revisions = _revisions(own)
+        edges = hidden_edges(revisions) if change.statuses else {}
+        lacking = set(map(package_of, edges)) - own.head.packages.keys()
+        more = _patterns_for(own.head, ((name, False) for name in lacking), asked)
+        if set(more) <= set(wider):
+            break
+        wider = sorted({*wider, *more})
+
+    is_named = is_profile_named(workspace)
+    others = _other_profiles(workspace, own, is_named) if change.statuses else {}
+    files = {jobs_file: "it decides which tests run, with which flags"}
+    selection = analyze(
+        Question(
+            revisions, parsed, settings, options, roots, inputs, edges, files, others, is_named
+        )
+    )
+    graph = _for_plans(own.head, parsed, selection, others)
+    selection = selection._replace(merge_base=change.merge_base)
+    return Selected(Loaded(graph, parsed), selection, own.base, whole)
+
+
+def _revisions(sides: Comparison) -> Revisions:
+    return Revisions(sides.base, sides.head, sides.change.statuses, sides.change.old.get)
+
+
+def _other_profiles(workspace: Workspace, own: Comparison, is_named: bool) -> dict[str, Revisions]:
+    """Compares the packages that depend on the profile under each other one.
+
+    With a named profile only edited definitions matter, which Bazel could not find later.
+    """
+    if is_named and own.base is own.head:
+        return {}
+    found = {}
+    for profile, names in other_profiles(workspace, {own.base, own.head}).items():
+        patterns = [f"{name}:all" for name in sorted(names) if name in own.head.packages]
+        if patterns:
+            other = workspace._replace(profile=profile)
+            found[profile] = _revisions(comparison.compare(other, own.change, patterns))
+    return found
 
 
 def _patterns_for(
@@ -88,7 +133,26 @@ def _patterns_for(
     return texts
 
 
-def _with_own_errors(graph: Graph, patterns: Sequence[Pattern]) -> Graph:
-    """Drops the broken packages that nobody asked for; their users are already selected."""
-    kept = [p for p in graph.packages.values() if not p.error or asks_for(patterns, p.name)]
-    return graph if len(kept) == len(graph.packages) else Graph(graph.root, kept, graph.externals)
+def _for_plans(
+    graph: Graph, patterns: Sequence[Pattern], selection: Selection, others: Mapping[str, Revisions]
+) -> Graph:
+    """The graph with the selected targets of other profiles, and only the errors that count.
+
+    An error counts in a package that was asked for, unless a wildcard swept up an old one.
+    """
+    named = {pattern.package for pattern in patterns if not (pattern.recursive or pattern.negative)}
+    excused = selection.already_broken.keys() - named
+    packages = {
+        name: package
+        for name, package in graph.packages.items()
+        if not package.error or (asks_for(patterns, name) and name not in excused)
+    }
+    foreign = [label for label in selection.targets if label not in graph.targets]
+    if not foreign and len(packages) == len(graph.packages):
+        return graph
+    for label in foreign:
+        other = next(r.head for r in others.values() if label in r.head.targets)
+        name = package_of(label)
+        own = packages.get(name) or Package(name, other.packages[name].build_file)
+        packages[name] = replace(own, targets=(*own.targets, other.targets[label]), fingerprint="")
+    return Graph(graph.root, packages.values(), graph.externals)

@@ -53,10 +53,23 @@ def read_settings(workspace: Workspace) -> Settings:
     )
 
 
+def profile_names(workspace: Workspace) -> list[str]:
+    return list(_built_in() | workspace.config.convert(_Section, "graph").profiles)
+
+
+def is_profile_named(workspace: Workspace) -> bool:
+    """Whether the command line, the job or bzlyard.yaml chooses the profile."""
+    return bool(workspace.profile or "profile" in (workspace.config.data.get("graph") or ()))
+
+
+def _built_in() -> dict[str, _Profile]:
+    data = Path(__file__).with_name("profiles.json").read_bytes()
+    return msgspec.json.decode(data, type=dict[str, _Profile])
+
+
 def _layers(workspace: Workspace, section: _Section) -> list[_Profile]:
     """The chosen profile over those it extends. A user's entry lies over a built-in of its name."""
-    data = Path(__file__).with_name("profiles.json").read_bytes()
-    built_in = msgspec.json.decode(data, type=dict[str, _Profile])
+    built_in = _built_in()
     name = workspace.profile or section.profile
     where = "" if workspace.profile else workspace.config.location("graph", "profile")
     layers: list[_Profile] = []
