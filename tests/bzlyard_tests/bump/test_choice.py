@@ -24,7 +24,8 @@ def modules(tmp_path, registry, pinned, more=None):
     for name, versions in pinned.items():
         for version in versions.split():
             registry.add(name, version.rstrip("!"), yanked=version.endswith("!"))
-    lines = (f'bazel_dep(name = "{n}", version = "{v.split()[0]}")\n' for n, v in pinned.items())
+    used = {name: versions.split()[0].rstrip("!") for name, versions in pinned.items()}
+    lines = (f'bazel_dep(name = "{name}", version = "{v}")\n' for name, v in used.items())
     files = {".bazelrc": registry.bazelrc, "MODULE.bazel": "".join(lines)}
     return write_tree(tmp_path / "w", files | (more or {}))
 
@@ -145,3 +146,57 @@ def test_cooldown(tmp_path, forge, monkeypatch, by_commit):
         ".github/dependabot.yml": DEPENDABOT + "    cooldown: {default-days: 7}\n",
     }
     assert outdated(write_tree(tmp_path / "w", files)) == {"lib": second if by_commit else "1.1"}
+
+
+def test_module_versions_are_in_bazels_order(tmp_path, registry):
+    pinned = {
+        "word_above_number": "5.3.0-bcr.alpha.5 5.3.0-bcr.4",
+        "edition_above_patch": "0.3.bcr.1 0.3.1",
+        "edition_zero": "1.2 1.2.bcr.0",
+        "longer": "1.0 1.0.0",
+        "dated": "0.0.0-20240101-abc 0.0.0-20250101-def",
+        "named": "cci.20210101 cci.20230101",
+    }
+    assert outdated(modules(tmp_path, registry, pinned)) == {
+        "edition_zero": "1.2.bcr.0",
+        "longer": "1.0.0",
+        "dated": "0.0.0-20250101-def",
+        "named": "cci.20230101",
+    }
+
+
+def test_a_yanked_pin_is_a_finding_and_moves_back_if_it_must(tmp_path, registry):
+    pinned = {"back": "1.1! 0.9 1.0 1.1-rc1", "forward": "1.1! 1.0 1.2", "stuck": "1.0!"}
+    root = modules(tmp_path, registry, pinned)
+    found = run_cli("-C", root, "pins", "check", "--format", "json")
+    assert (found.code, {f["code"] for f in found.json()["findings"]}) == (3, {"yanked-version"})
+    assert found.json()["findings"][0]["message"] == (
+        "1.1 is yanked (it is broken); `bzlyard bump back` moves it to 1.0"
+    )
+    rows = run_cli("-C", root, "bump", "--dry-run", "--format", "json").json()["bumps"]
+    assert [(row["new"], row["status"], "yanked" in row["message"]) for row in rows] == [
+        ("1.0", "outdated", True),
+        ("1.2", "outdated", True),
+        ("", "error", True),
+    ]
+    allowed = "common --allow_yanked_versions=back@1.1,stuck@1.0\n"
+    write_tree(root, {".bazelrc": registry.bazelrc + allowed})
+    assert outdated(root) == {"forward": "1.2"}
+    assert run_cli("-C", root, "pins", "check").stdout.count("yanked-version") == 1
+
+
+def test_pins_that_share_a_variable_settle_on_the_newest_that_all_have(tmp_path, forge, registry):
+    lib = forge.project("lib")
+    for tag in ("v1.0", "v1.1", "v1.2", "v1.4"):
+        lib.release(tag)
+    pinned = {"a": "1.0 1.1 1.2 1.3 1.4", "b": "1.0 1.1 1.3 1.4!", "alone": "1.0 1.4"}
+    text = f"""V = "1.0"
+bazel_dep(name = "a", version = V)
+bazel_dep(name = "b", version = V)
+bazel_dep(name = "alone", version = "1.0")
+git_override(module_name = "lib", remote = "{lib.remote}", tag = "v" + V)
+"""
+    root = modules(tmp_path, registry, pinned, {"MODULE.bazel": text})
+    assert outdated(root) == {"a": "1.1", "b": "1.1", "lib": "1.1", "alone": "1.4"}
+    assert run_cli("-C", root, "bump", "a", "--no-test", "--no-commit").code == 0
+    assert (root / "MODULE.bazel").read_text() == text.replace('V = "1.0"', 'V = "1.1"')

@@ -332,7 +332,7 @@ def test_a_module_that_shares_the_version_must_have_it(tmp_path, registry):
         registry.add(name, version)
     module = 'V = "1.0"\n' + "".join(f'bazel_dep(name = "{n}", version = V)\n' for n in "ab")
     files = {".bazelrc": registry.bazelrc, "MODULE.bazel": module}
-    assert_refuses(tmp_path, files, 2, "no registry has its 1.1")
+    assert_refuses(tmp_path, files, 2, "no registry has its 1.1", "a", "--to", "1.1")
 
 
 def test_another_versions_file_in_a_distdir_is_not_taken_for_the_new_one(tmp_path, forge):

@@ -2,9 +2,10 @@
 
 import pytest
 
+from bzlyard.pins import module_versions
 from bzlyard.pins.addresses import by_trust, read_address
 from bzlyard.pins.spelling import respell, spellings
-from bzlyard.pins.versions import newer_releases
+from bzlyard.pins.versions import newer_tags
 from tests.support.cli import run_cli
 from tests.support.trees import write_tree
 from tests.support.upstreams import LOAD_GIT, LOAD_HTTP, TF_RULE, integrity
@@ -185,20 +186,20 @@ def test_the_origin_comes_before_its_mirror():
     ("current", "known", "offered"),
     [
         ("1.2", "1.2.bcr.1 1.10 1.9 1.2.bcr.10 1.1", "1.10 1.9 1.2.bcr.10 1.2.bcr.1"),
-        ("1.2.bcr.1", "1.2 1.2.1", "1.2.1"),
+        ("1.2.bcr.1", "1.2 1.2.1 1.3", "1.3"),
         ("1.0", "2.0-rc4 2.0.rc1 1.1-foo", ""),
-        ("2.0.0-rc2", "2.0.0-rc10 2.0.0-rc1 2.0.0 2.1.0-rc1 2.1.0", "2.1.0 2.0.0 2.0.0-rc10"),
+        ("2.0.0-rc2", "2.0.0-rc10 2.0.0-rc3 2.0.0 2.1.0-rc1 2.1.0", "2.1.0 2.0.0 2.0.0-rc3"),
         ("2025-08-12", "2025-11-05 2025-11-05.bcr.1 2024-07-02", "2025-11-05.bcr.1 2025-11-05"),
         ("0.0.0-20250210-f02a2b7", "0.0.0-20250301-aaaaaaa", "0.0.0-20250301-aaaaaaa"),
     ],
 )
 def test_registry_order(current, known, offered):
-    assert newer_releases(current, known.split(), are_tags=False) == offered.split()
+    assert module_versions.newer(current, known.split()) == offered.split()
 
 
 def test_tags_stay_in_their_series():
     tags = "v1.3 1.4 python-v9.0 v2.0-alpha 20240101 v1.5-android nightly".split()
-    assert newer_releases("v1.2", tags, are_tags=True) == ["1.4", "v1.3"]
+    assert newer_tags("v1.2", tags) == ["1.4", "v1.3"]
 
 
 @pytest.mark.parametrize(

@@ -9,16 +9,13 @@ from unicodedata import normalize
 
 import msgspec
 from msgspec.structs import fields
-from packaging.version import InvalidVersion, Version
 
 from bzlyard.base.config import Document, read_document
 from bzlyard.base.errors import UserError
+from bzlyard.bump.globs import excludes_path, matches_directory
+from bzlyard.bump.version_ranges import in_range, is_range, update_type
 
 _ECOSYSTEMS = {"pip": "pip", "uv": "pip", "bazel": "bazel"}
-_NUMBERS = re.compile(r"v?(\d{1,18}(?:\.\d{1,18})*)(?![0-9a-f]{5})")
-_COMMIT = re.compile(r"[0-9a-f]{40}")
-_CLAUSE = re.compile(r"\s*(===|[=!<>~]=|~>|[=<>^~]|)\s*v?(\*|\d[\w.*+!-]*|[0-9a-f]{40})\s*,?")
-_INTERVAL = re.compile(r"([\[(])\s*([\w.-]*)\s*,\s*([\w.-]*)\s*([\])])")
 
 _Days = Annotated[int, msgspec.Meta(ge=0, le=36_500)]
 _SemverType = Literal[
@@ -55,10 +52,10 @@ class _Group(_Keys, frozen=True):
 
 
 class _Cooldown(_Keys, frozen=True):
-    default_days: _Days = 0
-    semver_major_days: _Days | None = None
-    semver_minor_days: _Days | None = None
-    semver_patch_days: _Days | None = None
+    default_days: _Days = 3
+    semver_major_days: _Days = 0
+    semver_minor_days: _Days = 0
+    semver_patch_days: _Days = 0
     include: tuple[str, ...] = ()
     exclude: tuple[str, ...] = ()
 
@@ -82,7 +79,7 @@ class Rules(_Keys, frozen=True):
     allow: tuple[_Allow, ...] = ()
     ignore: tuple[_Ignore, ...] = ()
     groups: dict[str, _Group] = {}
-    cooldown: _Cooldown = _Cooldown()
+    cooldown: _Cooldown | None = None
     commit_message: _Message = _Message()
     exclude_paths: tuple[str, ...] = ()
     limit: Annotated[int, msgspec.Meta(ge=0)] = msgspec.field(
@@ -118,7 +115,7 @@ class Rules(_Keys, frozen=True):
             return True
         return any(
             kind in rule.update_types
-            or any(_in_range(new, text) for text in rule.ranges)
+            or any(in_range(new, text) for text in rule.ranges)
             or not (rule.ranges or rule.update_types)
             for rule in self.ignore
             if self._matches(name, [rule.dependency_name])
@@ -127,19 +124,19 @@ class Rules(_Keys, frozen=True):
     def excludes(self, path: str) -> bool:
         """Whether `exclude-paths` covers a file, given by its path from the root."""
         parts = _parts(path)
-        return any(
-            _glob([*_parts(folder), *_parts(pattern), "**"], parts)
-            for folder in self._folders
-            for pattern in self.exclude_paths
-        )
+        starts = [n for n in range(len(parts)) if self.covers("/".join(parts[:n]))]
+        inner = [parts[n:end] for n in starts for end in range(n + 1, len(parts) + 1)]
+        return any(excludes_path(pattern, each) for pattern in self.exclude_paths for each in inner)
 
     def cooldown_days(self, name: str, old: str, new: str) -> int:
-        """How old the new version must be."""
-        rule = self.cooldown
-        if self._matches(name, rule.exclude) or not self._matches(name, rule.include or ["*"]):
+        """How old the new version must be. Only an entry of dependabot.yml has a cooldown."""
+        rule = self.cooldown or _Cooldown()
+        is_included = any(fnmatchcase(name, pattern) for pattern in rule.include or ["*"])
+        is_excluded = any(fnmatchcase(name, pattern) for pattern in rule.exclude)
+        if is_excluded or not (is_included and self.package_ecosystem):
             return 0
-        days = getattr(rule, f"semver_{update_type(old, new)}_days", None)
-        return rule.default_days if days is None or self.package_ecosystem == "bazel" else days
+        days: int = getattr(rule, f"semver_{update_type(old, new)}_days", 0)
+        return days if days and self.package_ecosystem != "bazel" else rule.default_days
 
     def group(self, name: str, old: str, new: str, development: bool = False) -> str:
         """The first group that takes the update; "" if it goes alone."""
@@ -171,18 +168,16 @@ class Rules(_Keys, frozen=True):
         parts = _parts(directory)
         if self.directory is not None:
             return parts == _parts(self.directory)
-        return any(_glob(_parts(pattern), parts) for pattern in self.directories)
-
-    @property
-    def _folders(self) -> tuple[str, ...]:
-        return self.directories if self.directory is None else (self.directory,)
+        return any(matches_directory(pattern, parts) for pattern in self.directories)
 
     def _matches(self, name: str, patterns: Sequence[str]) -> bool:
         def plain(text: str) -> str:
             python = _ECOSYSTEMS.get(self.package_ecosystem) == "pip"
             return (re.sub(r"[-_.]+", "-", text) if python else text).lower()
 
-        return any(fnmatchcase(plain(name), plain(p).replace("[", "[[]")) for p in patterns)
+        return any(
+            fnmatchcase(plain(name), re.sub(r"[?\[]", r"[\g<0>]", plain(p))) for p in patterns
+        )
 
 
 class Dependabot(NamedTuple):
@@ -244,16 +239,6 @@ def read_dependabot(root: Path) -> Dependabot | None:
     return Dependabot(tuple(updates), tuple(unused), root)
 
 
-def update_type(old: str, new: str) -> str:
-    """`major`, `minor` or `patch`; "" where the versions are commits or have no numbers."""
-    before, after = _numbers(old), _numbers(new)
-    if not (before and after) or old == new:
-        return ""
-    if before[0] != after[0]:
-        return "major"
-    return "minor" if (*before, 0)[1] != (*after, 0)[1] else "patch"
-
-
 def _read_rules(document: Document, index: int) -> Rules:
     entry = document.data["updates"][index]
     for key in [key for key, value in entry.items() if value is None]:
@@ -264,7 +249,7 @@ def _read_rules(document: Document, index: int) -> Rules:
             where = document.location("updates", index, "ignore", place, "versions")
             if not isinstance(text, str):
                 raise UserError(f"put the version {text} in quotes", where)
-            if not all(_alternatives(text)):
+            if not is_range(text):
                 raise UserError(f"cannot read the range {text!r}; write it as '>=1.2, <2'", where)
     rules = document.convert(Rules, "updates", index)
     if (rules.directory is None) == (not rules.directories):
@@ -282,7 +267,7 @@ def _unused(document: Document, kind: type[_Keys], data: Any, *path: str | int) 
             unheeded = document.data["updates"][path[1]]["package-ecosystem"] == "bazel"
         if unheeded:
             yield f"{document.location(*path, key)}: `{key}` is not acted on"
-        elif kind is Rules and (inner := _NESTED.get(key)):
+        elif kind is Rules and value and (inner := _NESTED.get(key)):
             if isinstance(value, list) or key == "groups":
                 for step, item in value.items() if key == "groups" else enumerate(value):
                     yield from _unused(document, inner, item, *path, key, step)
@@ -292,56 +277,3 @@ def _unused(document: Document, kind: type[_Keys], data: Any, *path: str | int) 
 
 def _parts(path: str) -> list[str]:
     return [part for part in path.split("/") if part not in ("", ".")]
-
-
-def _glob(pattern: Sequence[str], parts: Sequence[str]) -> bool:
-    """`*` stays inside one part of the path, and `**` stands for any number of parts."""
-    reached = {0}
-    for step in pattern:
-        if step == "**":
-            reached = set(range(min(reached), len(parts) + 1)) if reached else reached
-        else:
-            reached = {n + 1 for n in reached if n < len(parts) and fnmatchcase(parts[n], step)}
-    return len(parts) in reached
-
-
-def _numbers(version: str) -> tuple[int, ...]:
-    found = None if _COMMIT.fullmatch(version) else _NUMBERS.match(re.sub(r"^\D*", "", version))
-    return tuple(map(int, found[1].split("."))) if found else ()
-
-
-def _alternatives(text: str) -> Iterator[list[tuple[str, str]]]:
-    """The (operator, version) clauses of each `||` alternative; none if it is unreadable."""
-    for part in text.split("||"):
-        if interval := _INTERVAL.fullmatch(part.strip()):
-            lower, upper = ">=" if interval[1] == "[" else ">", "<=" if interval[4] == "]" else "<"
-            yield [c for c in ((lower, interval[2]), (upper, interval[3])) if c[1]]
-        else:
-            yield [] if _CLAUSE.sub("", part).strip() else _CLAUSE.findall(part)
-
-
-def _in_range(version: str, text: str) -> bool:
-    return any(all(_holds(version, *clause) for clause in c) for c in _alternatives(text))
-
-
-def _holds(version: str, operator: str, bound: str) -> bool:
-    numbers, limit = _numbers(version), _numbers(bound)
-    if bound == "*" or not (numbers and limit):
-        return (bound in ("*", version)) != (operator == "!=")
-    padded = (*numbers, *[0] * len(limit))
-    if re.search(r"\.[x*]", bound) and operator in ("", "=", "==", "!="):
-        return (padded[: len(limit)] == limit) != (operator == "!=")
-    try:
-        left, right = (Version(re.sub(r"\.bcr\.", ".post", text)) for text in (version, bound))
-    except InvalidVersion:
-        left, right = (Version(".".join(map(str, release))) for release in (numbers, limit))
-    fixed = {
-        "~=": max(len(limit) - 1, 1),
-        "~>": max(len(limit) - 1, 1),
-        "~": min(len(limit), 2),
-        "^": next((n + 1 for n, part in enumerate(limit) if part), len(limit)),
-    }.get(operator)
-    if fixed:
-        return left >= right and padded[:fixed] == limit[:fixed]
-    sign = "=" if left == right else "<" if left < right else ">"
-    return sign != "=" if operator == "!=" else sign in (operator or "=")

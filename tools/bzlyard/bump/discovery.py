@@ -1,6 +1,8 @@
 """Finds what is outdated."""
 
+import contextlib
 import posixpath
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -18,15 +20,19 @@ from bzlyard.base.findings import split_location
 from bzlyard.bump import choice
 from bzlyard.bump.dependabot import Rules, read_dependabot
 from bzlyard.bump.model import Outcome, Request, Status, Update
-from bzlyard.bump.offers import Upstream
+from bzlyard.bump.offers import Offers, Upstream
 from bzlyard.bump.settings import Settings
+from bzlyard.bump.version_edits import moved_pins, with_versions
 from bzlyard.pins.addresses import is_commit
 from bzlyard.pins.editing import Draft
+from bzlyard.pins.kinds import kind_of
 from bzlyard.pins.listing import pins_named, unknown_name
+from bzlyard.pins.model import Pin
 from bzlyard.pins.pylocks.move import newest_fitting
 from bzlyard.pins.pylocks.pins import PythonPin, find_pins
 from bzlyard.pins.pylocks.versions import is_old_enough, newer_versions
-from bzlyard.pins.upstream.settings import Access
+from bzlyard.pins.upstream.access import Access, Unavailable
+from bzlyard.pins.versions import same_release
 
 _LOOKUPS_AT_ONCE = 8
 
@@ -56,6 +62,7 @@ class Discovery:
         self._dependabot = read_dependabot(top)
         self._passed_over: dict[str, list[str]] = {}
         self._matched: set[str] = set()
+        self._evaluating = threading.Lock()
 
     def run(self) -> tuple[list[Update], list[Outcome]]:
         """The updates, and the lookups that failed."""
@@ -147,7 +154,7 @@ class Discovery:
             if not pins or request.directories or (request.names and not given):
                 continue
             settings = self._settings.for_pin(names)
-            is_tool = pins[0].kind in ("bazel", "tag")
+            is_tool = kind_of(pins[0]).moves_only_when_named
             if not request.names and (is_tool if settings.hold is None else settings.hold):
                 self._pass_over("moved only when named", name)
                 continue
@@ -174,10 +181,29 @@ class Discovery:
         if self._request.to:
             update = choice.choose_given(pins, upstream, self._request.to, hints, tell)
         else:
-            update = choice.choose_newest(pins, upstream, rules, hints, tell)
+            update = choice.choose_newest(pins, upstream, rules, hints, tell, self._followers)
         return update and replace(
             update, name=name, rules=rules, directory=self._folder, hold=hold, is_development=is_dev
         )
+
+    def _followers(self, update: Update) -> dict[Pin, Offers]:
+        """The other pins that an update's edits would move, and the versions of each."""
+        own = [move.pin for move in update.moves]
+        others = [pin for pin in self._draft.pins.pins if pin not in own]
+        # Only pins at one version can share it, which spares most updates a trial edit.
+        if not any(same_release(other.version, pin.version) for other in others for pin in own):
+            return {}
+        try:
+            with self._evaluating:
+                moved = moved_pins(self._draft, with_versions(self._draft, update))
+        except UserError:
+            return {}  # The real edit will report it.
+        found = {}
+        for pin in (old for old, _ in moved if old in others):
+            upstream = Upstream(self._access, self._settings.for_pin(sorted(pin.names)), [pin])
+            with contextlib.suppress(Unavailable):
+                found[pin] = upstream.offers(pin, "")
+        return {pin: offers for pin, offers in found.items() if offers.candidates is not None}
 
     def _comments(self, pins: choice.Dependency) -> str:
         """The comments on the lines that hold the pins' commits."""

@@ -2,33 +2,32 @@
 
 import dataclasses
 import posixpath
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from bzlyard.base.errors import UserError
-from bzlyard.base.files import decode
 from bzlyard.base.workspace import Workspace
 from bzlyard.bump.carry import carry_patches
 from bzlyard.bump.discovery import accepts
 from bzlyard.bump.model import Change, Request, Update
-from bzlyard.pins.addresses import by_trust, is_commit, version_in
+from bzlyard.bump.version_edits import moved_pins, with_versions
+from bzlyard.pins.addresses import by_trust, version_in
+from bzlyard.pins.attributes import CHECKSUM_ATTRIBUTES, PREFIX_ATTRIBUTES
 from bzlyard.pins.checksums import Checksum, checksum_of, parse_checksum
-from bzlyard.pins.editing import Draft, Wish
-from bzlyard.pins.listing import CHECKSUM_ATTRIBUTES, URL_ATTRIBUTES, VERSION_FILE
-from bzlyard.pins.model import Pin
+from bzlyard.pins.editing import Draft
+from bzlyard.pins.kinds import kind_of
+from bzlyard.pins.model import Pin, Respelling
 from bzlyard.pins.patches.checking import Checker
 from bzlyard.pins.pylocks.move import move
-from bzlyard.pins.spelling import mentions, spellings
+from bzlyard.pins.spelling import mentions
+from bzlyard.pins.upstream.access import Access, Rejected, Unavailable
 from bzlyard.pins.upstream.archives import Archive
-from bzlyard.pins.upstream.registry import Registries
-from bzlyard.pins.upstream.settings import Access, Rejected, Unavailable
-from bzlyard.pins.upstream.sources import fetch_archive, is_readable_archive
-from bzlyard.pins.versions import same_release, upstream_version
-
-_PREFIX_ATTRIBUTES = ("strip_prefix", "stripPrefix")
+from bzlyard.pins.upstream.origin import fetch_archive
+from bzlyard.pins.upstream.sources import is_readable_archive
+from bzlyard.pins.versions import same_release
 
 
 class Editor:
@@ -53,7 +52,7 @@ class Editor:
             ]
             return Change(update, moved.files, notes=(*sorted(needs), *moved.notes))
         start = Draft(workspace)
-        notes: list[str] = []
+        notes = [update.reason] if update.reason else []
         draft, steps = self.move_pins(start, update, notes)
         draft, patches = carry_patches(draft, steps, self._request, self._checker, notes)
         files = {p: data for p, data in draft.overlay.items() if data != start.sources.read(p)}
@@ -63,20 +62,19 @@ class Editor:
         self, start: Draft, update: Update, notes: list[str]
     ) -> tuple[Draft, list[tuple[Pin, Pin]]]:
         """Edits versions and hashes. Also returns each pin that moved, before and after."""
-        draft = _with_versions(start, update)
-        steps = [(pin, draft.counterpart(pin)) for pin in start.pins.pins]
-        steps = [(old, new) for old, new in steps if _source(old) != _source(new)]
+        draft = with_versions(start, update)
+        steps = moved_pins(start, draft)
         own = {each.pin.declarations for each in update.moves}
         for old, new in steps:
             if old.declarations not in own:
                 notes.append(f"{old.name} at {old.location} shares the version, so it moves too")
-                if new.kind == "module":
-                    self._require_release(new, notes)
+                self._require_release(new, notes)
         return self._with_hashes(draft, steps, notes)
 
     def _require_release(self, pin: Pin, notes: list[str]) -> None:
+        index = kind_of(pin).version_index
         try:
-            exists = Registries(self._access, pin.urls).has(pin.module, pin.version)
+            exists = index is None or index(self._access, pin).has(pin.version)
         except Unavailable as error:
             notes.append(f"{pin.name} {pin.version} is taken on trust: {error}")
             return
@@ -91,12 +89,12 @@ class Editor:
         self, draft: Draft, steps: Sequence[tuple[Pin, Pin]], notes: list[str]
     ) -> tuple[Draft, list[tuple[Pin, Pin]]]:
         """In the steps that it returns, each new pin has the SHA-256 that it is cached by."""
-        origins = {by_trust(pin.urls)[0] for _, pin in steps if pin.is_download}
+        origins = {by_trust(pin.urls)[0] for _, pin in steps if kind_of(pin).is_download}
         if self._request.sha256 and len(origins) != 1 and steps:
             raise UserError(f"--sha256 is for one download, and this bump has {len(origins)}")
-        wishes, wanted, known = [], {}, []
+        respellings, wanted, known = [], {}, []
         for old, pin in steps:
-            if not pin.is_download:
+            if not kind_of(pin).is_download:
                 if pin.checksum:
                     raise UserError(f"cannot compute the hash of {pin.name}", pin.location)
                 known.append((old, pin))
@@ -119,12 +117,12 @@ class Editor:
             old_top, new_top = (text.partition("/")[0] for text in (pin.strip_prefix, prefix))
             for keys, was, now in (
                 (CHECKSUM_ATTRIBUTES, pin.checksum, wanted[pin][0]),
-                (_PREFIX_ATTRIBUTES, old_top, new_top),
+                (PREFIX_ATTRIBUTES, old_top, new_top),
             ):
                 if was != now:
-                    wishes.append(Wish(pin.declarations, keys, {was: now}))
+                    respellings.append(Respelling(pin.declarations, keys, {was: now}))
             known.append((old, replace(pin, checksum=sha256.digest.hex(), strip_prefix=prefix)))
-        hashed = draft.respelled(wishes, {})
+        hashed = draft.respelled(respellings, {})
         for pin in draft.pins.pins:
             now_pin = hashed.counterpart(pin)
             expected = wanted.get(pin, (pin.checksum, pin.strip_prefix))
@@ -174,65 +172,6 @@ class Editor:
         prefix = _prefix_in(pin, names) if names else pin.strip_prefix
         sha256 = checksum_of(path)
         return sha256, sha256 if algorithm == "sha256" else checksum_of(path, algorithm), prefix
-
-
-def _with_versions(start: Draft, update: Update) -> Draft:
-    moves = [(start.counterpart(pin), new) for pin, new in update.moves]
-    moves = [(pin, new) for pin, new in moves if {pin.version, pin.overridden} - {new, ""}]
-    comments: dict[str, str] = {}
-    for old, new in (*update.releases.items(), *((pin.version, new) for pin, new in moves)):
-        # A comment names upstream's release, unless it spells out the registry's edition.
-        table = spellings(old, new if upstream_version(old) != old else upstream_version(new))
-        comments |= {was: now for was, now in table.items() if not was.endswith("/")}
-    draft = start.respelled(list(_wishes(moves)), comments)
-    for pin, new in moves:
-        if pin.kind == "bazel":
-            data = draft.sources.read(VERSION_FILE) or b""
-            lines = data.splitlines(keepends=True)
-            at = next(n for n, line in enumerate(lines) if decode(line).strip() == pin.version)
-            lines[at] = lines[at].replace(pin.version.encode(), new.encode(), 1)
-            draft = draft.with_files({VERSION_FILE: b"".join(lines)})
-    if errors := draft.pins.errors[len(start.pins.errors) :]:
-        fresh = next((e for e in draft.pins.errors if e not in start.pins.errors), errors[0])
-        raise UserError(f"with the new version this fails: {fresh.message}", fresh.location)
-    for pin, new in moves:
-        now = draft.counterpart(pin)
-        attrs = (
-            draft.pins.externals.declared[now.declarations[-1]].attrs if now.declarations else {}
-        )
-        if pin.kind == "git" and is_commit(new) and attrs.get("tag") == new:
-            raise UserError(
-                f"{pin.name} is pinned by `tag =`, where Bazel takes no commit; "
-                "name a tag, or write `commit =` in its place first",
-                pin.location,
-            )
-        urls = now.urls if pin.is_download else ()
-        stale = [url for url in urls if url in pin.urls and mentions(url, pin.version)]
-        if stale or not (now.version == new or mentions(" ".join(urls), new)):
-            raise UserError(
-                f"no edit of a literal takes {pin.name} from {pin.version} to {new}; "
-                "its version is computed, or set outside this checkout; edit it by hand",
-                pin.location,
-            )
-    return draft
-
-
-def _wishes(moves: Sequence[tuple[Pin, str]]) -> Iterator[Wish]:
-    for pin, new in moves:
-        if pin.kind in ("module", "tag"):
-            keys = ("version", "versions", "python_version", "commit")
-            yield Wish(
-                pin.declarations, keys, dict.fromkeys({pin.version, pin.overridden} - {""}, new)
-            )
-        elif pin.kind != "bazel":
-            # Beside an override, `bazel_dep` has a version of no effect, which should stay true.
-            version = () if is_commit(new) else ("version",)
-            sources = (*URL_ATTRIBUTES, *_PREFIX_ATTRIBUTES, "commit", "tag", "canonical_id")
-            yield Wish(pin.declarations, (*sources, *version), spellings(pin.version, new))
-
-
-def _source(pin: Pin) -> object:
-    return pin.version, pin.urls, pin.strip_prefix
 
 
 def _prefix_in(pin: Pin, names: frozenset[str]) -> str:

@@ -66,6 +66,8 @@ class Update:
     homepage: str = ""
     releases: Mapping[str, str] = field(default_factory=dict)
     """The old and new release, where a pin holds only their commits."""
+    reason: str = ""
+    """Why it must move, where that is more than being outdated."""
     hold: str = ""
     """Why it moves only when it is named."""
 
@@ -136,7 +138,7 @@ def outcome_of(update: Update, status: Status, message: str = "") -> Outcome:
         old=update.old,
         new=update.new,
         status=status,
-        message=message,
+        message=message or update.reason,
         ecosystem=update.ecosystem,
         directory=update.directory,
         location=update.location,

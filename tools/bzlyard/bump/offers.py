@@ -6,20 +6,20 @@ from typing import NamedTuple
 
 from bzlyard.base.errors import UserError
 from bzlyard.bump.settings import PinSettings
-from bzlyard.pins.addresses import by_trust, is_commit, read_address
+from bzlyard.pins.addresses import is_commit
+from bzlyard.pins.kinds import kind_of
+from bzlyard.pins.kinds.interface import VersionIndex
 from bzlyard.pins.model import Pin
-from bzlyard.pins.upstream.registry import Registries
+from bzlyard.pins.upstream.access import Access, Unavailable
 from bzlyard.pins.upstream.remotes import Refs, history, list_refs
-from bzlyard.pins.upstream.settings import Access, Unavailable
 from bzlyard.pins.versions import (
     core,
-    newer_releases,
+    newer_tags,
     parse_version,
     same_release,
     upstream_version,
 )
 
-_BAZEL_REMOTE = "https://github.com/bazelbuild/bazel"
 _DAY_SECONDS = 24 * 3600
 
 
@@ -32,10 +32,12 @@ class Offer(NamedTuple):
 
 
 class Offers(NamedTuple):
-    """`newer` is newest first, and None where there is nobody to ask."""
+    """`candidates` is best first, and None where nothing lists the pin's versions."""
 
     current: str
-    newer: Sequence[Offer] | None
+    candidates: Sequence[Offer] | None
+    yanked: str | None = None
+    """Why the current version was withdrawn, if it was."""
 
 
 class Upstream:
@@ -47,33 +49,30 @@ class Upstream:
         self.homepage = next(filter(None, map(self.remote, pins)), "")
 
     def remote(self, pin: Pin) -> str:
-        if pin.kind == "module":
-            return ""
-        own = {"git": "".join(pin.urls), "bazel": _BAZEL_REMOTE}.get(pin.kind)
-        derived = read_address(by_trust(pin.urls)[0]).remote if pin.urls else ""
-        return self._settings.remote or own or derived
+        """The git repository whose tags are the pin's versions, if it has no index."""
+        kind = kind_of(pin)
+        return "" if kind.version_index else self._settings.remote or kind.remote(pin)
+
+    def index(self, pin: Pin) -> VersionIndex | None:
+        make = kind_of(pin).version_index
+        return make(self._access, pin) if make else None
 
     def offers(self, pin: Pin, hints: str) -> Offers:
         """`hints` is the text beside the pin, which may name the release that a commit is."""
-        if pin.kind == "module":
-            metadata = Registries(self._access, pin.urls).metadata(pin.module)
-            if metadata is None:
-                return Offers(pin.version, None)
-            self.homepage = self.homepage or metadata.homepage
-            usable = [v for v in metadata.versions if v not in metadata.yanked_versions]
-            newer = newer_releases(pin.version, usable, are_tags=False)
-            return Offers(pin.version, [Offer(version, version) for version in newer])
+        if (index := self.index(pin)) and (listing := index.listing()):
+            self.homepage = self.homepage or listing.homepage
+            return Offers(pin.version, [Offer(v, v) for v in listing.candidates], listing.yanked)
         if not self.remote(pin):
             return Offers(pin.version, None)
         refs = self._refs_of(pin)
         if not is_commit(pin.version):
             # A configured remote may spell its tags otherwise than the URL does.
             current = _tag_for(refs, pin.version) or pin.version
-            tags = newer_releases(current, refs.tags, are_tags=True)
+            tags = newer_tags(current, refs.tags)
             values = tags if current == pin.version else [_styled(pin.version, t) for t in tags]
             return Offers(current, list(map(Offer, tags, values)))
         if not self._settings.branch and (tag := self._release_at(pin, hints)):
-            tags = newer_releases(tag, refs.tags, are_tags=True)
+            tags = newer_tags(tag, refs.tags)
             return Offers(tag, [Offer(tag, refs.tags[tag]) for tag in tags])
         return Offers(pin.version, self._commits(refs, pin.version))
 
@@ -87,8 +86,8 @@ class Upstream:
 
     def resolve(self, pin: Pin, wanted: str, hints: str) -> tuple[str, Offer | None]:
         """The pin's release, and what `--to` means for it; None if it has no counterpart."""
-        if pin.kind == "module":
-            return pin.version, self._module_version(pin, wanted)
+        if index := self.index(pin):
+            return pin.version, self._indexed_version(index, wanted)
         # The remote is asked only where it has something to tell.
         if len(wanted) >= 40 and is_commit(wanted) and len(self._pins) == 1 and not hints.strip():
             return pin.version, Offer(wanted, wanted)
@@ -108,7 +107,7 @@ class Upstream:
             offer = Offer(commit, commit)
         elif refs.address:
             raise UserError(f"{self.remote(pin)} has no tag or branch {wanted!r}")
-        elif is_commit(pin.version) and any(other.kind == "module" for other in self._pins):
+        elif is_commit(pin.version) and any(map(self.index, self._pins)):
             return pin.version, None
         else:
             new = _styled(pin.version, wanted)
@@ -116,29 +115,13 @@ class Upstream:
         release = self._release_at(pin, hints) if refs.address and is_commit(pin.version) else ""
         return release or pin.version, offer
 
-    def _module_version(self, pin: Pin, wanted: str) -> Offer | None:
+    def _indexed_version(self, index: VersionIndex, wanted: str) -> Offer | None:
         if is_commit(wanted):
             tags = (_tag_at(self._refs_if_any(other), wanted) for other in self._pins)
             if not (wanted := next(filter(None, tags), "")):
                 return None
-        registries, plain = Registries(self._access, pin.urls), wanted[wanted.find(core(wanted)) :]
-        try:
-            metadata = registries.metadata(pin.module)
-            versions = metadata.versions if metadata else ()
-            yanked = metadata.yanked_versions if metadata else {}
-            spelled = [v for v in (wanted, plain) if v in versions or registries.has(pin.module, v)]
-        except Unavailable as error:
-            self._access.tell(f"taking {plain} of {pin.module} on trust: {error}")
-            return Offer(plain, plain)
-        if not spelled and upstream_version(wanted) == wanted:
-            spelled = [v for v in reversed(versions) if same_release(v, wanted) and v not in yanked]
-        if not spelled:
-            known = f"; the newest are {', '.join(versions[-3:])}" if versions else ""
-            raise UserError(f"no registry has version {wanted} of {pin.module}{known}")
-        if spelled[0] in yanked:
-            why = yanked[spelled[0]] if isinstance(yanked, dict) else ""
-            raise UserError(f"{pin.module} {spelled[0]} is yanked ({why}); choose another version")
-        return Offer(spelled[0], spelled[0])
+        version = index.resolve(wanted)
+        return Offer(version, version)
 
     def _release_at(self, pin: Pin, hints: str) -> str:
         """A commit that happens to be tagged is a release only where the checkout treats it so."""

@@ -16,7 +16,7 @@ from bzlyard.bump.settings import Settings, read_settings
 from bzlyard.bump.trial import Candidate, Trial
 from bzlyard.bump.wording import Group
 from bzlyard.pins.editing import Draft
-from bzlyard.pins.upstream.settings import Access
+from bzlyard.pins.upstream.access import Access
 from bzlyard.vcs.changes import changes_since
 from bzlyard.vcs.git import Git
 from bzlyard.vcs.scratch import Scratch

@@ -1,14 +1,13 @@
 """The `bump` section of bzlyard.yaml."""
 
+import dataclasses
 from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
 from typing import Annotated
 
 import msgspec
 
 from bzlyard.base.workspace import Workspace
-from bzlyard.bazel.rc import effective_flags
-from bzlyard.pins.upstream.settings import Access
+from bzlyard.pins.upstream.access import Access, access_by_flags
 
 _Mebibytes = Annotated[int, msgspec.Meta(ge=1)]
 _Line = Annotated[str, msgspec.Meta(pattern=r"\A[^<>\x00-\x1f]+\Z")]
@@ -64,16 +63,10 @@ def make_access(
     tell: Callable[[str], None],
 ) -> Access:
     """`flags` are Bazel's; with those of its rc files they give the registries and distdirs."""
-    settings, root = read_settings(workspace), str(workspace.root)
-    given = [flag.replace("%workspace%", root) for flag in effective_flags(workspace.root, flags)]
-
-    def values(name: str) -> list[str]:
-        return [flag.partition("=")[2] for flag in given if flag.startswith(f"--{name}=")]
-
-    return Access(
-        distdirs=tuple(Path(root, folder) for folder in values("distdir")),
+    settings = read_settings(workspace)
+    return dataclasses.replace(
+        access_by_flags(workspace.root, flags),
         rewrites={**settings.rewrite, **rewrites},
-        registries=tuple(dict.fromkeys(values("registry"))),
         offline=offline,
         download_mib=settings.limits.download_mib,
         unpacked_mib=settings.limits.unpacked_mib,

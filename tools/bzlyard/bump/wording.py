@@ -7,10 +7,11 @@ from typing import NamedTuple
 
 import yaml
 
-from bzlyard.bump.dependabot import Rules, update_type
+from bzlyard.bump.dependabot import Rules
 from bzlyard.bump.model import Outcome, Update
 from bzlyard.bump.settings import Author
 from bzlyard.bump.trial import Candidate
+from bzlyard.bump.version_ranges import update_type
 from bzlyard.github.markdown import cell, code, fence
 from bzlyard.report.wording import counted
 

@@ -31,7 +31,7 @@ from bzlyard.pins.patches.checking import Checker
 from bzlyard.pins.patches.parse import parse_patch
 from bzlyard.pins.patches.references import unreferenced_patches
 from bzlyard.pins.patches.series import Status, Verdict
-from bzlyard.pins.upstream.settings import Access
+from bzlyard.pins.upstream.access import Access
 
 
 class _Row(msgspec.Struct):

@@ -13,7 +13,7 @@ from bzlyard.bump.settings import make_access, read_settings
 from bzlyard.ci.jobs import Job, choose_job
 from bzlyard.cli.output import note
 from bzlyard.cli.progress import live_progress
-from bzlyard.pins.upstream.settings import Access
+from bzlyard.pins.upstream.access import Access
 
 
 def add_upstream_options(parser: argparse.ArgumentParser) -> None:

@@ -19,8 +19,9 @@ from bzlyard.graph.label import package_id
 from bzlyard.graph.loading import load_externals
 from bzlyard.graph.model import Externals, Graph
 from bzlyard.graph.syntax import is_load
-from bzlyard.pins.listing import PATCH_ATTRIBUTES, list_pins, patch_path, strings
-from bzlyard.pins.model import Pin, Pins
+from bzlyard.pins.attributes import PATCH_ATTRIBUTES, strings
+from bzlyard.pins.listing import list_pins, patch_path
+from bzlyard.pins.model import Pin, Pins, Respelling
 from bzlyard.pins.sources import Sources
 from bzlyard.pins.spelling import occurrences, respell
 
@@ -29,14 +30,6 @@ Overlay = dict[str, bytes | None]
 _MARK = re.compile(r"zq(\d+)qz", re.I)
 _COMMENT = re.compile(r"[ \t,)\]}]*(#[^\r\n]*)")
 _MAX_PROBES = 60
-
-
-class Wish(NamedTuple):
-    """Respells, by `table`, whatever reaches these attributes of these declarations."""
-
-    declarations: tuple[int, ...]
-    attributes: Collection[str]
-    table: Mapping[str, str]
 
 
 class _Site(NamedTuple):
@@ -73,15 +66,15 @@ class Draft:
                 return other
         raise UserError(f"the edit would remove {pin.name}; edit it by hand", pin.location)
 
-    def respelled(self, wishes: Sequence[Wish], comments: Mapping[str, str]) -> "Draft":
-        """Grants the wishes. `comments` respells a comment that trails an edited literal."""
+    def respelled(self, respellings: Sequence[Respelling], comments: Mapping[str, str]) -> "Draft":
+        """Edits the literals that reach each attribute; `comments` is for the comments on them."""
         texts: dict[_Site, dict[int, str]] = {}
-        for number, wish in enumerate(wishes):
-            for site, text in self._candidates(wish.table):
+        for number, respelling in enumerate(respellings):
+            for site, text in self._candidates(respelling.table):
                 texts.setdefault(site, {})[number] = text
         edits: dict[_Site, str] = {}
         # One literal alone in the whole workspace needs no proof that it is the one.
-        for site, numbers in self._trace(texts, wishes) if len(texts) > 1 else texts.items():
+        for site, numbers in self._trace(texts, respellings) if len(texts) > 1 else texts.items():
             edits[site] = texts[site][min(numbers)]
         changes: dict[str, list[Edit]] = {}
         for site, text in edits.items():
@@ -213,9 +206,9 @@ class Draft:
                     yield source
 
     def _trace(
-        self, texts: Mapping[_Site, Mapping[int, str]], wishes: Sequence[Wish]
+        self, texts: Mapping[_Site, Mapping[int, str]], respellings: Sequence[Respelling]
     ) -> Iterator[tuple[_Site, Collection[int]]]:
-        """For each site that matters, the numbers of the wishes that it reaches."""
+        """For each site that matters, the numbers of the respellings that it reaches."""
         batches, probes = [list(texts)], 0
         while batches and (probes := probes + 1) <= _MAX_PROBES:
             sites = batches.pop()
@@ -225,27 +218,29 @@ class Draft:
                 continue
             if probe is None:
                 # The code computes with it, as with a key of a table: a mark cannot follow it.
-                if self._lies_on_the_way(sites[0], [wishes[n] for n in texts[sites[0]]]):
+                if self._lies_on_the_way(sites[0], [respellings[n] for n in texts[sites[0]]]):
                     yield sites[0], texts[sites[0]]
                 continue
             reached: dict[_Site, set[int]] = {}
-            for number, wish in enumerate(wishes):
-                for index in wish.declarations:
+            for number, respelling in enumerate(respellings):
+                for index in respelling.declarations:
                     attrs = probe.declared[index].attrs
-                    text = " ".join(strings([v for k, v in attrs.items() if k in wish.attributes]))
+                    text = " ".join(
+                        strings([v for k, v in attrs.items() if k in respelling.attributes])
+                    )
                     for site in (sites[int(mark)] for mark in _MARK.findall(text)):
                         if number in texts[site]:
                             reached.setdefault(site, set()).add(number)
             yield from reached.items()
 
-    def _lies_on_the_way(self, site: _Site, wishes: Sequence[Wish]) -> bool:
-        """Whether marking a site loses a wished-for declaration."""
+    def _lies_on_the_way(self, site: _Site, respellings: Sequence[Respelling]) -> bool:
+        """Whether marking a site loses a declaration that is to be respelled."""
         declared = self.pins.externals.declared
         left = {(r.name, r.stack) for r in self._marked([site]).declared}
         return any(
             (declared[index].name, declared[index].stack) not in left
-            for wish in wishes
-            for index in wish.declarations
+            for respelling in respellings
+            for index in respelling.declarations
         )
 
     def _probe(self, sites: Sequence[_Site]) -> Externals | None:

@@ -3,42 +3,38 @@
 import difflib
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
 
 from msgspec.structs import replace
 
 from bzlyard.base.errors import UserError
-from bzlyard.base.files import decode
 from bzlyard.base.workspace import Workspace
 from bzlyard.graph.label import package_of, resolve
 from bzlyard.graph.loading import load_externals
 from bzlyard.graph.model import Externals, Graph, Repository
-from bzlyard.pins.addresses import by_trust, read_address, version_in
+from bzlyard.pins.attributes import (
+    CHECKSUM_ATTRIBUTES,
+    PATCH_ATTRIBUTES,
+    PREFIX_ATTRIBUTES,
+    first_text,
+    strings,
+    version_attribute,
+)
+from bzlyard.pins.kinds import KINDS, kind_of
+from bzlyard.pins.kinds.interface import Pinned
+from bzlyard.pins.kinds.module import declares_module
 from bzlyard.pins.model import Pin, Pins
 from bzlyard.pins.sources import Sources
 
-VERSION_FILE = ".bazelversion"
-PATCH_ATTRIBUTES = ("patches", "patch_file", "patch_files", "patch")
-URL_ATTRIBUTES = ("urls", "url", "jar_urls", "artifact_urls", "mirrors")
-CHECKSUM_ATTRIBUTES = ("sha256", "integrity", "jar_sha256", "artifact_sha256", "sha", "sum")
-_FILE_RULES = ("http_file", "http_jar", "java_import_external", "jvm_import_external")
 _STRIP_ARGUMENT = re.compile(r"(?:^| )(?:-[A-Za-z]*p ?|--strip[= ])(\d{1,4})\b")
 
 
 def list_pins(workspace: Workspace, overlay: Mapping[str, bytes | None] | None = None) -> Pins:
-    """The pins in Starlark and in .bazelversion. `overlay` is as for `load_graph`."""
+    """The pins of every kind. `overlay` is as for `load_graph`."""
     externals = load_externals(workspace, overlay)
-    reader = _Reader(workspace, externals, Sources(workspace.root, overlay or {}))
-    return Pins((*reader.modules(), *reader.repositories(), *reader.bazel()), externals)
-
-
-def strings(value: Any) -> Iterator[str]:
-    """Every string in an attribute's value, at any depth."""
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, list | tuple | dict):
-        for item in value.items() if isinstance(value, dict) else value:
-            yield from strings(item)
+    sources = Sources(workspace.root, overlay or {})
+    reader = _Reader(workspace, externals, sources)
+    found = (pin for kind in KINDS for pin in kind.find(sources))
+    return Pins((*reader.modules(), *reader.repositories(), *found), externals)
 
 
 class _Reader:
@@ -49,36 +45,36 @@ class _Reader:
     def modules(self) -> Iterator[Pin]:
         places: dict[str, list[int]] = {}
         for index, declared in enumerate(self._externals.declared):
-            if _is_module(declared):
+            if declares_module(declared):
                 name = declared.attrs.get("module_name") or declared.attrs.get("name")
                 places.setdefault(str(name), []).append(index)
         for name, indices in places.items():
             # The override comes last, since it decides.
             indices.sort(key=lambda index: self._externals.declared[index].kind != "bazel_dep")
             members = [self._externals.declared[index] for index in indices]
-            pin = self._pin(members[-1])
-            if pin is None or pin.kind == "tag":
-                deciding = next((m for m in reversed(members) if _version(m.attrs)), members[-1])
-                is_local = members[-1].kind == "local_path_override"
-                pin = Pin(
-                    name,
-                    "local" if is_local else "module",
-                    "" if is_local else _version(deciding.attrs),
-                    self._sources.defining_call((members[-1] if is_local else deciding).stack),
-                    rule=members[-1].kind,
-                    repository=members[0].name,
-                    overridden=_version(members[0].attrs) if members[0] is not deciding else "",
-                    systems=("module",),
-                    urls=tuple(filter(None, strings(members[-1].attrs.get("registry")))),
+            if (pin := self._pin(members[-1])) is None:
+                continue
+            if kind_of(
+                pin
+            ).version_index:  # An override that names no version leaves that of `bazel_dep`.
+                versions = [version_attribute(member.attrs) for member in members]
+                last = max((n for n, version in enumerate(versions) if version), default=-1)
+                pin = replace(
+                    pin,
+                    version=versions[last],
+                    location=self._sources.defining_call(members[last].stack),
+                    overridden="" if members[last] is members[0] else versions[0],
                 )
-                pin = self._with_patches(pin, members[-1])
-            yield replace(pin, name=name, module=name, declarations=tuple(indices))
+            repository = members[0].name
+            yield replace(
+                pin, name=name, module=name, repository=repository, declarations=tuple(indices)
+            )
 
     def repositories(self) -> list[Pin]:
         """A macro that both WORKSPACE and an extension call gives one pin."""
         pins: dict[Pin, Pin] = {}
         for index, declared in enumerate(self._externals.declared):
-            if not _is_module(declared) and (pin := self._pin(declared)):
+            if not declares_module(declared) and (pin := self._pin(declared)):
                 key = replace(pin, systems=(), shadowed=False)
                 known = pins.get(key, replace(key, shadowed=True))
                 pins[key] = replace(
@@ -89,50 +85,32 @@ class _Reader:
                 )
         return list(pins.values())
 
-    def bazel(self) -> Iterator[Pin]:
-        lines = decode(self._sources.read(VERSION_FILE) or b"").split("\n")
-        for number, line in enumerate(map(str.strip, lines), 1):
-            if line and not line.startswith("#"):
-                moves = re.search(r"latest|last_|rolling|\.[x*]$", line) is not None
-                yield Pin("bazel", "bazel", line, f"{VERSION_FILE}:{number}", is_branch=moves)
-                return
-
     def _pin(self, declared: Repository) -> Pin | None:
-        if declared.kind in ("call", "bind"):
-            return None
+        kinds = () if declared.kind in ("call", "bind") else KINDS
+        for kind in kinds:
+            if (pinned := kind.read(declared)) is not None:
+                return self._described(declared, kind.name, pinned)
+        return None
+
+    def _described(self, declared: Repository, kind: str, pinned: Pinned) -> Pin:
         attrs, name = declared.attrs, declared.name
-        prefix = _text(attrs, "strip_prefix", "stripPrefix")
-        urls = tuple(u for key in URL_ATTRIBUTES for u in strings(attrs.get(key)) if "://" in u)
-        is_branch = False
-        if urls:
-            address = read_address(by_trust(urls)[0])
-            kind = "file" if declared.kind in _FILE_RULES else "archive"
-            version = address.version or version_in(prefix.partition("/")[0])
-            is_branch = address.is_branch
-        elif remote := _text(attrs, "remote"):
-            kind, urls, version = "git", (remote,), _text(attrs, "commit", "tag", "branch")
-            is_branch = not _text(attrs, "commit", "tag") or version in ("main", "master", "HEAD")
-        elif version := _version(attrs) or _text(attrs, "commit"):
-            kind = "tag"
-        else:
-            return None
         if declared.kind == "tag":
             extension = declared.definition.rpartition("%")[2]
-            name = _text(attrs, "name", "package", "path", "artifact") or extension
+            name = first_text(attrs, "name", "package", "path", "artifact") or extension
         pin = Pin(
             name,
             kind,
-            version,
+            pinned.version,
             self._sources.defining_call(declared.stack),
-            rule=_text(attrs, "@tag") or declared.kind.lstrip("_"),
+            rule=first_text(attrs, "@tag") or declared.kind.lstrip("_"),
             repository="" if declared.kind == "tag" else declared.name,
             systems=(declared.system,),
             shadowed=declared.shadowed,
-            urls=urls,
-            strip_prefix=prefix,
-            archive_type=_text(attrs, "type"),
-            checksum=_text(attrs, *CHECKSUM_ATTRIBUTES),
-            is_branch=is_branch,
+            urls=pinned.urls,
+            strip_prefix=first_text(attrs, *PREFIX_ATTRIBUTES),
+            archive_type=first_text(attrs, "type"),
+            checksum=first_text(attrs, *CHECKSUM_ATTRIBUTES),
+            is_branch=pinned.is_branch,
         )
         return self._with_patches(pin, declared)
 
@@ -146,7 +124,7 @@ class _Reader:
         path = self._graph.checkout_path(file) if file else None
         own = self._sources.patching(path or "", rule)
         arguments = list(strings(attrs.get("patch_args")))
-        tool = _text(attrs, "patch_tool")
+        tool = first_text(attrs, "patch_tool")
         levels = [
             *_STRIP_ARGUMENT.findall(" ".join(arguments))[-1:],
             attrs.get("patch_strip"),
@@ -179,21 +157,6 @@ def patch_path(graph: Graph, text: str, package: str) -> str:
     except ValueError:
         return f"@invalid//{text}"
     return graph.checkout_path(label) or label
-
-
-def _is_module(declared: Repository) -> bool:
-    return declared.kind == "bazel_dep" or (
-        declared.kind.endswith("_override") and "module_name" in declared.attrs
-    )
-
-
-def _version(attrs: Mapping[str, Any]) -> str:
-    python = _text(attrs, "python_version") if attrs.get("@tag") == "toolchain" else ""
-    return _text(attrs, "version") or ", ".join(strings(attrs.get("versions"))) or python
-
-
-def _text(attrs: Mapping[str, Any], *keys: str) -> str:
-    return next((value for key in keys if isinstance(value := attrs.get(key), str) and value), "")
 
 
 def pins_named(pins: Sequence[Pin], name: str) -> list[Pin]:

@@ -1,5 +1,6 @@
 """A pin, and the declarations behind it."""
 
+from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 import msgspec
@@ -12,7 +13,7 @@ class Pin(msgspec.Struct, frozen=True):
 
     name: str
     kind: str
-    """`archive`, `file`, `git`, `module`, `local`, `tag`, `bazel` or `python`."""
+    """The name of one of `kinds.KINDS`."""
     version: str
     """As it is written: a version, tag, commit or branch. Empty where the pin names none."""
     location: str
@@ -50,9 +51,13 @@ class Pin(msgspec.Struct, frozen=True):
     def names(self) -> set[str]:
         return {self.name, self.repository, self.module} - {""}
 
-    @property
-    def is_download(self) -> bool:
-        return self.kind in ("archive", "file")
+
+class Respelling(NamedTuple):
+    """Asks to respell, by `table`, whatever reaches these attributes of these declarations."""
+
+    declarations: tuple[int, ...]
+    attributes: Collection[str]
+    table: Mapping[str, str]
 
 
 class Pins(NamedTuple):

@@ -1,4 +1,4 @@
-"""The order of versions, whether they come from a registry or from git tags."""
+"""The order of git tags, and which spellings name one release. `module_versions` has Bazel's."""
 
 import re
 from collections.abc import Iterable
@@ -60,6 +60,11 @@ def core(text: str) -> str:
     return text[len(found[1]) :] if found else text
 
 
+def without_prefix(text: str) -> str:
+    """A version without the words of its tag: `1.2.bcr.1` for `v1.2.bcr.1`."""
+    return text[text.find(core(text)) :]
+
+
 def same_release(first: str, second: str) -> bool:
     """Whether two spellings name one upstream release."""
     one, other = (re.sub("[-_]", ".", core(text)).removesuffix(".0") for text in (first, second))
@@ -71,22 +76,20 @@ def is_newer(candidate: str, current: str) -> bool:
     return new is not None and old is not None and new.key > old.key
 
 
-def newer_releases(current: str, versions: Iterable[str], *, are_tags: bool) -> list[str]:
-    """What `current` may move to, newest first, each spelled as its source spells it.
+def newer_tags(current: str, tags: Iterable[str]) -> list[str]:
+    """The tags that the tag `current` may move to, newest first.
 
     A pre-release is offered only to another pre-release of the same release.
     """
     old = parse_version(current)
     offers = {}
-    for text in versions if old else ():
+    for text in tags if old else ():
         new = parse_version(text)
         if old is None or new is None or new.key <= old.key:
             continue
-        # Bazel reads whatever follows a hyphen in a module's version as a pre-release.
-        unstable = new.is_prerelease or (not are_tags and new.suffix[:1] == "-" != old.suffix[:1])
-        if unstable and not (old.is_prerelease and new.key[0] == old.key[0]):
+        if new.is_prerelease and not (old.is_prerelease and new.key[0] == old.key[0]):
             continue
-        if not are_tags or _is_same_series(old, new):
+        if _is_same_series(old, new):
             offers[text] = (new.key, new.prefix == old.prefix)
     return sorted(offers, key=offers.__getitem__, reverse=True)
 

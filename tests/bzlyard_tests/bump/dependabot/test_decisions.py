@@ -5,7 +5,8 @@ import json
 import pytest
 
 from bzlyard.base.errors import UserError
-from bzlyard.bump.dependabot import Rules, read_dependabot, update_type
+from bzlyard.bump.dependabot import Rules, read_dependabot
+from bzlyard.bump.version_ranges import update_type
 from tests.support.trees import write_tree
 
 PATH = ".github/dependabot.yml"
@@ -16,7 +17,7 @@ updates:
   - package-ecosystem: github-actions
     directory: /
   - package-ecosystem: uv
-    directories: ["/", "/tools/*", "/docs/**"]
+    directories: ["/", "/tools/*", "/docs/**/*"]
     schedule: {interval: weekly}
     open-pull-requests-limit: 2
     labels:
@@ -75,12 +76,43 @@ def test_a_directory_with_no_requirements_stands_for_those_below(tmp_path):
     assert read_dependabot(write_tree(tmp_path, {PATH: FILE})).rules_for("pip", "build")
 
 
+def test_the_default_cooldown_is_three_days(rules):
+    assert Rules().cooldown_days("a", "1", "2") == 0
+    cooldowns = (None, {"semver-minor-days": 9}, {"default-days": 0}, {"exclude": ["[ab]"]})
+    assert [rules(cooldown=c).cooldown_days("a", "1", "2") for c in cooldowns] == [3, 3, 0, 0]
+    assert rules(cooldown={"semver-major-days": 0}).cooldown_days("a", "1", "2") == 3
+
+
+@pytest.mark.parametrize(
+    ("pattern", "excluded", "kept"),
+    [
+        ("*.txt", "a/b/requirements.txt", "a/requirements.in"),
+        ("src/*/old.txt", "src/a/b/old.txt", "lib/a/old.txt"),
+        ("/{docs,examples}/", "examples/requirements.txt", "src/docs/requirements.txt"),
+        ("**/vendor", "vendor/a/requirements.txt", "vendored/requirements.txt"),
+        ("tools/**", "tools/.a/b/requirements.txt", "tools.txt"),
+        ("*.txt", ".hidden.txt", ".ci/requirements.txt"),
+        ("py[^2]/*", "py3/requirements.txt", "py2/requirements.txt"),
+    ],
+)
+def test_excluded_paths(rules, pattern, excluded, kept):
+    chosen = rules(exclude_paths=[pattern])
+    assert chosen.excludes(excluded) and not chosen.excludes(kept)
+
+
+def test_a_last_double_star_is_one_folder():
+    chosen = Rules(directories=("/docs/**", "/{a,b}/*"))
+    folders = ("docs", "docs/a", "docs/a/b", "b/c")
+    assert [chosen.covers(folder) for folder in folders] == [False, True, False, True]
+
+
 def test_ignore_beats_allow(rules):
     assert Rules().allows("a") and not Rules().allows("a", direct=False)
     chosen = rules(
         allow=[{"dependency-name": "a*"}, {"dependency-type": "development"}],
         ignore=[
             {"dependency-name": "ab"},
+            {"dependency-name": "a?"},
             {"dependency-name": "*", "update-types": ["version-update:semver-major"]},
         ],
     )

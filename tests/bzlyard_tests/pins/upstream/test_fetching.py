@@ -9,10 +9,12 @@ import pytest
 from bzlyard.base.errors import UserError
 from bzlyard.pins.checksums import parse_checksum
 from bzlyard.pins.upstream import download as downloading
+from bzlyard.pins.upstream.access import Access, Rejected, Unavailable
 from bzlyard.pins.upstream.archives import Archive
 from bzlyard.pins.upstream.download import download
+from bzlyard.pins.upstream.registry import Registries
 from bzlyard.pins.upstream.remotes import fetch_revision, list_refs
-from bzlyard.pins.upstream.settings import Access, Rejected, Unavailable
+from tests.support.trees import write_tree
 from tests.support.upstreams import (
     forge_fixture,  # noqa: F401
     integrity,
@@ -157,3 +159,28 @@ def test_a_remote_is_never_a_command(tmp_path, remote):
     with pytest.raises(Unavailable):
         list_refs(Access(), remote.format(tmp_path / "ran"))
     assert not (tmp_path / "ran").exists()
+
+
+def test_a_registrys_files_are_read_as_leniently_as_bazel_reads_them(tmp_path):
+    files = {
+        "metadata.json": '{"versions": ["1"], "yanked_versions": null}',
+        "1/source.json": '\ufeff{"url": "file:///a", "patch_strip": "1", "patches": null}',
+    }
+    write_tree(tmp_path / "modules/a", files)
+    registries = Registries(Access(), (tmp_path.as_uri(),))
+    assert registries.metadata("a") == (("1",), {}, "")
+    assert registries.source("a", "1")[1].patch_strip == 1
+
+
+def test_a_redirect_is_followed_without_the_credentials(forge, url):
+    heard = []
+
+    def redirect(request):
+        request.send_response(302)
+        request.send_header("Location", "/f-1.0.bin")
+        request.end_headers()
+
+    forge.faults["/old"] = [redirect]
+    forge.faults["/f-1.0.bin"] = [lambda request: heard.append(request.headers["Authorization"])]
+    address = forge.url.replace("://", "://me:hunter22@") + "/old"
+    assert (download(Access(), [address]).read_bytes(), heard) == (DATA, [None])

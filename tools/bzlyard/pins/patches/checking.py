@@ -12,8 +12,9 @@ from bzlyard.pins.patches import external
 from bzlyard.pins.patches.apply import File, apply_patch
 from bzlyard.pins.patches.parse import Patch, PatchError, parse_patch
 from bzlyard.pins.patches.series import Applier, Status, Tree, Verdict, judge_series
-from bzlyard.pins.upstream.settings import Access
-from bzlyard.pins.upstream.sources import Origin, fetch_origin
+from bzlyard.pins.upstream.access import Access
+from bzlyard.pins.upstream.origin import Origin
+from bzlyard.pins.upstream.sources import fetch_origin
 
 _ASK = "pass --run-patch-cmds to let the checkout's commands run"
 

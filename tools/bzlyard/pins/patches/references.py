@@ -11,7 +11,8 @@ from bzlyard.base.workspace import BUILD_NAMES, ROOT_MARKERS
 from bzlyard.graph.edit.source import string_value
 from bzlyard.graph.label import package_id, path_of
 from bzlyard.graph.model import Graph
-from bzlyard.pins.listing import patch_path, strings
+from bzlyard.pins.attributes import strings
+from bzlyard.pins.listing import patch_path
 from bzlyard.pins.model import Pins
 from bzlyard.pins.sources import Sources
 

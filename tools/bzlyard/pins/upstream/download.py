@@ -7,18 +7,15 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import IO
+from typing import Protocol
 from urllib.parse import SplitResult, unquote, urljoin, urlsplit
 
-from urllib3 import BaseHTTPResponse
-
-from bzlyard.base import http
 from bzlyard.base.cache import cache_directory
 from bzlyard.base.errors import UserError
 from bzlyard.base.secrets import mask_flag
 from bzlyard.pins.addresses import by_trust
 from bzlyard.pins.checksums import Checksum, checksum_of
-from bzlyard.pins.upstream.settings import Access, Rejected, Unavailable
+from bzlyard.pins.upstream.access import Access, Rejected, Unavailable
 
 _PAUSES = (0.0, 0.5, 2.0, 4.0)
 _SILENCE_SECONDS = 30
@@ -27,6 +24,10 @@ _MAX_REDIRECTS = 10
 _PROGRESS_SECONDS = 2
 _KEEP_SECONDS = 14 * 24 * 3600
 _MAX_DOCUMENT_BYTES = 32 * 2**20
+
+
+class _Stream(Protocol):
+    def read(self, size: int, /) -> bytes: ...
 
 
 class _Failure(Exception):
@@ -136,8 +137,6 @@ def _copy(
                 if now - told > _PROGRESS_SECONDS:
                     told, of = now, f" of {total / 2**20:,.0f}" if total else ""
                     tell(f"  {done / 2**20:,.0f}{of} MiB")
-    except http.NoAnswer as error:
-        raise _Failure(str(error), may_pass=error.may_pass) from None
     except ValueError:
         raise _Failure("the address is malformed") from None
     except OSError as error:
@@ -148,7 +147,7 @@ def _copy(
 
 
 @contextlib.contextmanager
-def _open(url: str) -> Iterator[tuple[IO[bytes] | BaseHTTPResponse, int]]:
+def _open(url: str) -> Iterator[tuple[_Stream, int]]:
     """A stream, and its length if that is known."""
     parts = urlsplit(url)
     if parts.scheme == "file":
@@ -158,11 +157,25 @@ def _open(url: str) -> Iterator[tuple[IO[bytes] | BaseHTTPResponse, int]]:
         with path.open("rb") as file:
             yield file, 0
         return
+    from bzlyard.base import http  # Slow to import, and listing pins needs no network.
+
+    try:
+        with _get(parts) as found:
+            yield found
+    except http.NoAnswer as error:
+        raise _Failure(str(error), may_pass=error.may_pass) from None
+
+
+@contextlib.contextmanager
+def _get(parts: SplitResult) -> Iterator[tuple[_Stream, int]]:
+    from bzlyard.base import http
+
     for redirects in range(_MAX_REDIRECTS + 1):
         if parts.scheme not in ("http", "https"):
             raise _Failure("only https, http and file addresses are read")
         # A redirect may lead to another host, so only the first request has credentials.
-        headers = {} if redirects else _authorization(parts)
+        login = None if redirects else _login(parts)
+        headers = http.basic_authorization(*login) if login else {}
         url = parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
         with http.request("GET", url, timeout=_SILENCE_SECONDS, headers=headers) as reply:
             if (status := reply.status) < 300:
@@ -178,15 +191,15 @@ def _open(url: str) -> Iterator[tuple[IO[bytes] | BaseHTTPResponse, int]]:
     raise _Failure(f"it redirects more than {_MAX_REDIRECTS} times")
 
 
-def _authorization(parts: SplitResult) -> dict[str, str]:
+def _login(parts: SplitResult) -> tuple[str, str] | None:
     """In .netrc, only an entry for this very host counts: the checkout chooses the address."""
     if parts.username:
-        return http.basic_authorization(unquote(parts.username), unquote(parts.password or ""))
+        return unquote(parts.username), unquote(parts.password or "")
     try:
         entry = netrc.netrc(os.environ.get("NETRC")).hosts.get(parts.hostname or "")
     except (OSError, netrc.NetrcParseError, UnicodeError):
-        return {}
-    return http.basic_authorization(entry[0], entry[2]) if entry else {}
+        return None
+    return (entry[0], entry[2]) if entry else None
 
 
 def _prune(store: Path) -> None:

@@ -1,13 +1,15 @@
 """Bazel registries: the versions of a module, and where its sources are."""
 
 import re
-from typing import TypeVar
+from collections.abc import Mapping
+from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 
+from bzlyard.base.files import decode
 from bzlyard.base.secrets import mask_flag
+from bzlyard.pins.upstream.access import Access, Unavailable
 from bzlyard.pins.upstream.download import read_document
-from bzlyard.pins.upstream.settings import Access, Unavailable
 
 T = TypeVar("T")
 
@@ -15,7 +17,15 @@ CENTRAL_REGISTRY = "https://raw.githubusercontent.com/bazelbuild/bazel-central-r
 _WORD = re.compile(r"\w[\w.+-]*", re.ASCII)
 
 
-class Metadata(msgspec.Struct, frozen=True):
+class Metadata(NamedTuple):
+    """What the registries say of a module. `yanked` gives the reason for each such version."""
+
+    versions: tuple[str, ...] = ()
+    yanked: Mapping[str, str] = {}
+    homepage: str = ""
+
+
+class _MetadataFile(msgspec.Struct, frozen=True):
     """`metadata.json`. Old registries list yanked versions without reasons."""
 
     versions: tuple[str, ...] = ()
@@ -58,7 +68,7 @@ class Registries:
         yanked: dict[str, str] = {}
         homepages = []
         for registry in self._urls if _WORD.fullmatch(module) else ():
-            if found := self._read(f"{registry}/modules/{module}/metadata.json", Metadata):
+            if found := self._read(f"{registry}/modules/{module}/metadata.json", _MetadataFile):
                 reasons = found.yanked_versions
                 reasons = dict.fromkeys(reasons, "") if isinstance(reasons, list) else reasons
                 yanked |= {v: why for v, why in reasons.items() if v not in versions}
@@ -94,8 +104,12 @@ class Registries:
 
     def _read(self, url: str, kind: type[T]) -> T | None:
         data = read_document(self._access, url)
+        if data is None:
+            return None
         try:
-            text = data.removeprefix(b"\xef\xbb\xbf") if data else None
-            return None if text is None else msgspec.json.decode(text, type=kind)
+            # Bazel's reader takes null for an absent value, and a number in quotes for a number.
+            fields = msgspec.json.decode(decode(data), type=dict[str, Any])
+            given = {key: value for key, value in fields.items() if value is not None}
+            return msgspec.convert(given, kind, strict=False)
         except (msgspec.DecodeError, RecursionError) as error:
             raise Unavailable(f"{mask_flag(url)} is malformed: {error}") from None

@@ -12,8 +12,8 @@ from bzlyard.base.errors import UserError
 from bzlyard.base.files import decode
 from bzlyard.base.locks import file_lock
 from bzlyard.base.secrets import Masker, mask_flag
+from bzlyard.pins.upstream.access import Access, Unavailable
 from bzlyard.pins.upstream.archives import Blob, Contents, link_target, through_links
-from bzlyard.pins.upstream.settings import Access, Unavailable
 from bzlyard.vcs.git import Git
 
 # The checkout names the remote, so helpers such as `ext::`, which run commands, are barred.

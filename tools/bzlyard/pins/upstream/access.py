@@ -1,11 +1,14 @@
 """Where downloads come from, and how large they may be."""
 
-from collections.abc import Callable, Mapping
+import os
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from bzlyard.base.errors import UserError
 from bzlyard.base.secrets import mask_flag
+from bzlyard.bazel.flags import values
+from bzlyard.bazel.rc import effective_flags
 
 
 @dataclass(frozen=True)
@@ -15,6 +18,8 @@ class Access:
     distdirs: tuple[Path, ...] = ()
     rewrites: Mapping[str, str] = field(default_factory=dict)
     registries: tuple[str, ...] = ()
+    allowed_yanked: tuple[str, ...] = ()
+    """The values of `--allow_yanked_versions`: `all`, or `MODULE@VERSION`."""
     offline: bool = False
     download_mib: int = 4096
     unpacked_mib: int = 8192
@@ -27,6 +32,20 @@ class Access:
         if self.offline and not url.startswith(("file:", "/")):
             raise Unavailable(f"{mask_flag(url)} is not tried, because of --offline")
         return url
+
+
+def access_by_flags(root: Path, flags: Sequence[str]) -> Access:
+    """The distdirs and registries that Bazel would use with these flags and its rc files."""
+    given = [flag.replace("%workspace%", str(root)) for flag in effective_flags(root, flags)]
+    yanked = [
+        *values(given, "allow_yanked_versions"),
+        os.getenv("BZLMOD_ALLOW_YANKED_VERSIONS", ""),
+    ]
+    return Access(
+        distdirs=tuple(root / folder for folder in values(given, "distdir")),
+        registries=tuple(dict.fromkeys(values(given, "registry"))),
+        allowed_yanked=tuple(filter(None, ",".join(yanked).split(","))),
+    )
 
 
 class Unavailable(UserError):
