@@ -1,6 +1,10 @@
 # A template: copy it to .github/workflows/, and replace OWNER/bzlyard and COMMIT.
 # It follows .github/dependabot.yml if there is one, and opens a pull request for each bump that
 # passes its tests.
+#
+# On GitHub's default settings a job's own token may not open pull requests. Either store a token
+# of your own as the secret BUMP_TOKEN, or turn on Settings > Actions > General > "Allow GitHub
+# Actions to create and approve pull requests".
 name: Bump dependencies
 
 on:
@@ -21,6 +25,7 @@ jobs:
     steps:
       - uses: actions/checkout@9c091bb21b7c1c1d1991bb908d89e4e9dddfe3e0 # v7.0.0
         with:
+          submodules: recursive
           persist-credentials: false # The tests run the new dependencies' code.
       - name: Install bzlyard
         run: |

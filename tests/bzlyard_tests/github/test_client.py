@@ -10,6 +10,7 @@ from bzlyard.vcs.git import Git
 from tests.support.github import TOKEN, Answer, fake_github
 from tests.support.repos import git_repo
 
+NOT_PERMITTED = "GitHub Actions is not permitted to create or approve pull requests."
 PROPOSAL = Proposal("bump/x", "main", "Bump x", "Body")
 
 
@@ -37,7 +38,7 @@ def test_reads_every_page_and_passes_over_forks(hub, repo):
     assert len(hub.requests) == 3
     hub.check_runs = [{"name": str(n), "conclusion": "success"} for n in range(100)]
     hub.check_runs += [{"name": "late", "conclusion": "timed_out"}, {"name": "slow"}]
-    assert checks_of(repo, "abc") == (["late"], ["slow"])
+    assert checks_of(repo, "abc") == ([*map(str, range(100))], ["late"], ["slow"])
 
 
 def test_opens_then_updates_and_warns_of_refused_people(hub, repo):
@@ -86,6 +87,7 @@ def test_gives_up_on_a_long_wait_and_on_lasting_errors(hub, repo, pauses):
     [
         (Answer(401, {"message": f"Bad credentials {TOKEN}"}), r"credentials \*\*\*; check that"),
         (Answer(403, {"message": "Resource not accessible by integration"}), "write access"),
+        (Answer(403, {"message": NOT_PERMITTED}), "Settings > Actions > General"),
         (Answer(404, {"message": "Not Found"}), "repository's name"),
         (Answer(422, {"message": "No", "errors": [{"field": "a", "code": "b"}, "c"]}), "a is b: c"),
         (Answer(200, b"<html>Sign in</html>"), "not what GitHub's API sends"),

@@ -99,8 +99,28 @@ def test_a_squash_closes_its_pull_request(hub, forks):
 
 def test_a_fast_forward_needs_no_pull_request(hub, forks):
     theirs = forks.upstream.commit({"a": "1"})
-    forks.sync("--push", "--pull-request")
+    forks.sync("--push", "--pull-request", "--merge-unstable")
     assert (forks.origin.head, hub.pulls) == (theirs, [])
+
+
+@pytest.mark.parametrize("flags", [(), ("--push",)])
+def test_no_check_at_all_is_no_reason_to_merge(hub, forks, flags):
+    old = forks.origin.head
+    for number, runs in enumerate([[], [], [{"name": "tests", "conclusion": "skipped"}]]):
+        hub.check_runs, newest = runs, forks.upstream.commit({"a": str(number)})
+        result = forks.sync("--pull-request", *flags)
+        assert (result["status"], forks.origin.head) == ("proposed", old)
+        assert forks.origin.git("rev-parse", BRANCH.replace("openxla", "upstream")) == newest
+    assert "no check has passed" in result["reason"]
+    hub.check_runs.append({"name": "build", "conclusion": "success"})
+    assert (forks.sync("--pull-request", *flags)["status"], forks.origin.head) == ("synced", newest)
+
+
+def test_a_push_that_github_refuses_names_the_setting(hub, forks):
+    refusal = "refusing to allow a GitHub App to create or update workflow `a.yml`"
+    forks.origin.write({"hooks/pre-receive": f"#!/bin/sh\necho '{refusal}' >&2; exit 1\n"})
+    forks.upstream.commit({".github/workflows/a.yml": ""})
+    assert "access to Contents and Workflows" in forks.sync("--pull-request", code=2)["reason"]
 
 
 def test_a_conflict_is_labelled_until_it_is_gone(hub, forks):

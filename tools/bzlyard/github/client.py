@@ -24,9 +24,14 @@ _MAX_BYTES = 64 * 2**20
 _NEXT_PAGE = re.compile(r'<([^<>]*)>\s*;\s*rel="next"')
 _ADVICE = {
     401: "check that GITHUB_TOKEN is valid and has not expired",
-    403: "give the token write access to contents and pull requests",
+    403: "give the token write access to contents and pull requests, and read access to checks",
     404: "check the repository's name, and that the token may see it",
 }
+_ALLOW_PULL_REQUESTS = (
+    'turn on "Allow GitHub Actions to create and approve pull requests" under Settings > Actions '
+    "> General > Workflow permissions, in the repository and its organisation, or use a token of "
+    "your own"
+)
 
 
 class GitHubError(UserError):
@@ -81,6 +86,8 @@ class Client:
             reason = self._masked(_reason(response))[:500]
             pause = _rate_limit_pause(response, reason, attempt)
             advice = _ADVICE.get(response.status, "")
+            if "not permitted to create or approve pull requests" in reason:
+                advice = _ALLOW_PULL_REQUESTS
             if pause is not None:
                 advice = f"this is a rate limit; run again in {pause / 60:.0f} min"
             elif response.status == 0 or response.status >= 500:

@@ -12,7 +12,7 @@ from bzlyard.github.repository import Repository
 _MAX_TITLE = 256
 _MAX_BODY = 65_536
 _CUT = "\n\n… The rest is too long for GitHub."
-_GOOD = ("success", "neutral", "skipped")
+_NO_VERDICT = ("neutral", "skipped")
 
 
 class PullRequest(NamedTuple):
@@ -49,8 +49,9 @@ class Proposed(NamedTuple):
 
 
 class Checks(NamedTuple):
-    """The names of a commit's checks and statuses that have not passed."""
+    """The names of a commit's checks and statuses. A skipped or neutral one is in no list."""
 
+    passed: list[str]
     failed: list[str]
     pending: list[str]
 
@@ -102,7 +103,9 @@ def open_pulls(repo: Repository, base: str = "", head: str = "") -> list[PullReq
     pages = repo.client.pages(
         f"{repo.path}/pulls", list[_Pull], {key: value for key, value in query.items() if value}
     )
-    pulls = [_plain(pull) for page in pages for pull in page if pull.head.repo == pull.base.repo]
+    pulls = [
+        _pull_request(pull) for page in pages for pull in page if pull.head.repo == pull.base.repo
+    ]
     return [pull for pull in pulls if base in ("", pull.base) and head in ("", pull.head)]
 
 
@@ -120,7 +123,7 @@ def propose(repo: Repository, proposal: Proposal) -> Proposed:
     if created:
         request = {**texts, "head": proposal.head, "base": proposal.base}
         try:
-            found = [_plain(repo.client.call("POST", f"{repo.path}/pulls", _Pull, request))]
+            found = [_pull_request(repo.client.call("POST", f"{repo.path}/pulls", _Pull, request))]
         except GitHubError as error:
             # Another run may have opened it first, or this one did and the answer was lost.
             if error.status not in (0, 422) and error.status < 500:
@@ -129,16 +132,18 @@ def propose(repo: Repository, proposal: Proposal) -> Proposed:
                 raise
     pull = found[0]
     if (pull.title, pull.body) != (title, body):
-        pull = _plain(repo.client.call("PATCH", f"{repo.path}/pulls/{pull.number}", _Pull, texts))
+        pull = _pull_request(
+            repo.client.call("PATCH", f"{repo.path}/pulls/{pull.number}", _Pull, texts)
+        )
     issue, warnings = f"{repo.path}/issues/{pull.number}", []
     if labels := [label for label in proposal.labels if label not in pull.labels]:
-        warnings += _try(repo, "add labels", "POST", f"{issue}/labels", {"labels": labels})
+        warnings += _call_or_warn(repo, "add labels", "POST", f"{issue}/labels", {"labels": labels})
     if created:
         warnings += _assign(repo, issue, proposal.assignees)
         warnings += request_reviews(repo, pull.number, proposal.reviewers)
         if proposal.milestone is not None:
             milestone = {"milestone": proposal.milestone}
-            warnings += _try(repo, "set the milestone", "PATCH", issue, milestone)
+            warnings += _call_or_warn(repo, "set the milestone", "PATCH", issue, milestone)
     return Proposed(pull, created, tuple(warnings))
 
 
@@ -149,14 +154,14 @@ def request_reviews(repo: Repository, number: int, reviewers: Sequence[str]) -> 
         organisation, _, name = reviewer.removeprefix("@").rpartition("/")
         path = f"{repo.path}/pulls/{number}/requested_reviewers"
         body = {"team_reviewers" if organisation else "reviewers": [name]}
-        warnings += _try(repo, f"ask {reviewer} for a review", "POST", path, body)
+        warnings += _call_or_warn(repo, f"ask {reviewer} for a review", "POST", path, body)
     return warnings
 
 
 def remove_label(repo: Repository, number: int, label: str) -> list[str]:
     """Returns warnings."""
     path = f"{repo.path}/issues/{number}/labels/{quote(label, safe='')}"
-    return _try(repo, f"remove the label {label}", "DELETE", path, None)
+    return _call_or_warn(repo, f"remove the label {label}", "DELETE", path, None)
 
 
 def close_pull(repo: Repository, number: int, comment: str = "") -> None:
@@ -167,14 +172,14 @@ def close_pull(repo: Repository, number: int, comment: str = "") -> None:
 
 def checks_of(repo: Repository, commit: str) -> Checks:
     """Reads both kinds of check: check runs, and the older commit statuses."""
-    checks = Checks([], [])
+    checks = Checks([], [], [])
+    groups = {"success": checks.passed, "pending": checks.pending}
     for kind in ("check-runs", "status"):
         for page in repo.client.pages(f"{repo.path}/commits/{commit}/{kind}", _CheckPage):
             for check in (*page.check_runs, *page.statuses):
                 verdict = check.conclusion or check.state or "pending"
-                if verdict not in _GOOD:
-                    group = checks.pending if verdict == "pending" else checks.failed
-                    group.append(check.name or check.context)
+                if verdict not in _NO_VERDICT:
+                    groups.get(verdict, checks.failed).append(check.name or check.context)
     return checks
 
 
@@ -190,7 +195,7 @@ def _assign(repo: Repository, issue: str, logins: Sequence[str]) -> list[str]:
     return [f"could not assign {login}" for login in logins if login.lower() not in assigned]
 
 
-def _try(repo: Repository, what: str, method: str, path: str, body: object) -> list[str]:
+def _call_or_warn(repo: Repository, what: str, method: str, path: str, body: object) -> list[str]:
     try:
         repo.client.call(method, path, msgspec.Raw, body)
     except GitHubError as error:
@@ -198,7 +203,7 @@ def _try(repo: Repository, what: str, method: str, path: str, body: object) -> l
     return []
 
 
-def _plain(pull: _Pull) -> PullRequest:
+def _pull_request(pull: _Pull) -> PullRequest:
     labels = tuple(label.name for label in pull.labels)
     head, base = pull.head.ref, pull.base.ref
     return PullRequest(pull.number, pull.html_url, pull.title, pull.body or "", head, base, labels)

@@ -12,6 +12,13 @@ from bzlyard.vcs.remote import Remote
 _TOKEN_VARIABLES = ("GITHUB_TOKEN", "GH_TOKEN")
 _FULL_NAME = r"(\w[\w.-]*)/(?!\.\.?(?:/|$))([\w.-]+?)(?:\.git)?/?"
 _HOSTED = re.compile(rf"(?:\w+://)?(?:[^/@]*@)?([\w.-]+)(?::\d+)?[:/]{_FULL_NAME}", re.ASCII)
+_PUSH_ADVICE = {
+    "to create or update workflow": "a job's own token may never change .github/workflows, so set "
+    "GITHUB_TOKEN to one of your own that has write access to Contents and Workflows",
+    "denied to github-actions": "give the job `permissions: {contents: write}`",
+    "GH006": "the branch is protected; let the token's owner bypass that under Settings > Branches",
+    "GH013": "a ruleset forbids it; let the token's owner bypass that under Settings > Rules",
+}
 
 
 class Repository(NamedTuple):
@@ -67,7 +74,7 @@ def git_remote(git: Git, address: str) -> Remote:
         return Remote(git, address)
     # The helper reads the variable itself, so the token is in no command line.
     helper = f"!f() {{ printf 'username=x-access-token\\npassword=%s\\n' \"${variable}\"; }}; f"
-    return Remote(git, address, ("-c", f"credential.{server_url()}.helper={helper}"))
+    return Remote(git, address, ("-c", f"credential.{server_url()}.helper={helper}"), _PUSH_ADVICE)
 
 
 def _token_variable() -> str:

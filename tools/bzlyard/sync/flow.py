@@ -7,7 +7,7 @@ from bzlyard.base.config import Document
 from bzlyard.base.errors import UserError
 from bzlyard.base.secrets import mask_flag
 from bzlyard.base.workspace import Workspace
-from bzlyard.bazel.results import FAILURES
+from bzlyard.bazel.results import FAILURES, Status
 from bzlyard.github.pulls import Checks
 from bzlyard.github.repository import Repository, git_remote, hosted_name, remote_url
 from bzlyard.report.wording import first_few
@@ -20,6 +20,11 @@ from bzlyard.sync.review import Review
 from bzlyard.sync.rules import Method, Rule
 from bzlyard.vcs.git import DEEPEN, Git
 from bzlyard.vcs.scratch import Scratch, scratch_worktree
+
+_NO_CHECKS = (
+    "no check has passed on the pull request, and a push with a job's own token starts none; "
+    "use a token of your own, pass --test, or set mergeUnstable"
+)
 
 
 class Fork(NamedTuple):
@@ -74,23 +79,30 @@ def _sync(fork: Fork, rule: Rule, sync: Synced) -> None:
             review.finish(sync.old)
         return
 
-    direct = fork.push and rule.merge_method not in (Method.NONE, Method.SQUASH)
-    direct = direct and git.contains(sync.upstream_commit, sync.old)
-    careful = review and not (direct or rule.merge_unstable or rule.merge_method is Method.NONE)
-    checks = review.checks(ours) if review and careful else None
+    # With --push, a fast-forward that needs no more evidence skips the pull request.
+    is_direct = fork.push and rule.merge_method not in (Method.NONE, Method.SQUASH)
+    is_direct = is_direct and git.contains(sync.upstream_commit, sync.old)
+    needs_evidence = review and not (rule.merge_unstable or rule.merge_method is Method.NONE)
+    checks = review.checks(ours) if review and needs_evidence else None
     # A busy upstream would never be merged if each run replaced the commit that is being checked.
-    if review and review.head and checks and not checks.failed:
+    if (
+        review
+        and review.head
+        and checks
+        and (checks.passed or checks.pending)
+        and not checks.failed
+    ):
         sync.upstream_commit = review.head
-    elif review and review.head != sync.upstream_commit:
+    elif review and review.head != sync.upstream_commit and checks and any(checks):
         checks = None
     _prepare(fork, rule, sync, ours)
-    if careful and sync.status is State.PLANNED and sync.incoming:
-        _heed(checks, sync)
+    if needs_evidence and sync.status is State.PLANNED and sync.incoming:
+        _wait_for_evidence(checks, sync)
     if review and sync.status is State.BEHIND:
         sync.stop(State.PROPOSED, "the method is none, so the pull request is left to a person")
     if fork.dry_run:
         return
-    if review and sync.incoming and not direct and sync.status is State.PLANNED:
+    if review and sync.incoming and not is_direct and sync.status is State.PLANNED:
         review.publish()
     if sync.status is State.PLANNED:
         _land(fork, sync, local)
@@ -187,15 +199,21 @@ def _test(
         sync.stop(State.BLOCKED, f"no pool can run {first_few([f.label for f in report.findings])}")
 
 
-def _heed(checks: Checks | None, sync: Synced) -> None:
-    """A new pull request has no checks yet, which is no sign that they pass."""
+def _wait_for_evidence(checks: Checks | None, sync: Synced) -> None:
+    """Holds the sync up unless a check passed or its own tests did. No check at all is no pass.
+
+    `checks` is None where the commit has only now been proposed.
+    """
+    is_tested = sync.tests is not None and all(t.status is not Status.NOT_RUN for t in sync.tests)
     if checks and checks.failed:
         advice = "mend that, or set mergeUnstable"
         sync.stop(State.BLOCKED, f"the check {first_few(checks.failed)} failed; {advice}")
     elif checks and checks.pending:
         sync.stop(State.PROPOSED, f"waiting for the check {first_few(checks.pending)}")
-    elif checks is None and sync.tests is None:
+    elif checks is None and not is_tested:
         sync.stop(State.PROPOSED, "the next run merges it if its checks pass")
+    elif checks and not (checks.passed or is_tested):
+        sync.stop(State.PROPOSED, _NO_CHECKS)
 
 
 def _land(fork: Fork, sync: Synced, local: str | None) -> None:

@@ -13,16 +13,14 @@ from bzlyard.vcs.git import Git, failure_text
 _FETCH = ("--quiet", "--no-tags", "--no-recurse-submodules", "--no-write-fetch-head", "--refmap=")
 
 
-class PushRefused(UserError):
-    """The remote did not take a push."""
-
-
 class Remote(NamedTuple):
     """`address` is a remote's name or URL. `settings` are options for git, such as credentials."""
 
     git: Git
     address: str
     settings: tuple[str, ...] = ()
+    advice: Mapping[str, str] = {}
+    """What to do about a refused push, by words in the server's answer."""
 
     def __str__(self) -> str:
         return Masker()(self.address)
@@ -64,4 +62,6 @@ class Remote(NamedTuple):
         done = self.attempt("push", "--no-follow-tags", "-q", *options, "--", self.address, *specs)
         if done.code:
             names = ", ".join(list(refs)[:5])
-            raise PushRefused(f"cannot push {names} to {self}: {failure_text(done)}")
+            why = failure_text(done)
+            advice = "".join(f"; {text}" for words, text in self.advice.items() if words in why)
+            raise UserError(f"cannot push {names} to {self}: {why}{advice}")
