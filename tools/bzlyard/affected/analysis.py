@@ -186,6 +186,7 @@ class _Search:
             causes=reach.causes,
             guesses={label: reach.guesses[label] for label in targets if label in reach.guesses},
             seeds=self._seeds(reasons),
+            entries=reach.seeds | reach.entries,
             unaccounted=unaccounted,
             blind_spots=() if reasons else tuple(self._blind_spots(unaccounted)),
         )

@@ -52,6 +52,8 @@ class Reach:
         """All that is affected so far, each with the step before it."""
         self.seeds: dict[str, str] = {}
         """The steps that changed themselves, even if an edge reached them first."""
+        self.entries: dict[str, str] = {}
+        """The steps that something other than an edge leads to, even if an edge came first."""
         self.guesses: dict[str, Guess] = {}
         self.files: dict[Label, str] = {}
         """The labels of changed files and folders. Each becomes a step once something uses it."""
@@ -59,6 +61,7 @@ class Reach:
         self._queue: deque[str] = deque()
         self._follows_absent_macros = False
         self._searched: set[str] = set()
+        self._links: set[tuple[str, str]] = set()
         self._users: defaultdict[str, list[str]] = defaultdict(list)
         users = self._users
         for target in graph.targets.values():
@@ -72,6 +75,7 @@ class Reach:
         if step not in self._users:
             self._index(step)
         self._users[step].append(user)
+        self._links.add((step, user))
         if step in self.files:
             self.add(step, self.files[step])
         if step in self.causes:
@@ -116,6 +120,10 @@ class Reach:
                 self.add_all(self.undeclared(target.package), step)
 
     def add(self, step: str, cause: str) -> None:
+        self.entries.setdefault(step, cause)
+        self._follow(step, cause)
+
+    def _follow(self, step: str, cause: str) -> None:
         if step not in self.causes and step != cause:
             self.causes[step] = cause
             self._queue.append(step)
@@ -129,9 +137,11 @@ class Reach:
         targets = self._graph.targets
         while self._queue:
             step = self._queue.popleft()
-            self.add_all(self._users.get(step, ()), step)
+            for user in self._users.get(step, ()):
+                (self.add if (step, user) in self._links else self._follow)(user, step)
             if target := targets.get(step):
-                self.add_all(target.outs, step)
+                for out in target.outs:
+                    self._follow(out, step)
                 if target.kind == "package_group":
                     self.add_all(self._gated.get(step, ()), step)
                 if target.uncertain and self._follows_absent_macros:

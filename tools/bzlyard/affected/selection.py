@@ -55,6 +55,8 @@ class Selection(NamedTuple):
     guesses: Mapping[Label, Guess] = {}
     """Those of `targets` that no sure edge leads to."""
     seeds: Seeds = Seeds()
+    entries: Mapping[str, str] = {}
+    """Each step that is affected other than through the graph's edges, with the step before it."""
     unaccounted: tuple[str, ...] = ()
     """Those of `changed` that nothing in the static graph reads."""
     blind_spots: tuple[str, ...] = ()

@@ -28,13 +28,17 @@ def read_change(root: Path, base: str, ignore: Sequence[str] = ()) -> Change:
     Paths that match a glob of `ignore` are set aside. Raises UserError if git cannot tell.
     """
     git = Git.containing(root)
-    merge_base = git.merge_base(base)
-    changes = [_as_text(change) for change in changes_since(git, merge_base, root)]
+    return change_since(git, root, git.merge_base(base), ignore)
+
+
+def change_since(git: Git, root: Path, commit: str, ignore: Sequence[str] = ()) -> Change:
+    """The same from any commit, which HEAD need not contain."""
+    changes = [_as_text(change) for change in changes_since(git, commit, root)]
     statuses: dict[str, str] = {}
     ignored: dict[str, str] = {}
     for path, status, _ in changes:
         (ignored if any(fnmatchcase(path, glob) for glob in ignore) else statuses)[path] = status
-    return Change(merge_base, statuses, ignored, OldContents(changes))
+    return Change(commit, statuses, ignored, OldContents(changes))
 
 
 def _as_text(change: ChangedPath) -> ChangedPath:

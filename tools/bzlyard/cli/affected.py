@@ -1,7 +1,11 @@
 """`bzlyard affected`."""
 
 import argparse
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
 
 from bzlyard.affected.selection import Selection
 from bzlyard.affected.wording import caveats
@@ -11,6 +15,9 @@ from bzlyard.ci.jobs import choose_job, jobs_file, read_jobs
 from bzlyard.ci.selection import Selected, compare
 from bzlyard.cli.options import add_format, add_patterns, workspace_from
 from bzlyard.cli.output import note, note_errors, print_json, print_lines
+
+if TYPE_CHECKING:
+    from bzlyard.ci.narrowing import Narrowed
 
 # No valid target pattern, so `bzlyard affected | xargs bazel test` fails too.
 _FAILURE_LINE = "//bzlyard-affected-failed::see-stderr"
@@ -32,6 +39,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--job", metavar="NAME", help="use the patterns, configs and profile of this job"
     )
+    parser.add_argument(
+        "--trace", metavar="FILE", help="drop the tests that cannot reach the change, by this trace"
+    )
     add_format(parser)
     parser.epilog = "Flags after -- are those that Bazel will get, such as --config=asan."
     parser.set_defaults(run=_run)
@@ -39,21 +49,30 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def _run(args: argparse.Namespace) -> int:
     try:
-        (graph, _), selection, *_ = _compare(args)
+        selected = _compare(args)
+        narrowed = None if args.trace is None else _narrow(args, selected)
     except BaseException as error:
         _print_failure(args.format, str(error))
         raise
-    if errors := graph.errors:
+    if errors := selected.loaded.graph.errors:
         note_errors(errors)
         note("mend these packages, or leave them out with a pattern such as -//broken/...")
         _print_failure(args.format, "some packages do not load", errors=errors)
         return EXIT_CANNOT_RUN
+    selection, reasons = selected.selection, narrowed.reasons if narrowed else {}
+    if narrowed:
+        notes = (*selection.notes, *narrowed.use.notes())
+        selection = selection._replace(tests=tuple(reasons), notes=notes)
     labels = selection.targets if args.targets else selection.tests
     if args.format == "json":
-        chains = {"chains": {label: selection.chain(label) for label in labels}} if args.why else {}
-        print_json({field: getattr(selection, field) for field in _FIELDS} | chains)
+        fields = {field: getattr(selection, field) for field in _FIELDS}
+        if args.why:
+            fields["chains"] = {label: selection.chain(label) for label in labels}
+        if narrowed:
+            fields |= {"trace": narrowed.use} | ({"kept": reasons} if args.why else {})
+        print_json(fields)
     else:
-        print_lines(_explained(selection, labels) if args.why else labels)
+        print_lines(_explained(selection, labels, reasons) if args.why else labels)
     for text in (*selection.notes, *caveats(selection)):
         note(text)
     note(
@@ -78,10 +97,30 @@ def _compare(args: argparse.Namespace) -> Selected:
     return compare(workspace, args.base, patterns, [*job.bazel_flags, *flags], jobs_file(workspace))
 
 
-def _explained(selection: Selection, labels: tuple[str, ...]) -> Iterator[str]:
+def _narrow(args: argparse.Namespace, selected: Selected) -> "Narrowed":
+    """The flags are those that `bzlyard trace` has with the same arguments."""
+    from bzlyard.ci.narrowing import narrow
+
+    workspace = workspace_from(args)
+    job = choose_job(workspace, args.job)
+    workspace = workspace._replace(profile=workspace.profile or job.profile)
+    job = replace(
+        job,
+        patterns=tuple(pattern.text for pattern in selected.loaded.patterns),
+        flags=(*job.flags, *split_words(args.patterns)[0]),
+    )
+    path = Path(args.directory, args.trace)
+    return narrow(workspace, job, path, selected.selection.tests, selected)
+
+
+def _explained(
+    selection: Selection, labels: tuple[str, ...], kept: Mapping[str, str]
+) -> Iterator[str]:
     for label in labels:
         first, *rest = selection.chain(label)
         yield from (label, f"  {first}", *(f"  -> {step}" for step in rest))
+        if label in kept:
+            yield f"  kept: {kept[label]}"
 
 
 def _print_failure(form: str, message: str, **more: object) -> None:

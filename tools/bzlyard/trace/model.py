@@ -63,3 +63,30 @@ class Executed(NamedTuple):
 
     test: Test
     flags: bytes | bytearray
+
+
+class TraceUse(msgspec.Struct, frozen=True):
+    """What a trace made of one selection. The field names are those of the JSON output."""
+
+    commit: str
+    commits_behind: int | None
+    days_behind: float | None
+    """From the trace's commit to HEAD. Both are None if the clone lacks that commit."""
+    selected: int
+    """How many tests there were before the trace dropped any."""
+    dropped: tuple[Label, ...]
+    widened: tuple[str, ...]
+    """The edits since the trace's commit that reach beyond functions, with the reasons."""
+    unusable: str
+    """Why the trace could drop nothing."""
+
+    def notes(self) -> list[str]:
+        trace = f"the trace of {self.commit[:12]}"
+        if self.unusable:
+            return [f"{trace} was not used: {self.unusable}"]
+        age = f"commits behind: {self.commits_behind}, days: {self.days_behind:g}"
+        more = f" (and {len(self.widened) - 1} more)" if self.widened[1:] else ""
+        return [
+            f"{trace} ({age}) drops {len(self.dropped):,} of {self.selected:,} tests",
+            *(f"widened beyond functions: {why}{more}" for why in self.widened[:1]),
+        ]
