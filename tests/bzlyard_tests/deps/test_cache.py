@@ -41,12 +41,10 @@ def test_random_edits(tmp_path, cache_dir, seed):
         _edit(draw, root)
         time.sleep(0.03)  # A file that was only just written is never taken from the cache.
         warm = report(root)
-        for name in ("deps", "deps-reports"):
-            (cache_dir / name).rename(tmp_path / name)
+        (cache_dir / "deps").rename(tmp_path / "deps")
         assert report(root) == warm
-        for name in ("deps", "deps-reports"):
-            shutil.rmtree(cache_dir / name)
-            (tmp_path / name).rename(cache_dir / name)
+        shutil.rmtree(cache_dir / "deps")
+        (tmp_path / "deps").rename(cache_dir / "deps")
 
 
 def test_a_provider_and_a_source_that_appear_later(tmp_path):

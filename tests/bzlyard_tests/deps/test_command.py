@@ -73,10 +73,17 @@ def test_a_broken_package_fails_only_a_check_that_covers_it(tmp_path):
             {"BUILD": FILES["BUILD"].replace("['a.h']", "['b.h']") + cc("c", hdrs=["a.h"])},
             ["v +c", "v -a"],
         ),
-        ({"u.cc": "// more\n" + FILES["u.cc"]}, ["u +a", "u -b"]),
+        ({"u.cc": "// more\n" + FILES["u.cc"]}, []),
+        ({"BUILD": FILES["BUILD"].replace("['u.cc']", "['u.cc'], tags = ['x']")}, []),
+        ({"BUILD": FILES["BUILD"].replace("[':a']", "[':a', ':b']")}, ["v -b"]),
+        (
+            {"u.cc": includes("a.h", "c.h"), "BUILD": FILES["BUILD"] + cc("c", hdrs=["c.h"])},
+            ["u +c"],
+        ),
+        ({"v.cc": ""}, ["v -a"]),
     ],
 )
-def test_base_checks_only_what_changed(tmp_path, change, expected):
+def test_base_reports_only_what_the_change_brings(tmp_path, change, expected):
     repo = git_repo(tmp_path, FILES)
     assert edits(repo.root, change, "--base", "HEAD") == expected
 

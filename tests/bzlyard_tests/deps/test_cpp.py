@@ -216,3 +216,44 @@ def test_each_target_of_a_macro_has_the_defines_of_its_own_dependencies(tmp_path
         "u.cc": '#if ON\n#include "a.h"\n#endif\n',
     }
     assert [edit.split()[1] for edit in edits(tmp_path, HEADERS | files)] == ["+a"]
+
+
+PLATFORMS = {"MODULE.bazel": 'bazel_dep(name = "platforms", version = "0.0.10")\n'}
+
+
+@pytest.mark.parametrize(
+    ("test", "listed_for", "wanted"),
+    [
+        ("ifdef __linux__", "windows", "@platforms//os:linux"),
+        ("ifdef __linux__", "linux", ""),
+        ("ifdef __APPLE__", "osx", ""),
+        ("if defined(__linux__) || __APPLE__", "linux", "@platforms//os:macos"),
+        ("ifndef _WIN32", "windows", "//conditions:default"),
+        ("if defined(__linux__) && defined(FAST)", "windows", ""),
+    ],
+)
+def test_an_include_for_some_operating_systems(tmp_path, test, listed_for, wanted):
+    deps = f"=select({{'@platforms//os:{listed_for}': [':a'], '//conditions:default': []}})"
+    files = PLATFORMS | user(f"#{test}\n{includes('a.h')}#endif\n", deps=deps)
+    findings = report(write(tmp_path, files))["findings"]
+    assert "".join(each["message"].partition(" under ")[2] for each in findings) == wanted
+
+
+def test_a_target_that_lists_every_header_is_never_the_provider(tmp_path):
+    everything = cc("all", hdrs='=glob(["*.h"])')
+    assert edits(tmp_path, user(includes("a.h"), everything)) == ["u +a"]
+    build = (
+        everything + cc("a", hdrs=["a.h"], deps=[":u"], tags=["nofixdeps"]) + cc("u", srcs=["u.cc"])
+    )
+    assert withheld(tmp_path, {"BUILD": build}) == ["cycle"]
+
+
+def test_a_facade_stands_in_for_an_owner_that_is_private(tmp_path):
+    facade = cc("all", hdrs=["a.h", "b.h"], deps=[":a", ":b"], visibility=PUBLIC)
+    files = {**HEADERS, "BUILD": LIBS + facade + cc("near", srcs=["q/u.cc"])}
+    files |= {
+        "q/u.cc": includes("a.h"),
+        "r/BUILD": cc("u", srcs=["u.cc"]),
+        "r/u.cc": includes("a.h"),
+    }
+    assert edits(tmp_path, files) == ["//r:u +all", "near +a"]

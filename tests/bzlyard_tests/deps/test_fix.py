@@ -40,7 +40,7 @@ def deps(text):
 
 def fix(root, build, headers, *args, more=None):
     files = {**LIBRARIES, "BUILD": build, "u.cc": includes(*(f"l/{h}.h" for h in headers))}
-    return run_cli("-C", write(root, files | (more or {})), "deps", "fix", *args)
+    return run_cli("-C", write(root, files | (more or {})), "deps", "fix", "--no-bazel", *args)
 
 
 def assert_fixed(root, expected):
@@ -106,7 +106,7 @@ def test_writes_pip_packages_as_the_file_does(tmp_path):
         )
 
     more = {"MODULE.bazel": PIP, "lock.txt": LOCK, "u.py": "import yaml"}
-    assert fix(tmp_path, build("rich"), "", more=more).code == 0
+    assert fix(tmp_path, build("rich"), "", "--unsafe", more=more).code == 0
     assert_fixed(tmp_path, build("pyyaml"))
 
 
@@ -169,6 +169,20 @@ def test_the_diff_writes_nothing_and_applies(tmp_path):
 def test_does_not_write_through_a_link(tmp_path):
     write(tmp_path, {**LIBRARIES, "real.txt": call(""), "u.cc": includes("l/a.h")})
     (tmp_path / "BUILD").symlink_to("real.txt")
-    assert "symbolic link" in run_cli("-C", tmp_path, "deps", "fix").stdout
+    assert "symbolic link" in run_cli("-C", tmp_path, "deps", "fix", "--no-bazel").stdout
     assert (tmp_path / "BUILD").is_symlink()
     assert (tmp_path / "real.txt").read_text() == call("")
+
+
+def test_an_include_for_an_operating_system_goes_under_its_select(tmp_path):
+    def systems(**rows):
+        lines = [f'        "@platforms//os:{name}": ["//l:{dep}"],\n' for name, dep in rows.items()]
+        return deps(f'select({{\n{"".join(lines)}        "//conditions:default": [],\n    }})')
+
+    text = (
+        '#ifdef _WIN32\n#include "l/a.h"\n#elif __linux__ || __APPLE__\n#include "l/b.h"\n#endif\n'
+    )
+    more = {"MODULE.bazel": 'bazel_dep(name = "platforms", version = "0.0.10")\n', "u.cc": text}
+    for before in ("", systems(windows="a")):
+        assert fix(tmp_path, call(before), "", more=more).code == 0
+        assert_fixed(tmp_path, call(systems(windows="a", linux="b", macos="b")))

@@ -4,8 +4,8 @@ import subprocess
 
 import pytest
 
-from bzlyard.deps.languages.conditions import evaluate
-from bzlyard.deps.languages.preprocessor import COMPUTED, PROBED, scan
+from bzlyard.deps.languages.cpp.conditions import evaluate
+from bzlyard.deps.languages.cpp.preprocessor import COMPUTED, PROBED, scan
 from tests.support.trees import write_tree
 
 

@@ -1,4 +1,4 @@
-from tests.bzlyard_tests.deps.linting import cc, edits, includes, py, rule
+from tests.bzlyard_tests.deps.linting import cc, edits, includes, py, report, rule, write
 
 
 def proto(name, **attrs):
@@ -53,3 +53,17 @@ def test_generated_code_follows_import_prefixes(tmp_path):
         "p/m.py": "from api import a_pb2",
     }
     assert edits(tmp_path, files) == ["//p:c +//p:a_cc", "//p:m +//p:a_py", "//p:u +//p:a"]
+
+
+def test_well_known_types_need_no_fetch(tmp_path):
+    files = {
+        "MODULE.bazel": 'bazel_dep(name = "protobuf", version = "29.3", repo_name = "pb")\n',
+        "BUILD": proto("u", deps=["@pb//:any_proto"])
+        + proto("v", deps=["@pb//:well_known_protos"]),
+        **dict.fromkeys(("u.proto", "v.proto"), 'import "google/protobuf/duration.proto";'),
+    }
+    findings = report(write(tmp_path, files))["findings"]
+    assert [(each["label"], each["code"], each["dep"]) for each in findings] == [
+        ("//:u", "missing-dep", "@pb//:duration_proto"),
+        ("//:u", "unused-dep", "@pb//:any_proto"),
+    ]

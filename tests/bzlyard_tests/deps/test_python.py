@@ -157,3 +157,26 @@ def test_an_empty_init_with_a_stub_still_bundles_its_dependencies(tmp_path):
     build = py("a") + py("__init__", pyi_srcs=["__init__.pyi"], deps=[":a"])
     files = {"p/BUILD": build, "p/a.py": "", "p/__init__.py": "", "p/__init__.pyi": ""}
     assert edits(tmp_path, files) == []
+
+
+@pytest.mark.parametrize(
+    ("text", "wanted"),
+    [
+        ("def test_a(ledger): pass", ["//p/q:t +//p:conftest"]),
+        ("class TestA:\n    def test_a(self, clock): pass", ["//p/q:t +conftest"]),
+        ("@pytest.mark.usefixtures('ledger')\ndef test_a(): pass", ["//p/q:t +//p:conftest"]),
+        ("def test_a(tmp_path, ledger=None): pass", []),
+        ("@pytest.mark.parametrize('n, ledger', [])\ndef test_a(n, ledger): pass", []),
+        ("@mock.patch('x')\ndef test_a(ledger): pass", []),
+        ("@pytest.fixture\ndef ledger(): pass\ndef test_a(ledger): pass", []),
+    ],
+)
+def test_a_fixture_comes_from_the_nearest_conftest_that_has_it(tmp_path, text, wanted):
+    files = {
+        **dict.fromkeys(("BUILD", "p/BUILD"), py("conftest", visibility=["//visibility:public"])),
+        "conftest.py": "@fixture\ndef ledger(): pass\n@pytest.fixture(name='clock')\ndef f(): pass",
+        "p/conftest.py": "@pytest.fixture(scope='module')\ndef ledger(): pass",
+        "p/q/BUILD": rule("py_test", "t", srcs=["t.py"]),
+        "p/q/t.py": text,
+    }
+    assert edits(tmp_path, files) == wanted

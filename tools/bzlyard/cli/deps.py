@@ -4,19 +4,13 @@ import argparse
 import sys
 from collections import Counter
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from bzlyard.base.baseline import Accepted, read_baseline, write_baseline
 from bzlyard.base.errors import EXIT_CANNOT_RUN, EXIT_CLEAN, EXIT_FINDINGS, UserError
-from bzlyard.base.files import read_bytes, write_atomic
 from bzlyard.cli.options import add_format, add_patterns, add_subcommand, workspace_from
 from bzlyard.cli.output import note, note_errors, print_findings, print_json, print_lines
-from bzlyard.deps.analysis.check import Report, key_of
 from bzlyard.deps.linter import Linter
-from bzlyard.deps.model import REASONS
-
-if TYPE_CHECKING:
-    from bzlyard.deps.fix.edits import Fixes
+from bzlyard.deps.model import REASONS, LintReport
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -37,6 +31,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
     _add_scope(command)
     add_format(command)
     command.add_argument("--diff", action="store_true", help="write nothing; print the edits")
+    command.add_argument(
+        "--unsafe", action="store_true", help="also make the removals that are not proven"
+    )
+    command.add_argument("--no-bazel", action="store_true", help="do not prove edits with Bazel")
+    command.add_argument("--job", metavar="NAME", help="the job of `bzlyard ci` to prove them with")
 
     command = add_subcommand(commands, "filter", "drop false findings from bant's output", _filter)
     add_patterns(command)
@@ -49,7 +48,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def _add_scope(command: argparse.ArgumentParser) -> None:
     add_patterns(command)
-    command.add_argument("--base", metavar="REV", help="only what changed since the merge base")
+    command.add_argument(
+        "--base", metavar="REV", help="only findings that the change since REV brings"
+    )
     command.add_argument("--baseline", metavar="FILE", help="leave the findings in FILE alone")
 
 
@@ -82,7 +83,7 @@ def _check(args: argparse.Namespace) -> int:
     return _exit_code(linter, bool(report.proposals))
 
 
-def _print_report(args: argparse.Namespace, linter: Linter, report: Report) -> None:
+def _print_report(args: argparse.Namespace, linter: Linter, report: LintReport) -> None:
     if args.format in ("text", "json"):
         print_findings(
             report.findings,
@@ -119,7 +120,7 @@ def _folder_in_repository(root: Path) -> str:
     return "" if top == root else f"{root.relative_to(top).as_posix()}/"
 
 
-def _summarise(report: Report, show_withheld: bool) -> None:
+def _summarise(report: LintReport, show_withheld: bool) -> None:
     for each in report.withheld if show_withheld else ():
         note(f"withheld: {each.location}: {each.reason}: {each.label}: {each.subject}")
     counts = Counter(finding.code for finding in report.findings)
@@ -148,7 +149,7 @@ def _update_baseline(linter: Linter, path: Path) -> int:
     earlier = read_baseline(path, "deps check") if path.exists() else set()
     accepted = {each for each in earlier if not linter.scope.has_label(each.label)}
     # Accepting one finding can bring out another that it stood in the way of.
-    while fresh := set(map(key_of, linter.run(accepted)[1].proposals)):
+    while fresh := {proposal.key for proposal in linter.run(accepted)[1].proposals}:
         accepted |= fresh
     write_baseline(path, accepted)
     note(f"wrote {len(accepted)} findings to {path}")
@@ -156,73 +157,11 @@ def _update_baseline(linter: Linter, path: Path) -> int:
 
 
 def _fix(args: argparse.Namespace) -> int:
-    from bzlyard.deps.fix.edits import plan_fixes
+    from bzlyard.cli.deps_fix import run_fix
 
     linter = Linter(workspace_from(args), args.patterns, args.base)
     baseline = read_baseline(path, "deps check") if (path := _chosen_baseline(args)) else set()
-    fixes = plan_fixes(linter.workspace, lambda edited, left: linter.run(baseline, edited, left))
-    if not args.diff:
-        _write(linter.workspace.root, fixes)
-    if args.format == "json":
-        left = [{"finding": finding, "reason": reason} for finding, reason in fixes.left]
-        diff = {"diff": _diff(fixes).decode(errors="replace")} if args.diff else {}
-        errors = linter.scope.errors(inside=True)
-        print_json(
-            {"fixed": fixes.fixed, "left": left, "files": sorted(fixes.new), "errors": errors}
-            | diff
-        )
-    elif args.diff:
-        _print_exactly(_diff(fixes))
-    else:
-        print_lines(f"{f.location}: fixed {f.code}: {f.label}: {f.message}" for f in fixes.fixed)
-    for finding, reason in fixes.left if args.format == "text" else ():
-        line = f"{finding.location}: not fixed: {finding.label}: {finding.message} ({reason})"
-        note(line) if args.diff else print_lines([line])
-    verb = "would fix" if args.diff else "fixed"
-    note(f"{verb} {len(fixes.fixed)} findings in {len(fixes.new)} files; {len(fixes.left)} left")
-    return _exit_code(linter, bool(fixes.left or (args.diff and fixes.new)))
-
-
-def _write(root: Path, fixes: "Fixes") -> None:
-    """All files or none: a removal in one may count on an addition in another."""
-    for path in fixes.new:
-        if read_bytes(root / path) != fixes.old[path]:
-            raise UserError("the file changed meanwhile; nothing was written, so run again", path)
-    written = []
-    try:
-        for path, data in fixes.new.items():
-            write_atomic(root / path, data)
-            written.append(path)
-    except BaseException:
-        for path in written:
-            write_atomic(root / path, fixes.old[path])
-        raise
-
-
-def _diff(fixes: "Fixes") -> bytes:
-    import difflib
-    import io
-
-    lines = (
-        line if line.endswith(b"\n") else line + b"\n\\ No newline at end of file\n"
-        for path in sorted(fixes.new)
-        for line in difflib.diff_bytes(
-            difflib.unified_diff,
-            io.BytesIO(fixes.old[path]).readlines(),
-            io.BytesIO(fixes.new[path]).readlines(),
-            f"a/{path}".encode(),
-            f"b/{path}".encode(),
-        )
-    )
-    return b"".join(lines)
-
-
-def _print_exactly(patch: bytes) -> None:
-    """A patch must keep its bytes to apply; on a terminal it is only read."""
-    if sys.stdout.isatty() or not hasattr(sys.stdout, "buffer"):
-        print_lines(patch.decode(errors="replace").splitlines())
-    else:
-        sys.stdout.buffer.write(patch)
+    return _exit_code(linter, run_fix(args, linter, baseline))
 
 
 def _filter(args: argparse.Namespace) -> int:

@@ -14,7 +14,7 @@ from bzlyard.base.findings import split_location
 from bzlyard.base.workspace import Workspace, find_root
 from bzlyard.cli.options import workspace_from
 from bzlyard.cli.output import note, print_json, print_lines
-from bzlyard.deps.analysis.calls import Spelling, call_at
+from bzlyard.deps.analysis.calls import LabelSpelling, call_at
 from bzlyard.deps.bant import filter_lines
 from bzlyard.deps.settings import read_settings
 from bzlyard.graph.edit.source import Source
@@ -120,6 +120,6 @@ class _Witness:
             self._sources[path] = source, {n: at for at, n in call_names(source.tree).items()}
         source, lines = self._sources[path]
         line = split_location(target.location)[1] if target else lines.get(name_of(label), 0)
-        call = call_at(source, line, Spelling(package.name, graph.externals))
+        call = call_at(source, line, LabelSpelling(package.name, graph.externals))
         made = [each for each in package.targets if split_location(each.location)[1] == line]
         return made, [entry.label for entry in call.entries] if call else []

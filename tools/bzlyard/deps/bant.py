@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
-from bzlyard.deps.settings import Operation, Rule, apply_rules
+from bzlyard.deps.settings import IgnoreRule, Operation, apply_rules
 from bzlyard.graph.label import Label, package_of, resolve
 
 HasDep = Callable[[Label, Callable[[Label], bool]], bool | None]
@@ -27,7 +27,7 @@ class Filtered(NamedTuple):
 
 
 def filter_lines(
-    lines: Sequence[str], rules: Sequence[Rule], names: Mapping[str, str], has_dep: HasDep
+    lines: Sequence[str], rules: Sequence[IgnoreRule], names: Mapping[str, str], has_dep: HasDep
 ) -> Filtered:
     """A line with several edits is dropped only if all of them are."""
     parsed = [parse_line(line, names) for line in lines]

@@ -1,75 +1,349 @@
-"""What one survey of a checkout leaves for the next."""
+"""All that the lint stores between runs. The analysis gives the same answers without it.
 
+There are three entries for a checkout. What a package provides holds while the packages that were
+read for it stay the same. The results of its calls also need their files, and the providers of the
+keys that they looked up, to be unchanged. The last report holds while all results do.
+"""
+
+import os
 import sys
-from functools import cached_property
-from pathlib import Path
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 import msgspec
 
 from bzlyard.base.cache import Cache, code_digest, digest
-from bzlyard.deps.analysis.sources import stamp_of
-from bzlyard.deps.model import Offer, Site
+from bzlyard.deps.analysis.index import Index, PackageProvides, provides_of_package
+from bzlyard.deps.analysis.per_call import PackageChecker
+from bzlyard.deps.analysis.reach import Links
+from bzlyard.deps.analysis.workspace import CheckedWorkspace
+from bzlyard.deps.languages.interface import Context, RcValues
+from bzlyard.deps.languages.registry import PROGRAM_KINDS
+from bzlyard.deps.model import CallResult, Import, LintReport
+from bzlyard.deps.parallel import map_forked
+from bzlyard.deps.settings import DepsSettings
+from bzlyard.deps.sources import Expander, Overlay, Reader, Scanner
 from bzlyard.graph.label import Label
+from bzlyard.graph.model import Graph, Package
+from bzlyard.graph.walks import reachable
 
-SITES = msgspec.msgpack.Decoder(list[Site])
+_Scans = dict[str, tuple[int, list[Import] | None]]
+"""By path, a file's stamp and its imports."""
+
+_PROVIDES = msgspec.msgpack.Decoder(PackageProvides)
+_RESULTS = msgspec.msgpack.Decoder(list[CallResult])
+_SCANS = msgspec.msgpack.Decoder(_Scans)
+
+# A file may change again within one tick of the file system's clock, with no new stamp.
+_RACY_NANOSECONDS = 20_000_000
+_COARSE_NANOSECONDS = 2_000_000_000
+_RACY, _ABSENT = -1, -2
 
 
-class Offers(msgspec.Struct, array_like=True, gc=False):
+class _StoredProvides(msgspec.Struct, array_like=True, gc=False):
     consulted: dict[str, str]
     """The fingerprints of the packages that were read, its own among them."""
-    offers: dict[Label, Offer]
-    foreign: list[Label]
-    """Its edges into other repositories."""
+    encoded: bytes
 
 
-class Verdict(msgspec.Struct, array_like=True, gc=False):
+class _StoredPackage(msgspec.Struct, array_like=True, gc=False):
+    """The results of one package's calls, and what they rest on."""
+
     fingerprint: str
-    frame: str
+    shared: str
+    """A digest of what its calls share: the package's defaults, file groups and outputs."""
     consulted: dict[str, str]
-    glanced: dict[str, str]
-    """As `consulted`, for the packages that only entangled calls read."""
+    consulted_uncached: dict[str, str]
+    """As `consulted`, for the packages that only its `not_cacheable` calls read."""
     stamps: dict[str, int]
-    names: str
+    key_names: str
     """The last part of each key that was looked up, a line each."""
-    sites: bytes
+    results: bytes
     scans: bytes
 
 
-class State(msgspec.Struct, array_like=True):
-    offers: dict[str, Offers] = {}
-    verdicts: dict[str, Verdict] = {}
+class _StoredResults(msgspec.Struct, array_like=True):
     basis: str = ""
-    """A digest of what bears on every verdict."""
+    """A digest of what bears on every result."""
+    provides: dict[str, bytes] = {}
+    """What each package provided when the results were computed."""
+    packages: dict[str, _StoredPackage] = {}
 
 
-class Store:
-    """Serves one survey."""
+class _StoredReport(msgspec.Struct, array_like=True):
+    key: str
+    stamps: dict[str, int]
+    """Those of the files that phase 3 read."""
+    report: LintReport
 
-    def __init__(self, root: Path) -> None:
-        self._root = str(root)
-        code = code_digest()
-        self.key = digest(sys.version, code, self._root)
-        self._cache = Cache("deps", State)
-        self._edited: dict[str, set[str]] = {}
-        self._sites: dict[bytes, list[Site]] = {}
 
-    @cached_property
-    def state(self) -> State:
-        return self._cache.get(self.key) or State()
+class LintCache:
+    """Runs phases 1 to 3, and skips the work whose inputs are as they were."""
 
-    def edited(self, package: str) -> set[str]:
-        """The files that a stored verdict read, and that have changed since."""
-        if package not in self._edited:
-            stamps = self.state.verdicts[package].stamps.items()
-            self._edited[package] = {p for p, stamp in stamps if stamp_of(self._root, p) != stamp}
-        return self._edited[package]
+    def __init__(self, root: str, settings: DepsSettings, rc: Mapping[str, RcValues]) -> None:
+        self._root, self._settings, self._rc = root, settings, rc
+        self._key = digest(sys.version, code_digest(), root)
+        self._provides: dict[str, _StoredProvides] | None = None
+        self._results: _StoredResults | None = None
+        self._decoded: dict[bytes, PackageProvides] = {}
+        self._stamps: dict[str, int] = {}
 
-    def sites(self, encoded: bytes) -> list[Site]:
-        """Decodes a verdict's sites, which the caller must leave as they are."""
-        if encoded not in self._sites:
-            self._sites[encoded] = SITES.decode(encoded)
-        return self._sites[encoded]
+    def index(self, graph: Graph) -> Index:
+        """Phase 1. Only the first graph, that of the working tree, is stored."""
+        return self._index_of(graph, self._encoded_provides(graph))
 
-    def put(self, new: State) -> None:
-        self._cache.put(self.key, new)
-        self._cache.prune()
+    def check(self, graph: Graph, overlay: Overlay) -> CheckedWorkspace:
+        """Phases 1 and 2 for the whole checkout. The graph was loaded with `overlay`."""
+        cache = Cache("deps", _StoredResults)
+        old = self._results or cache.get(f"{self._key}-results") or _StoredResults()
+        provides = self._encoded_provides(graph)
+        index = self._index_of(graph, provides)
+        new = _StoredResults(self._basis(graph, index), provides)
+        stale = self._carry_over(graph, index, overlay, old, new)
+
+        def check_package(name: str) -> _StoredPackage:
+            earlier = old.packages.get(name)
+            scans = _SCANS.decode(earlier.scans) if earlier else {}
+            reader = _StampingReader(self._root, overlay, scans)
+            context = Context(Expander(graph), reader, index.provides, self._rc)
+            checker = PackageChecker(graph.packages[name], index, context)
+            return _checked_package(checker, reader, earlier, stale[name])
+
+        heaviest_first = sorted(stale, key=lambda name: -len(graph.packages[name].targets))
+        new.packages |= map_forked(check_package, heaviest_first, _StoredPackage)
+        if not overlay:
+            self._results = new
+            if stale or old.provides != provides:
+                cache.put(f"{self._key}-results", new)
+        reader = _StampingReader(self._root, overlay, {})
+        context = Context(Expander(graph), reader, index.provides, self._rc)
+        return CheckedWorkspace(graph, index, _Results(new), context, Links(graph))
+
+    def report(
+        self, checked: CheckedWorkspace, question: str, collect: Callable[[], LintReport]
+    ) -> LintReport:
+        """Phase 3 for what `check` returned. `question` is all else that `collect` rests on."""
+        results, reader = checked.results, checked.context.reader
+        marks = [package.fingerprint for package in checked.graph.packages.values()]
+        is_stored = isinstance(results, _Results) and results.stored is self._results
+        if not (is_stored and all(marks) and self._results and isinstance(reader, _StampingReader)):
+            return collect()
+        encoded = (each.results for _, each in sorted(self._results.packages.items()))
+        key = digest(question, self._results.basis, *marks, *encoded)
+        cache = Cache("deps", _StoredReport)
+        known = cache.get(f"{self._key}-report")
+        if known and known.key == key and not self._edited(known.stamps):
+            return known.report
+        report = collect()
+        cache.put(f"{self._key}-report", _StoredReport(key, reader.stamps, report))
+        cache.prune()
+        return report
+
+    def _encoded_provides(self, graph: Graph) -> dict[str, bytes]:
+        cache = Cache("deps", dict[str, _StoredProvides])
+        old = self._provides or cache.get(f"{self._key}-provides") or {}
+        new = {}
+        for name, package in graph.packages.items():
+            known = old.get(name)
+            if known is None or not _is_current(graph, known.consulted):
+                expander = Expander(graph)
+                provides = provides_of_package(package, expander)
+                consulted = _fingerprints(graph, {name, *expander.consulted})
+                known = _StoredProvides(consulted, msgspec.msgpack.encode(provides))
+                self._decoded[known.encoded] = provides
+            new[name] = known
+        if self._provides is None:
+            self._provides = new
+            if new != old:
+                cache.put(f"{self._key}-provides", new)
+                cache.prune()
+        return {name: each.encoded for name, each in new.items()}
+
+    def _decode(self, encoded: bytes) -> PackageProvides:
+        if encoded not in self._decoded:
+            self._decoded[encoded] = _PROVIDES.decode(encoded)
+        return self._decoded[encoded]
+
+    def _index_of(self, graph: Graph, provides: Mapping[str, bytes]) -> Index:
+        return Index(graph, map(self._decode, provides.values()), self._settings)
+
+    def _basis(self, graph: Graph, index: Index) -> str:
+        roots = [(label, each.roots) for label, each in index.provides.items() if each.roots]
+        externals = graph.externals
+        repositories = externals.paths, externals.names, externals.mappings
+        known = index.unfetched, sorted(index.absent), index.forwards, roots
+        return digest(msgspec.msgpack.encode((known, repositories, self._rc)))
+
+    def _carry_over(
+        self, graph: Graph, index: Index, overlay: Overlay, old: _StoredResults, new: _StoredResults
+    ) -> dict[str, dict[int, CallResult]]:
+        """Copies the packages that hold to `new`. Returns the others, with the calls that hold."""
+        is_same_basis = new.basis == old.basis
+        labels, names = self._differences(index, old, new) if is_same_basis else (set(), set())
+        stale: dict[str, dict[int, CallResult]] = {}
+        for name, package in graph.packages.items():
+            if graph.checkout_path(name) is None:
+                continue
+            known = old.packages.get(name)
+            if (
+                known is None
+                or not is_same_basis
+                or not _is_current(graph, known.consulted)
+                or (names and not names.isdisjoint(known.key_names.split("\n")))
+            ):
+                stale[name] = {}
+                continue
+            users = {t.label for t in package.targets if labels and not labels.isdisjoint(t.deps)}
+            edited = self._edited(known.stamps) | (overlay.keys() & known.stamps.keys())
+            is_same = package.fingerprint == known.fingerprint != ""
+            if is_same and not (edited or users) and _is_current(graph, known.consulted_uncached):
+                new.packages[name] = known
+                continue
+            calls = _RESULTS.decode(known.results)
+            stale[name] = {
+                call.key: call
+                for call in (calls if is_same or _shared(package) == known.shared else ())
+                if not call.not_cacheable
+                and edited.isdisjoint(call.paths)
+                and users.isdisjoint(call.targets)
+            }
+        return stale
+
+    def _differences(
+        self, index: Index, old: _StoredResults, new: _StoredResults
+    ) -> tuple[set[Label], set[str]]:
+        """The targets that provide something else now, and the last parts of their keys."""
+        labels: set[Label] = set()
+        names: set[str] = set()
+        for package in old.provides.keys() | new.provides.keys():
+            sides = old.provides.get(package), new.provides.get(package)
+            if sides[0] == sides[1]:
+                continue
+            before, after = (self._decode(side).provides if side else {} for side in sides)
+            for label in before.keys() | after.keys():
+                if before.get(label) != after.get(label):
+                    labels.add(label)
+                    for provided in filter(None, (before.get(label), after.get(label))):
+                        keys = (*provided.files, *provided.spellings, *provided.private)
+                        names.update(key.rpartition("/")[2] for key in keys)
+        return set(reachable(labels, lambda label: index.forwarders.get(label, ()))), names
+
+    def _edited(self, stamps: Mapping[str, int]) -> set[str]:
+        """The files that no longer have these stamps."""
+        now = self._stamps
+        for path in stamps.keys() - now.keys():
+            now[path] = _stamp_of(self._root, path)
+        return {path for path, stamp in stamps.items() if now[path] != stamp}
+
+
+class _Results(Mapping[str, Sequence[CallResult]]):
+    """Decodes a package's results when they are first asked for."""
+
+    def __init__(self, stored: _StoredResults) -> None:
+        self.stored = stored
+        self._decoded: dict[str, list[CallResult]] = {}
+
+    def __getitem__(self, package: str) -> Sequence[CallResult]:
+        if package not in self._decoded:
+            self._decoded[package] = _RESULTS.decode(self.stored.packages[package].results)
+        return self._decoded[package]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(sorted(self.stored.packages))
+
+    def __len__(self) -> int:
+        return len(self.stored.packages)
+
+
+class _StampingReader(Reader):
+    """Notes the state of each file that it reads, and scans only those that have changed."""
+
+    def __init__(self, root: str, overlay: Overlay, earlier: _Scans) -> None:
+        super().__init__(root, overlay)
+        self.earlier = earlier
+        self.stamps: dict[str, int] = {}
+        self.scans: _Scans = {}
+
+    def data(self, path: str) -> bytes | None:
+        self._stamp(path)
+        return super().data(path)
+
+    def imports(self, path: str, scanner: Scanner) -> list[Import] | None:
+        if not path:
+            return None
+        if path not in self.scans:
+            stamp, known = self._stamp(path), self.earlier.get(path)
+            if known is None or known[0] != stamp or stamp == _RACY:
+                known = stamp, super().imports(path, scanner)
+            self.scans[path] = known
+        return self.scans[path][1]
+
+    def _stamp(self, path: str) -> int:
+        if path not in self.stamps:
+            is_real = path not in self.overlay
+            self.stamps[path] = _stamp_of(self.root, path, time.time_ns()) if is_real else _RACY
+        return self.stamps[path]
+
+
+def _stamp_of(root: str, path: str, now: int = 0) -> int:
+    """A number that changes whenever the file does. With `now`, a new file matches nothing."""
+    try:
+        info = os.stat(path if path[:1] == "/" else f"{root}/{path}")
+    except (OSError, ValueError):
+        return _ABSENT
+    changed = info.st_ctime_ns
+    if now and now - changed < (_RACY_NANOSECONDS if changed % 10**9 else _COARSE_NANOSECONDS):
+        return _RACY
+    return hash((changed, info.st_mtime_ns, info.st_size, info.st_ino)) & (2**62 - 1)
+
+
+def _checked_package(
+    checker: PackageChecker,
+    reader: _StampingReader,
+    earlier: _StoredPackage | None,
+    reusable: Mapping[int, CallResult],
+) -> _StoredPackage:
+    """Checks a package's calls, and records what was read for them, now or `earlier`."""
+    results = checker.results(reusable)
+    package, expander = checker.package, checker.context.expander
+    names = {key.rpartition("/")[2] for key in checker.keys}
+    stamps, scans = reader.stamps, reader.scans
+    if earlier and reusable:
+        names.update(earlier.key_names.split("\n"))
+        expander.consulted.update(earlier.consulted)
+        unread = {path for result in results for path in result.paths} - scans.keys()
+        scans |= {path: reader.earlier[path] for path in unread}
+        stamps = {path: scans[path][0] for path in unread} | stamps
+    return _StoredPackage(
+        package.fingerprint,
+        _shared(package),
+        _fingerprints(expander.graph, expander.consulted - {package.name}),
+        _fingerprints(expander.graph, checker.uncached_context.expander.consulted),
+        stamps,
+        "\n".join(names),
+        msgspec.msgpack.encode(results),
+        msgspec.msgpack.encode(scans),
+    )
+
+
+def _shared(package: Package) -> str:
+    shared = [
+        (target.label, target.outs, target.uncertain, target.encoded_attrs)
+        for target in package.targets
+        if target.kind in ("filegroup", "alias")
+        or (target.outs and target.kind not in PROGRAM_KINDS)
+    ]
+    return digest(msgspec.msgpack.encode((package.defaults, shared)))
+
+
+def _fingerprint(graph: Graph, name: str) -> str:
+    package = graph.packages.get(name)
+    return "absent" if package is None else package.fingerprint
+
+
+def _fingerprints(graph: Graph, names: Iterable[str]) -> dict[str, str]:
+    return {name: _fingerprint(graph, name) for name in sorted(names)}
+
+
+def _is_current(graph: Graph, consulted: Mapping[str, str]) -> bool:
+    return all(mark and _fingerprint(graph, name) == mark for name, mark in consulted.items())

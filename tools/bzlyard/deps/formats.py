@@ -11,6 +11,7 @@ from bzlyard.base.findings import Finding, split_location
 from bzlyard.deps.model import MISSING, UNUSED, Proposal
 from bzlyard.graph.model import Graph, LoadError
 
+_MAX_RESULTS = 25_000  # GitHub refuses a run with more.
 _SUMMARIES = {
     MISSING: "A source uses something that no direct dependency provides",
     UNUSED: "No source uses anything that a direct dependency provides",
@@ -23,11 +24,11 @@ def buildozer_lines(graph: Graph, proposals: Sequence[Proposal]) -> Iterator[str
         # buildozer finds a call by the folder of its file and its name, or else by its line.
         folder = graph.checkout_path(proposal.package)
         target = f"//{folder}:{proposal.name or f'%{proposal.line}'}"
-        if proposal.branch or proposal.wrapper or not proposal.written:
+        if proposal.branches or proposal.wrapper or not proposal.written:
             text = f"# by hand: {target}: {proposal.finding.message}"
             yield "".join(c if c.isprintable() else " " for c in text)
             continue
-        verb = "add" if proposal.finding.code == MISSING else "remove"
+        verb = "add" if proposal.is_addition else "remove"
         dep = proposal.written.replace(" ", "\\ ")
         if proposal.moved_from:
             yield _line(f"remove {proposal.moved_from} {dep}", target)
@@ -44,10 +45,13 @@ def sarif(findings: Sequence[Finding], errors: Sequence[LoadError], prefix: str)
     driver = {"name": "bzlyard", "version": __version__, "rules": rules}
     # With no word of a failure, a reader would take the absent results for settled.
     notes = [{"level": "error", "message": _message(f"{e.location}: {e.message}")} for e in errors]
+    if findings[_MAX_RESULTS:]:
+        text = f"only the first {_MAX_RESULTS:,} of {len(findings):,} findings are listed"
+        notes.append({"level": "warning", "message": _message(text)})
     run = {
         "tool": {"driver": driver},
         "invocations": [{"executionSuccessful": not errors, "toolExecutionNotifications": notes}],
-        "results": [_result(finding, prefix) for finding in findings],
+        "results": [_result(finding, prefix) for finding in findings[:_MAX_RESULTS]],
     }
     return {
         "$schema": "https://json.schemastore.org/sarif-2.1.0.json",
@@ -65,10 +69,12 @@ def _message(text: str) -> dict[str, str]:
 def _result(finding: Finding, prefix: str) -> dict[str, Any]:
     path, line = split_location(finding.location)
     place = {"artifactLocation": {"uri": quote(prefix + path)}, "region": {"startLine": line}}
+    edit = digest(finding.code, finding.label, finding.dep or "")
     return {
         "ruleId": finding.code,
         "level": "error",
         "message": _message(f"{finding.label}: {finding.message}"),
         "locations": [{"physicalLocation": place}],
-        "partialFingerprints": {"edit/v1": digest(finding.code, finding.label, finding.dep or "")},
+        # GitHub reads only the second, and would merge two findings on one line without it.
+        "partialFingerprints": {"edit/v1": edit, "primaryLocationLineHash": f"{edit[:16]}:1"},
     }

@@ -1,32 +1,28 @@
-"""Joins git, the loader and the dependency linter."""
+"""The entry point: loads the graph, and runs the phases of the lint on it."""
 
 from collections.abc import Collection, Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from bzlyard.base.baseline import Accepted, read_baseline
-from bzlyard.base.cache import Cache, digest
 from bzlyard.base.errors import UserError
 from bzlyard.base.findings import Finding
 from bzlyard.base.workspace import Workspace
-from bzlyard.deps.analysis.check import InScope, Report, check
-from bzlyard.deps.analysis.survey import survey
-from bzlyard.deps.caching import Store
-from bzlyard.deps.model import Site
-from bzlyard.deps.scope import load_scope, scope_of, whole_checkout
+from bzlyard.deps.analysis.workspace import CheckedWorkspace
+from bzlyard.deps.caching import LintCache
+from bzlyard.deps.model import CallResult, LintReport
+from bzlyard.deps.rc import read_rc_values
+from bzlyard.deps.scope import load_scope, scope_of
 from bzlyard.deps.settings import read_settings
-from bzlyard.graph.label import Label
-from bzlyard.graph.loading import load_externals
 from bzlyard.graph.memo import Memo
-from bzlyard.graph.model import Graph
-from bzlyard.graph.patterns import parse_pattern
 
 if TYPE_CHECKING:
     from bzlyard.change.comparison import Comparison
 
 
 class Linter:
-    """Checks the targets that `patterns` name; with `base`, those that changed since then.
+    """Checks the targets that `patterns` name; with `base`, for what the change since brings.
 
     `base` is a revision, or a comparison for these patterns that has `scope.whole_checkout` loaded.
     """
@@ -37,19 +33,17 @@ class Linter:
         self.workspace, self._patterns = workspace, patterns
         self.settings = read_settings(workspace.config)
         self._memo = Memo()
-        store = Store(workspace.root)
-        comparison = None if base is None else _compared(workspace, patterns, base)
-        self.scope = (
-            scope_of(comparison.head, comparison.patterns)
-            if comparison
-            else load_scope(workspace, patterns, memo=self._memo)
-        )
-        self._survey = survey(self.scope.graph, self.settings.python_modules, {}, store)
-        self._only: set[Label] | None = None
-        if comparison:
-            is_touched = _touched_by(comparison)
-            sites = ((name, site) for name, some in self._survey.sites.items() for site in some)
-            self._only = {site.targets[0] for name, site in sites if is_touched(name, site)}
+        rc = read_rc_values(workspace.root)
+        self._cache = LintCache(str(workspace.root), self.settings, rc)
+        self._since = None
+        if base is None:
+            self.scope = load_scope(workspace, patterns, memo=self._memo)
+        else:
+            from bzlyard.deps.since_base import SinceBase, lint_comparison
+
+            comparison = lint_comparison(workspace, patterns, base)
+            self.scope = scope_of(comparison.head, comparison.patterns)
+            self._since = SinceBase(comparison, self._cache, rc)
 
     @property
     def baseline_path(self) -> Path:
@@ -71,54 +65,37 @@ class Linter:
         baseline: Collection[Accepted] = (),
         overlay: Mapping[str, bytes] | None = None,
         unfixed: Collection[Accepted] = (),
-    ) -> tuple[Graph, Report]:
-        """`overlay` replaces BUILD files."""
-        scope, surveyed, only = self.scope, self._survey, self._only
+    ) -> tuple[CheckedWorkspace, LintReport]:
+        """Lints the checkout, with the BUILD files of `overlay` in place of its own.
+
+        No finding will count on one of `unfixed` being settled.
+        """
+        scope, since = self.scope, self._since
         if overlay:
             scope = load_scope(self.workspace, self._patterns, overlay, self._memo)
-            store = Store(self.workspace.root)
-            surveyed = survey(scope.graph, self.settings.python_modules, overlay, store)
+        checked = self._cache.check(scope.graph, overlay) if overlay else self._checked
 
-        def in_scope(package: str, site: Site) -> bool:
-            return (only is None or site.targets[0] in only) and scope.has(package, site)
+        def reported(package: str, call: CallResult) -> CallResult | None:
+            if not scope.has(package, call):
+                return None
+            return since.new_part(call) if since else call
 
-        # Most edits leave every verdict as it was, and then the whole report stands.
-        cache, place = Cache("deps-reports", tuple[str, Report]), digest(str(scope.graph.root))
-        asked = (scope.patterns, only and sorted(only), self.settings, sorted(baseline))
-        state = "" if overlay or unfixed else surveyed.digest()
-        key = state and digest(state, repr(asked))
-        if key and (known := cache.get(place)) and known[0] == key:
-            return scope.graph, known[1]
-        report = check(surveyed, in_scope, self.settings.ignore, baseline, unfixed)
-        if key:
-            cache.put(place, (key, report))
-            cache.prune()
-        return scope.graph, report
+        def collect() -> LintReport:
+            from bzlyard.deps.analysis.findings import collect_findings
 
+            return collect_findings(checked, reported, self.settings.ignore, baseline, unfixed)
 
-def _compared(
-    workspace: Workspace, patterns: Sequence[str], base: "str | Comparison"
-) -> "Comparison":
-    """Both graphs, with the packages that the linter looks at."""
-    from bzlyard.change.comparison import compare
-    from bzlyard.change.paths import read_change
+        if since or unfixed:
+            return checked, collect()
+        question = repr((scope.patterns, self.settings, sorted(baseline)))
+        return checked, self._cache.report(checked, question, collect)
 
-    if isinstance(base, str):
-        whole = whole_checkout(workspace, load_externals(workspace))
-        return compare(workspace, read_change(workspace.root, base), patterns, whole)
-    whole = whole_checkout(workspace, base.head.externals)
-    return base.narrowed([*base.patterns, *map(parse_pattern, whole)])
-
-
-def _touched_by(comparison: "Comparison") -> InScope:
-    from bzlyard.deps.analysis.changed import touched
-
-    change, head, base = comparison.change, comparison.head, comparison.base
-    # The old graph was loaded with the new text of an ignored BUILD file, so it cannot vouch.
-    known = [p for p in base.packages.values() if p.build_file not in change.ignored]
-    if len(known) < len(base.packages):
-        base = Graph(base.root, known, base.externals)
-    return touched(head, base, {*change.statuses, *change.ignored}, change.old.get)
+    @cached_property
+    def _checked(self) -> CheckedWorkspace:
+        # Only a removal can break a call that the change did not touch.
+        if self._since and not self._since.has_new_unused:
+            return self._since.checked
+        return self._cache.check(self.scope.graph, {})
 
 
 def deps_findings(

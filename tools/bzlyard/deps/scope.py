@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from bzlyard.base.findings import split_location
 from bzlyard.base.workspace import Workspace
-from bzlyard.deps.model import Site
+from bzlyard.deps.model import CallResult
 from bzlyard.graph.label import name_of, package_of
 from bzlyard.graph.loading import load_graph
 from bzlyard.graph.memo import Memo
@@ -14,7 +14,7 @@ from bzlyard.graph.patterns import Pattern, includes, match
 from bzlyard.graph.static.settings import read_settings
 
 
-class Scope(NamedTuple):
+class LintScope(NamedTuple):
     """The whole checkout, since any target may provide a header, and the user's part of it."""
 
     graph: Graph
@@ -24,14 +24,15 @@ class Scope(NamedTuple):
     is_whole: bool
     """The patterns take in all of the root repository."""
 
-    def has(self, package: str, site: Site) -> bool:
+    def has(self, package: str, call: CallResult) -> bool:
+        """Whether the patterns ask for a call."""
         if self.is_whole and package[:1] != "@":
             return True
-        wanted = self.named.get((package, site.line))
-        return self.has_label(site.targets[0]) if wanted is None else wanted
+        wanted = self.named.get((package, call.line))
+        return self.has_label(call.targets[0]) if wanted is None else wanted
 
     def has_label(self, label: str) -> bool:
-        """A vendored repository is also covered by the patterns that cover its folder."""
+        """Whether the patterns cover a label, or the folder of its vendored repository."""
         if includes(self.patterns, label):
             return True
         folder = self.graph.checkout_path(package_of(label)) if label[:1] == "@" else None
@@ -58,7 +59,7 @@ def load_scope(
     patterns: Sequence[str],
     overlay: Mapping[str, bytes | None] | None = None,
     memo: Memo | None = None,
-) -> Scope:
+) -> LintScope:
     graph, parsed = load_graph(
         workspace,
         patterns,
@@ -79,7 +80,7 @@ def whole_checkout(workspace: Workspace, externals: Externals) -> list[str]:
     return ["//...", *(f"-//{path}/..." for path in vendored.values()), *repos]
 
 
-def scope_of(graph: Graph, parsed: Sequence[Pattern]) -> Scope:
+def scope_of(graph: Graph, parsed: Sequence[Pattern]) -> LintScope:
     named = {}
     for pattern in parsed:
         if pattern.name and pattern.package in graph.packages:
@@ -87,7 +88,7 @@ def scope_of(graph: Graph, parsed: Sequence[Pattern]) -> Scope:
                 place = target.package, split_location(target.location)[1]
                 named[place] = includes(parsed, target.label)
     is_whole = all(p.recursive and p.package == "//" and not p.negative for p in parsed)
-    return Scope(graph, parsed, named, is_whole)
+    return LintScope(graph, parsed, named, is_whole)
 
 
 def _is_vendored(path: str) -> bool:

@@ -18,7 +18,7 @@ class Pair(Struct, frozen=True, forbid_unknown_fields=True):
     remove: str
 
 
-class Rule(Struct, frozen=True, forbid_unknown_fields=True):
+class IgnoreRule(Struct, frozen=True, forbid_unknown_fields=True):
     reason: str
     target: str | list[str] = []
     dep: str | list[str] = []
@@ -26,9 +26,9 @@ class Rule(Struct, frozen=True, forbid_unknown_fields=True):
     pair: Pair | None = None
 
 
-class Settings(Struct, frozen=True, forbid_unknown_fields=True):
-    ignore: list[Rule] = []
-    filter: list[Rule] = []
+class DepsSettings(Struct, frozen=True, forbid_unknown_fields=True):
+    ignore: list[IgnoreRule] = []
+    filter: list[IgnoreRule] = []
     baseline: str = ""
     python_modules: dict[str, list[str]] = {}
 
@@ -41,8 +41,8 @@ class Operation(NamedTuple):
     deps: tuple[Label, ...]
 
 
-def read_settings(config: Document) -> Settings:
-    settings = config.convert(Settings, "deps")
+def read_settings(config: Document) -> DepsSettings:
+    settings = config.convert(DepsSettings, "deps")
     for key, rules in (("ignore", settings.ignore), ("filter", settings.filter)):
         for number, rule in enumerate(rules):
             try:
@@ -52,7 +52,7 @@ def read_settings(config: Document) -> Settings:
     return settings
 
 
-def _validate(rule: Rule) -> None:
+def _validate(rule: IgnoreRule) -> None:
     if not rule.reason.strip():
         raise UserError("give the rule a `reason`")
     if rule.operation not in ("", "add", "remove", "replace"):
@@ -69,10 +69,10 @@ def _validate(rule: Rule) -> None:
 
 
 def apply_rules(
-    rules: Sequence[Rule], operations: Sequence[Operation], names: Mapping[str, str]
-) -> tuple[dict[int, Rule], list[int]]:
+    rules: Sequence[IgnoreRule], operations: Sequence[Operation], names: Mapping[str, str]
+) -> tuple[dict[int, IgnoreRule], list[int]]:
     """The rule that drops each operation, by its index; and the indices of the unused rules."""
-    dropped: dict[int, Rule] = {}
+    dropped: dict[int, IgnoreRule] = {}
     unused = []
     for number, rule in enumerate(rules):
         on_target = {

@@ -1,6 +1,6 @@
 """Whether Bazel lets one target depend on another."""
 
-from bzlyard.deps.analysis.sources import strings
+from bzlyard.deps.sources import strings
 from bzlyard.graph.label import Label, name_of, package_of, path_of, repo_of
 from bzlyard.graph.model import Graph, Target
 

@@ -2,24 +2,27 @@
 
 import ast
 import re
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from bzlyard.base.errors import UserError
+from bzlyard.deps.languages.registry import LANGUAGES
 from bzlyard.graph.edit.lists import comments_of
 from bzlyard.graph.edit.source import Source, string_value
-from bzlyard.graph.label import Label, package_of, path_of, repo_of, resolve, shorten
+from bzlyard.graph.label import Label, package_of, repo_of, resolve, shorten
 from bzlyard.graph.model import Externals
-from bzlyard.graph.requirements import normalize
 
 _KEEP = re.compile(r"\bkeep\b(?![ -]sorted)", re.IGNORECASE)
 _ABOVE_KEEP = re.compile(r"#\s*(?:[\w-]+:\s*)?keep\b(?![ -]sorted)", re.IGNORECASE)
-_REQUIREMENT = "requirement"
+_WORD = re.compile(r"\w+")
+
+DEP_FUNCTIONS = {f.name: f for language in LANGUAGES.values() if (f := language.dep_function)}
 
 
-class Entry(NamedTuple):
-    """One dependency as it is written. `label` is `pip:NAME` for `requirement("NAME")`."""
+class WrittenDep(NamedTuple):
+    """One dependency as it is written. `label` is `FUNCTION:NAME` for a call of a dep function."""
 
     label: str
     node: ast.expr
@@ -27,14 +30,15 @@ class Entry(NamedTuple):
     argument: str
 
     def is_for(self, dep: Label) -> bool:
-        return self.label == (pip_name(dep) if self.label.startswith("pip:") else dep)
+        return self.label in _written_forms(dep)
 
 
-def pip_name(dep: Label) -> str:
-    return f"pip:{path_of(package_of(dep))}" if dep[0] == "@" else ""
+def _written_forms(dep: Label) -> list[str]:
+    """The values of `WrittenDep.label` that stand for a dependency."""
+    return [dep, *(f"{name}:{f.argument_for(dep)}" for name, f in DEP_FUNCTIONS.items())]
 
 
-class Spelling:
+class LabelSpelling:
     """Reads and writes labels as the BUILD file of one package does."""
 
     def __init__(self, package: str, externals: Externals) -> None:
@@ -61,10 +65,10 @@ class Spelling:
 
 
 class Call:
-    """`source` may be a part of the file, which then starts after `skipped` lines."""
+    """One call, parsed. `source` may be a part of the file, after `skipped` lines."""
 
     def __init__(
-        self, source: Source, node: ast.Call, spelling: Spelling, skipped: int = 0
+        self, source: Source, node: ast.Call, spelling: LabelSpelling, skipped: int = 0
     ) -> None:
         self.source, self.node, self.spelling, self.skipped = source, node, spelling, skipped
         self.arguments = {keyword.arg: keyword for keyword in node.keywords if keyword.arg}
@@ -79,7 +83,7 @@ class Call:
         return keyword is not None and getattr(keyword.value, "value", None) == 0
 
     @cached_property
-    def entries(self) -> list[Entry]:
+    def entries(self) -> list[WrittenDep]:
         """What the arguments for dependencies list."""
         arguments = [(k, v.value) for k, v in self.arguments.items() if k.endswith("deps")]
         return [entry for name, value in arguments for entry in self._entries(value, name)]
@@ -97,8 +101,23 @@ class Call:
             if (label := self.spelling.read(string_value(item) or ""))
         }
 
-    def shared_entries(self) -> Iterator[Entry]:
-        """What they take from the file's variables."""
+    def entries_for(self, dep: Label) -> list[WrittenDep]:
+        """Where the call's own arguments list a dependency."""
+        return [entry for form in _written_forms(dep) for entry in self._by_label.get(form, ())]
+
+    def shared_entries_for(self, dep: Label) -> list[WrittenDep]:
+        """Where a variable of the file that those arguments use lists it."""
+        return [entry for entry in self._shared_entries if entry.is_for(dep)]
+
+    @cached_property
+    def _by_label(self) -> dict[str, list[WrittenDep]]:
+        found: dict[str, list[WrittenDep]] = {}
+        for entry in self.entries:
+            found.setdefault(entry.label, []).append(entry)
+        return found
+
+    @cached_property
+    def _shared_entries(self) -> list[WrittenDep]:
         variables = {
             node.id: name
             for name, keyword in self.arguments.items()
@@ -106,15 +125,17 @@ class Call:
             for node in ast.walk(keyword.value)
             if isinstance(node, ast.Name)
         }
-        for statement in self.source.tree.body:
-            if isinstance(statement, ast.Assign):
-                argument = variables.get(getattr(statement.targets[0], "id", ""))
-                yield from self._entries(statement.value, argument) if argument else ()
+        return [
+            entry
+            for name, value in _assignments(self.source)
+            if name in variables
+            for entry in self._entries(value, variables[name])
+        ]
 
-    def is_kept(self, entry: Entry) -> bool:
+    def is_kept(self, entry: WrittenDep) -> bool:
         """Whether a `keep` comment is on the entry, on its list or on its argument."""
         source = self.source
-        if not self._mentions_keep:
+        if not _mentions_keep(source):
             return False
         keyword = self.arguments[entry.argument]
         lines = {entry.node.lineno, entry.holder.lineno, entry.holder.end_lineno or 0}
@@ -131,17 +152,13 @@ class Call:
         )
         return any(map(_ABOVE_KEEP.match, above))
 
-    @cached_property
-    def _mentions_keep(self) -> bool:
-        return _KEEP.search(self.source.text) is not None
-
-    def literals(self, *, of_deps: bool) -> list[str]:
-        """The strings in the arguments for dependencies, or in all the others."""
-        values = [k.value for name, k in self.arguments.items() if name.endswith("deps") == of_deps]
+    def other_literals(self) -> list[str]:
+        """The strings in the arguments that hold no dependencies."""
+        values = [k.value for name, k in self.arguments.items() if not name.endswith("deps")]
         found = (string_value(node) for value in values for node in ast.walk(value))
         return [text for text in found if text]
 
-    def _entries(self, value: ast.expr, argument: str) -> Iterator[Entry]:
+    def _entries(self, value: ast.expr, argument: str) -> Iterator[WrittenDep]:
         nodes = list(ast.walk(value))
         # The strings that a comprehension goes through are only parts of labels.
         computed = {part for n in nodes if isinstance(n, ast.ListComp) for part in ast.walk(n)}
@@ -149,9 +166,20 @@ class Call:
             if isinstance(holder, ast.List | ast.Tuple) and holder not in computed:
                 for node in holder.elts:
                     if text := string_value(node):
-                        yield Entry(self.spelling.read(text), node, holder, argument)
-                    elif name := _required_name(node):
-                        yield Entry(f"pip:{normalize(name)}", node, holder, argument)
+                        yield WrittenDep(self.spelling.read(text), node, holder, argument)
+                    elif form := _function_form(node):
+                        yield WrittenDep(form, node, holder, argument)
+
+
+@lru_cache(maxsize=2)
+def _mentions_keep(source: Source) -> bool:
+    return _KEEP.search(source.text) is not None
+
+
+@lru_cache(maxsize=2)
+def _assignments(source: Source) -> list[tuple[str, ast.expr]]:
+    statements = (each for each in source.tree.body if isinstance(each, ast.Assign))
+    return [(getattr(each.targets[0], "id", ""), each.value) for each in statements]
 
 
 def summands(value: ast.expr) -> list[ast.expr]:
@@ -170,20 +198,25 @@ def wrapped_list(node: ast.expr) -> tuple[str, ast.List | None]:
     return "", None
 
 
-def _required_name(node: ast.expr) -> str | None:
-    if isinstance(node, ast.Call) and getattr(node.func, "id", "") == _REQUIREMENT and node.args:
-        return string_value(node.args[0])
-    return None
+def _function_form(node: ast.expr) -> str:
+    """`FUNCTION:NAME` for a call of a dep function with a literal; empty for any other node."""
+    if isinstance(node, ast.Call) and node.args and (name := string_value(node.args[0])):
+        function = DEP_FUNCTIONS.get(getattr(node.func, "id", ""))
+        return f"{function.name}:{function.normalize(name)}" if function else ""
+    return ""
 
 
-def call_at(source: Source, line: int, spelling: Spelling, skipped: int = 0) -> Call | None:
+def statements_at(source: Source, line: int) -> list[ast.stmt]:
+    """The top-level statements that a line is part of."""
+    body = source.tree.body
+    first = bisect_left(body, line, key=lambda statement: statement.end_lineno or 0)
+    return body[first : bisect_right(body, line, key=lambda statement: statement.lineno)]
+
+
+def call_at(source: Source, line: int, spelling: LabelSpelling, skipped: int = 0) -> Call | None:
     """The outermost call that starts on a line; None if there is none, or more than one."""
     found: list[ast.Call] = []
-    stack: list[ast.AST] = [
-        statement
-        for statement in source.tree.body
-        if statement.lineno <= line <= (statement.end_lineno or line)
-    ]
+    stack: list[ast.AST] = [*statements_at(source, line)]
     while stack:
         node = stack.pop()
         if isinstance(node, ast.Call) and node.lineno == line and node.keywords:
@@ -198,7 +231,7 @@ def call_at(source: Source, line: int, spelling: Spelling, skipped: int = 0) -> 
 class BuildFile:
     """Parses as little of a BUILD file as will do. `starts` are the lines of its calls."""
 
-    def __init__(self, path: str, text: str, starts: list[int], spelling: Spelling) -> None:
+    def __init__(self, path: str, text: str, starts: list[int], spelling: LabelSpelling) -> None:
         self.spelling = spelling
         self._path, self._text = path, text
         self._lines = text.split("\n")
@@ -208,13 +241,18 @@ class BuildFile:
         """The text from a call up to the next."""
         return "\n".join(self._lines[line - 1 : self._ends[line] - 1])
 
+    def uses_variable(self, line: int) -> bool:
+        """Whether the text of a call names one of the file's variables."""
+        variables = self._variables
+        return bool(variables) and not variables.isdisjoint(_WORD.findall(self.excerpt(line)))
+
     @cached_property
-    def variables(self) -> list[str]:
-        return re.findall(r"\n(\w+) *=", "\n" + self._text)
+    def _variables(self) -> set[str]:
+        return set(re.findall(r"\n(\w+) *=", "\n" + self._text))
 
     def call(self, line: int) -> Call | None:
         excerpt = self.excerpt(line)
-        if not any(name in excerpt for name in self.variables):
+        if not self.uses_variable(line):
             try:
                 return call_at(Source(self._path, excerpt.encode()), 1, self.spelling, line - 1)
             except UserError:

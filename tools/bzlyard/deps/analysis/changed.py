@@ -1,72 +1,117 @@
-"""Which calls a change can have given a finding."""
+"""Which calls a change touches, and which of their findings the merge base did not have."""
 
-from collections.abc import Callable, Collection
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
-from bzlyard.base.files import decode, read_bytes
-from bzlyard.deps.analysis.check import InScope
-from bzlyard.deps.model import Site
-from bzlyard.graph.label import Label
-from bzlyard.graph.model import Graph, Target
+from msgspec.structs import replace
 
-# What a direct user sees of a dependency.
-_INTERFACE = (
-    *("hdrs", "textual_hdrs", "srcs", "includes", "strip_include_prefix", "include_prefix"),
-    *("imports", "strip_import_prefix", "import_prefix", "exports", "actual", "alwayslink"),
-)
+from bzlyard.base.findings import split_location
+from bzlyard.deps.analysis.index import Index
+from bzlyard.deps.analysis.per_call import PackageChecker
+from bzlyard.deps.languages.interface import Context
+from bzlyard.deps.model import CallResult, MissingDep
+from bzlyard.graph.label import Label, package_id, package_of
+from bzlyard.graph.model import Graph, Package
+from bzlyard.graph.walks import reachable
 
 
-def touched(
-    head: Graph, base: Graph, paths: Collection[str], old: Callable[[str], bytes | None]
-) -> InScope:
-    """A call is touched if its targets, their sources or a comment on a reported line changed, or
-    if a direct dependency no longer offers what it did. `old` reads a file at the base."""
-    altered: set[Label] = set()
-    reshaped: set[Label] = set()
-    for name, package in head.packages.items() if base is not head else ():
-        before = base.packages.get(name)
-        if before is not None and package.fingerprint and before.fingerprint == package.fingerprint:
-            continue
+def touched_targets(
+    head: Graph, base: Graph, indexes: tuple[Index, Index], paths: Collection[str]
+) -> set[Label]:
+    """The targets whose attributes or sources changed, or what a direct dependency provides.
+
+    `indexes` are those of `head` and `base`.
+    """
+    index, old_index = indexes
+    touched: set[Label] = set()
+    changed = set(_labels_of(head, paths))
+    for package in _differing_packages(head, base):
         for target in package.targets:
-            earlier = base.targets.get(target.label)
-            if earlier is None or (earlier.kind, earlier.encoded_attrs) != (
-                target.kind,
-                target.encoded_attrs,
-            ):
-                altered.add(target.label)
-                if earlier is not None and _has_lost_something(earlier, target):
-                    reshaped.add(target.label)
-    stand_for = (
-        [t for t in head.targets.values() if t.kind in ("alias", "filegroup", "cc_proto_library")]
-        if reshaped
-        else []
-    )
-    while more := {t.label for t in stand_for if not reshaped.isdisjoint(t.deps)} - reshaped:
-        reshaped |= more
-
-    def has(package: str, site: Site) -> bool:
-        if not altered.isdisjoint(site.targets) or any(path in paths for path in site.paths):
-            return True
-        if reshaped and any(not reshaped.isdisjoint(head.targets[k].deps) for k in site.targets):
-            return True
-        build_file = head.packages[package].build_file
-        if not site.spares or build_file not in paths:
-            return False
-        before = decode(old(build_file) or b"")
-        lines = decode(read_bytes(head.root / build_file)).split("\n")
-        last = max(spare.line for spare in site.spares)
-        return "".join(f"{line}\n" for line in lines[site.line - 1 : last]) not in before + "\n"
-
-    return has
+            label, old = target.label, base.targets.get(target.label)
+            if old is None or (old.kind, old.encoded_attrs) != (target.kind, target.encoded_attrs):
+                touched.add(label)
+                changed.update([label] if target.kind == "filegroup" else ())
+            if old is not None and index.provides.get(label) != old_index.provides.get(label):
+                changed.add(label)
+    if not changed:
+        return touched
+    groups = defaultdict(list)
+    for target in head.targets.values():
+        for dep in target.deps if target.kind == "filegroup" else ():
+            groups[dep].append(target.label)
+    for label, provided in index.provides.items():
+        for schema in provided.schemas if provided != old_index.provides.get(label) else ():
+            groups[schema].append(label)
+    changed = set(reachable(changed, lambda k: (*groups.get(k, ()), *index.forwarders.get(k, ()))))
+    return touched | {t.label for t in head.targets.values() if not changed.isdisjoint(t.deps)}
 
 
-def _has_lost_something(before: Target, after: Target) -> bool:
-    """A library that only gains a file gives its users no new finding."""
-    old, new = before.attrs, after.attrs
-    for name in _INTERFACE:
-        was, now = old.get(name), new.get(name)
-        has_grown = (
-            isinstance(was or [], list) and isinstance(now, list) and set(was or ()) <= set(now)
+def rewritten_targets(package: Package, old_text: str, new_text: str) -> Iterator[Label]:
+    """The targets whose call has lost a comment, such as `# keep`, or may have."""
+    lines, old_lines = new_text.split("\n"), set(old_text.split("\n"))
+    gone = old_lines.difference(lines)
+    if not any("#" in line for line in gone) and old_text.count("#") <= new_text.count("#"):
+        return
+    places = [(split_location(target.location)[1], target.label) for target in package.targets]
+    starts = sorted({line for line, _ in places})
+    ends = dict(zip(starts, [*starts[1:], len(lines) + 1], strict=False))
+    excerpts = {line: "\n".join(lines[line - 1 : end - 1]).rstrip() for line, end in ends.items()}
+    old_text += "\n"
+    rewritten = {line for line, text in excerpts.items() if f"{text}\n" not in old_text}
+    yield from (label for line, label in places if line in rewritten)
+
+
+def _differing_packages(head: Graph, base: Graph) -> Iterator[Package]:
+    for name, package in head.packages.items() if base is not head else ():
+        old = base.packages.get(name)
+        is_same = old is not None and package.fingerprint == old.fingerprint != ""
+        if not is_same and head.checkout_path(name) is not None:
+            yield package
+
+
+def _labels_of(graph: Graph, paths: Iterable[str]) -> Iterator[Label]:
+    """The labels that files of the checkout may have."""
+    folders = {"": "", **{repo: f"{path}/" for repo, path in graph.externals.paths.items()}}
+    for path in paths:
+        for repo, top in folders.items():
+            parts = path.removeprefix(top).split("/") if path.startswith(top) else []
+            for depth in range(len(parts)):
+                if (package := package_id(repo, "/".join(parts[:depth]))) in graph.packages:
+                    yield f"{package}:{'/'.join(parts[depth:])}"
+
+
+def check_targets(
+    labels: Collection[Label], index: Index, context: Context
+) -> dict[str, list[CallResult]]:
+    """The results, by package, of only the calls that make these targets."""
+    graph = context.expander.graph
+    return {
+        name: PackageChecker(graph.packages[name], index, context).results_for(labels)
+        for name in sorted(set(map(package_of, labels)))
+        if name in graph.packages and graph.checkout_path(name) is not None
+    }
+
+
+class OldResults:
+    """The results of some calls at the merge base."""
+
+    def __init__(self, results: Mapping[str, Sequence[CallResult]]) -> None:
+        calls = (call for some in results.values() for call in some)
+        self._by_target = {label: call for call in calls for label in call.targets}
+
+    def without_old(self, call: CallResult) -> CallResult:
+        """A result, less the missing and unused dependencies that the call had before."""
+        before = {id(old): old for k in call.targets if (old := self._by_target.get(k))}.values()
+        was_unused = {unused.dep for old in before for unused in old.unused}
+        was_missing = [missing for old in before for missing in old.missing]
+        return replace(
+            call,
+            missing=[m for m in call.missing if not any(_is_same(m, old) for old in was_missing)],
+            unused=[unused for unused in call.unused if unused.dep not in was_unused],
         )
-        if was != now and not has_grown and not (name == "srcs" and after.kind == "cc_library"):
-            return True
-    return before.kind != after.kind or ("keep_dep" in before.tags) > ("keep_dep" in after.tags)
+
+
+def _is_same(new: MissingDep, old: MissingDep) -> bool:
+    """The file may have moved to another target, or the source may use another of its files."""
+    is_same_need = new.text == old.text or not set(new.providers).isdisjoint(old.providers)
+    return is_same_need and (new.demand, new.attribute) == (old.demand, old.attribute)

@@ -3,34 +3,25 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from bzlyard.deps.analysis.index import Index, Match
+from bzlyard.deps.analysis.index import Match
 from bzlyard.deps.model import Usage, Use
 from bzlyard.graph.label import Label
 
-_SYSTEM_FOLDERS = ("sys/", "linux/", "net/", "netinet/", "arpa/", "asm/", "bits/", "mach/")
-_SYSTEM_HEADERS = frozenset(
-    """
-    aio alloca assert byteswap complex cpuid ctype cxxabi direct dirent dlfcn elf endian err errno
-    error execinfo fcntl features fenv float fnmatch ftw getopt glob grp iconv ifaddrs immintrin
-    intrin inttypes io iso646 langinfo libgen limits link locale malloc math memory netdb omp paths
-    poll process pthread pwd regex sched search semaphore setjmp signal spawn stdalign stdarg
-    stdatomic stdbool stddef stdint stdio stdlib string strings syscall syslog termios tgmath
-    threads time uchar ucontext unistd unwind utime wchar wctype windows winsock2
-    """.split()
-)
-
 
 class Resolved(NamedTuple):
-    """A usage, looked up. Each open use comes with who would satisfy it, and with its match."""
+    """A usage, looked up."""
 
     usage: Usage
-    open: list[tuple[Use, Mapping[Label, str], Match]]
+    external: list[tuple[Use, Mapping[Label, str], Match]]
+    """Each use of another target's file, with who would satisfy it and with its match."""
     unknown: dict[str, Use]
+    """The uses that no known target satisfies, by their text."""
     used: set[Label]
+    """Every target that holds a file which a use may mean."""
 
 
 def look_up(usage: Usage, table: Mapping[str, Match | None], asked: set[str]) -> Resolved:
-    """Adds every key that it looks up to `asked`."""
+    """Looks every use up in a language's table, and adds the keys that it tried to `asked`."""
     resolved = Resolved(usage, [], {}, set())
     own, used = usage.own, resolved.used
     for use in usage.uses:
@@ -50,7 +41,7 @@ def look_up(usage: Usage, table: Mapping[str, Match | None], asked: set[str]) ->
         if is_own:
             continue
         if meant:
-            resolved.open.append((use, satisfiers, meant))
+            resolved.external.append((use, satisfiers, meant))
         elif use.text:
             resolved.unknown.setdefault(use.text, use)
     # A dependency that shares a file with the target declares what it defines, or the reverse.
@@ -62,17 +53,8 @@ def look_up(usage: Usage, table: Mapping[str, Match | None], asked: set[str]) ->
 
 
 def _installed(key: str, table: Mapping[str, Match | None]) -> Match | None:
+    """The installed package that holds a key, or the nearest folder above it."""
     key = f"@{key.lower()}"
     while key and not table[key]:
         key = key.rpartition("/")[0]
     return table[key] if key else None
-
-
-def may_be_elsewhere(use: Use, match: Match, absent: frozenset[Label], index: Index) -> bool:
-    """Whether the toolchain, or one of a target's `absent` dependencies, may be meant instead."""
-    name = use.keys[-1]
-    if not match.is_searched:
-        return use.system  # A path from the top of a repository is found only between quotes.
-    if use.system and (name.startswith(_SYSTEM_FOLDERS) or name[:-2] in _SYSTEM_HEADERS):
-        return True
-    return bool(absent) and ("/" not in name or not absent.isdisjoint(index.guess_absent(name)))

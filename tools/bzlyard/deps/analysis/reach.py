@@ -1,82 +1,135 @@
 """Transitive dependencies, as sets of targets held in the bits of an integer."""
 
-from collections.abc import Callable, Iterable, Sequence
-from functools import reduce
-from itertools import chain
-from operator import or_
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property
+from itertools import chain, islice
 from typing import Any
 
 import msgspec
 
-from bzlyard.deps.analysis.sources import strings
+from bzlyard.deps.languages.registry import LANGUAGES
+from bzlyard.deps.sources import strings
 from bzlyard.graph import selects
 from bzlyard.graph.label import Label
 from bzlyard.graph.model import Graph
+from bzlyard.graph.walks import strong_components
+
+_LINK_ATTRIBUTES = sorted(
+    {"actual", "build_setting_default"}.union(*(k.link_attributes for k in LANGUAGES.values()))
+)
+_PRIVATE_ATTRIBUTES = {name for each in LANGUAGES.values() for name in each.private_attributes}
+_LINKS = msgspec.json.Decoder(
+    msgspec.defstruct("Links", [(name, Any, None) for name in _LINK_ATTRIBUTES], gc=False)
+)
 
 
 class _Masks(dict[Label, int]):
     def of(self, labels: Iterable[Label]) -> int:
         """The union over some labels."""
-        return reduce(or_, map(self.__getitem__, labels), 0)
+        union = 0
+        for label in labels:
+            union |= self[label]
+        return union
 
 
 class Bits(_Masks):
     """Gives each label a bit of its own."""
 
+    def __init__(self) -> None:
+        self._labels: list[Label] = []
+
     def __missing__(self, label: Label) -> int:
         self[label] = bit = 1 << len(self)
         return bit
 
+    def labels(self, mask: int) -> Iterator[Label]:
+        """The labels whose bits are set."""
+        if len(self._labels) < len(self):
+            self._labels += islice(self, len(self._labels), None)
+        digits, place = f"{mask:b}"[::-1], -1
+        while (place := digits.find("1", place + 1)) >= 0:
+            yield self._labels[place]
+
 
 class Reach(_Masks):
-    """What each target reaches along some kind of edge, itself included."""
+    """What each target reaches along some kind of edge, itself included.
 
-    def __init__(self, bits: Bits, edges: Callable[[Label], Sequence[Label]]) -> None:
-        self._bits, self._edges = bits, edges
+    `select` can make a cycle in a graph that Bazel accepts; all of its targets reach the same.
+    """
+
+    def __init__(
+        self, bit_of: Callable[[Label], int], edges: Callable[[Label], Sequence[Label]]
+    ) -> None:
+        self._bit_of, self._edges = bit_of, edges
 
     def __missing__(self, start: Label) -> int:
-        stack: list[tuple[Label, Sequence[Label] | None]] = [(start, None)]
-        while stack:
-            label, edges = stack.pop()
-            if edges is not None:
-                self[label] |= self.of(edges)
-            elif label not in self:
-                # The mark ends a cycle, which `select` can make in a graph that Bazel accepts.
-                self[label] = self._bits[label]
-                if edges := self._edges(label):
-                    stack.append((label, edges))
-                    stack += [(edge, None) for edge in edges if edge not in self]
+        edges: dict[Label, Sequence[Label]] = {}
+
+        def unvisited(label: Label) -> list[Label]:
+            edges[label] = found = self._edges(label)
+            return [edge for edge in found if edge not in self]
+
+        known = self.get
+        for component in strong_components([start], unvisited):
+            mask = 0
+            for label in component:
+                mask |= self._bit_of(label)
+                for edge in edges[label]:
+                    mask |= known(edge, 0)
+            for label in component:
+                self[label] = mask
         return self[start]
 
 
-class _Links(msgspec.Struct, gc=False):
-    deps: Any = None
-    implementation_deps: Any = None
-    exports: Any = None
-    actual: Any = None
-
-
-_LINKS = msgspec.json.Decoder(_Links)
-
-
 class Links:
-    """The edges along which code is compiled and linked."""
+    """The edges along which code is compiled and linked, and what they reach."""
 
     def __init__(self, graph: Graph) -> None:
-        self._targets = graph.targets
-        self._values: dict[Label, list[Any]] = {}
+        self._graph = graph
+        self._values: dict[Label, list[tuple[str, Any]]] = {}
+        self.bits = Bits()
+
+    @cached_property
+    def in_some_build(self) -> Reach:
+        return self.closure(self.possible)
+
+    @cached_property
+    def in_every_build(self) -> Reach:
+        return self.closure(self.certain)
+
+    @cached_property
+    def by_any_edge(self) -> Reach:
+        """Follows tools, data and the makers of generated files too, as Bazel does for a cycle."""
+        return self.closure(self.all_edges)
+
+    def closure(self, edges: Callable[[Label], Sequence[Label]]) -> Reach:
+        return Reach(self.bits.__getitem__, edges)
 
     def possible(self, label: Label) -> list[Label]:
+        """A target's links in any configuration."""
         values = self._of(label)
-        return strings(values[0]) if len(values) == 1 else list(chain(*map(strings, values)))
+        if len(values) == 1:
+            return strings(values[0][1])
+        return list(chain.from_iterable(strings(value) for _, value in values))
 
     def certain(self, label: Label) -> list[Label]:
-        """Those of every configuration."""
-        return [edge for value in self._of(label) for edge in strings(selects.always(value))]
+        """Its links in every configuration."""
+        return [edge for _, value in self._of(label) for edge in strings(selects.always(value))]
 
-    def _of(self, label: Label) -> list[Any]:
+    def private(self, label: Label) -> list[Label]:
+        """Its links that give its users nothing to import."""
+        values = (value for name, value in self._of(label) if name in _PRIVATE_ATTRIBUTES)
+        return [edge for value in values for edge in strings(value)]
+
+    def all_edges(self, label: Label) -> Sequence[Label]:
+        if target := self._graph.targets.get(label):
+            return target.deps
+        maker = self._graph.generated.get(label)
+        return (maker,) if maker else ()
+
+    def _of(self, label: Label) -> list[tuple[str, Any]]:
         if label not in self._values:
-            target = self._targets.get(label)
-            links = _LINKS.decode(target.encoded_attrs if target else b"{}")
-            self._values[label] = list(filter(None, msgspec.structs.astuple(links)))
+            target = self._graph.targets.get(label)
+            links = msgspec.structs.astuple(_LINKS.decode(target.encoded_attrs)) if target else ()
+            self._values[label] = [p for p in zip(_LINK_ATTRIBUTES, links, strict=False) if p[1]]
         return self._values[label]

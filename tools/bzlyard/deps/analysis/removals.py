@@ -1,107 +1,191 @@
 """Finds the unused dependencies that must stay for the sake of what lies behind them."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
 
-from bzlyard.deps.analysis.additions import Chooser
-from bzlyard.deps.analysis.judge import ANY_ABSENT
-from bzlyard.deps.analysis.reach import Reach
-from bzlyard.deps.analysis.survey import Survey
+from bzlyard.deps.analysis.per_call import ANY_ABSENT
+from bzlyard.deps.analysis.workspace import CheckedWorkspace
+from bzlyard.deps.languages.interface import Remaining
+from bzlyard.deps.languages.registry import LANGUAGES
 from bzlyard.deps.model import Proposal
 from bzlyard.graph.label import Label
 
 
-def unsafe_removals(
-    survey: Survey,
-    chooser: Chooser,
+class EditedEdges:
+    """The dependencies that some proposals add to every build, and those that they remove."""
+
+    def __init__(self, proposals: Iterable[Proposal]) -> None:
+        self._added: dict[Label, list[Label]] = defaultdict(list)
+        self._removed: dict[Label, set[Label]] = defaultdict(set)
+        for proposal in proposals:
+            self.include(proposal)
+
+    def include(self, proposal: Proposal) -> None:
+        for label in proposal.targets:
+            if not proposal.is_addition:
+                self._removed[label].add(proposal.dep)
+            elif not proposal.branches:
+                self._added[label].append(proposal.dep)
+
+    def applied(self, label: Label, edges: list[Label]) -> list[Label]:
+        """A target's edges after the edits."""
+        if label not in self._added and label not in self._removed:
+            return edges
+        return [*(dep for dep in edges if dep not in self._removed[label]), *self._added[label]]
+
+
+def needed_removals(
+    checked: CheckedWorkspace,
     removals: Sequence[Proposal],
     additions: Sequence[Proposal],
-    leans: Mapping[Label, Sequence[Label]],
+    transitive_uses: Mapping[Label, Sequence[Label]],
 ) -> dict[Proposal, str]:
-    """Gives the reason for each. `leans` is what targets use with no direct dependency on it."""
+    """The removals that would take away something that is needed, each with its reason."""
     if not removals:
         return {}
-    bits, linked, links = chooser.bits, chooser.linked, chooser.links
-    added: dict[Label, list[Label]] = defaultdict(list)
-    removed: dict[Label, set[Label]] = defaultdict(set)
-    for addition in additions:
-        for label in addition.targets if not addition.branch else ():
-            added[label].append(addition.dep)
-    offers, absent = survey.index.offers, survey.index.absent
-    acting = bits.of(k for k, offer in offers.items() if offer.acts or offer.opaque)
-    acting |= bits.of(k for k in (*offers, *absent) if k.endswith("main"))
-    implementers = _implementers(survey, chooser)
-    shared_code = sum(code for code, _ in implementers)
-    unsafe: dict[Proposal, str] = {}
+    links, edits = checked.links, EditedEdges(additions)
+    linked, needs = links.in_some_build, _LinkNeeds(checked)
+    reasons: dict[Proposal, str] = {}
     losses: dict[Proposal, int] = {}
+    kept_by_all = _Kept(checked, EditedEdges([*additions, *removals]))
     for removal in removals:
-        lost = left = 0
+        lost = remaining = 0
         for label in removal.targets:
-            kept = set(links.certain(label)) - removed[label] - {removal.dep}
-            reached = linked.of((*kept, *added[label]))
+            reached = kept_by_all.reached(label)
             lost |= linked[removal.dep] & ~reached
-            left |= reached | bits[label]
-        shared = implementers if lost & shared_code else ()
-        if lost & acting or any(lost & code and left & users for code, users in shared):
-            unsafe[removal] = "link-time"
-            continue
-        losses[removal] = lost
+            remaining |= reached | links.bits[label]
+        if lost and needs.is_needed(removal, lost, remaining):
+            reasons[removal] = "link-time"
+            kept_by_all.restore(removal)
+        else:
+            losses[removal] = lost
+            edits.include(removal)
+    return reasons | dict.fromkeys(_relied_on(checked, losses, edits, transitive_uses), "leaned-on")
+
+
+class _Kept:
+    """What targets reach through the dependencies that they keep in every build."""
+
+    def __init__(self, checked: CheckedWorkspace, edits: EditedEdges) -> None:
+        self._links, self._edits = checked.links, edits
+        self._reached: dict[Label, int] = {}
+
+    def reached(self, label: Label) -> int:
+        if label not in self._reached:
+            kept = self._edits.applied(label, self._links.certain(label))
+            self._reached[label] = self._links.in_some_build.of(kept)
+        return self._reached[label]
+
+    def restore(self, removal: Proposal) -> None:
         for label in removal.targets:
-            removed[label].add(removal.dep)
+            if removal.dep in self._links.certain(label):
+                self._reached[label] |= self._links.in_some_build[removal.dep]
 
-    def edges(label: Label) -> list[Label]:
-        found = links.possible(label)
-        if label in added or label in removed:
-            return [*(dep for dep in found if dep not in removed[label]), *added[label]]
-        return found
 
+class _LinkNeeds:
+    """Looks for evidence that a program needs a library of which it imports nothing."""
+
+    def __init__(self, checked: CheckedWorkspace) -> None:
+        self._checked, self._provides, self._links = checked, checked.index.provides, checked.links
+
+    def is_needed(self, removal: Proposal, lost: int, remaining: int) -> bool:
+        bits = self._links.bits
+        libraries = []
+        for label in bits.labels(lost):
+            provided = self._provides.get(label)
+            if label.endswith("main") or (
+                provided and (provided.acts_when_linked or provided.opaque)
+            ):
+                return True
+            if provided and provided.language:
+                libraries.append((label, provided))
+        for label, provided in libraries:
+            givers = (self._givers[effect] for effect in provided.side_effects)
+            if not all(remaining & bits.of(labels) for labels in givers):
+                return True
+            if provided.has_code and remaining & bits.of(self._sharers(label)):
+                return True  # It may implement a header that a remaining target has too.
+        direct = {dep for label in removal.targets for dep in (label, *self._links.possible(label))}
+        for label, provided in sorted(
+            libraries, key=lambda pair: (pair[0] != removal.dep, pair[0])
+        ):
+            near = {
+                each
+                for dep in (*direct, *self._links.possible(label))
+                for each in self._behind(dep)
+            }
+            left = Remaining(
+                sorted(each for each in near if remaining & bits[each]),
+                lambda: bits.labels(remaining),
+            )
+            if LANGUAGES[provided.language].is_needed_by(label, left, self._checked.context):
+                return True
+        return False
+
+    def _behind(self, label: Label) -> list[Label]:
+        return self._checked.index.behind(label)
+
+    def _sharers(self, label: Label) -> set[Label]:
+        """The other targets that have one of a target's files."""
+        provided = self._provides[label]
+        table = self._checked.index.table(provided.language)
+        matches = filter(None, (table[f"/{key}"] for key in provided.files + provided.private))
+        return set().union(*(match.holders for match in matches)) - {label}
+
+    @cached_property
+    def _givers(self) -> dict[str, list[Label]]:
+        """The libraries that have each side effect."""
+        givers = defaultdict(list)
+        for label, provided in self._provides.items():
+            for effect in provided.side_effects:
+                givers[effect].append(label)
+        return givers
+
+
+def _relied_on(
+    checked: CheckedWorkspace,
+    losses: Mapping[Proposal, int],
+    edits: EditedEdges,
+    transitive_uses: Mapping[Label, Sequence[Label]],
+) -> set[Proposal]:
+    """The removals after which some target no longer reaches what it uses without declaring it."""
+    links, bits, linked = checked.links, checked.links.bits, checked.links.in_some_build
     at_risk = 0
     for lost in losses.values():
         at_risk |= lost
-    after, any_absent = Reach(bits, edges), bits.of(absent)
-    wanted = {label: _mask(survey, chooser, some, any_absent) for label, some in leans.items()}
-    wanted = {label: mask & at_risk for label, mask in wanted.items() if mask & at_risk}
+    if not at_risk:
+        return set()
+    any_absent = bits.of(checked.index.absent)
+    masks = ((k, _mask(checked, uses, any_absent) & at_risk) for k, uses in transitive_uses.items())
+    wanted = {label: mask for label, mask in masks if mask}
     # What a library uses and cannot reach, those above it supply.
-    orphans = [(bits[k], mask & ~linked[k]) for k, mask in wanted.items() if mask & ~linked[k]]
-    for label in {label for removal in losses for label in removal.targets}:
-        for bit, mask in orphans:
-            if linked[label] & bit:
-                wanted[label] = wanted.get(label, 0) | mask
+    unreached = {label: mask & ~linked[label] for label, mask in wanted.items()}
+    dependent = bits.of(label for label, mask in unreached.items() if mask)
+    by_target: dict[Label, list[Proposal]] = defaultdict(list)
+    for removal, lost in losses.items():
+        for label in removal.targets if lost else ():
+            by_target[label].append(removal)
+    for label in by_target:
+        for below in bits.labels(linked[label] & dependent):
+            wanted[label] = wanted.get(label, 0) | unreached[below]
+    after = links.closure(lambda label: edits.applied(label, links.possible(label)))
+    edited = bits.of(by_target)
+    found: set[Proposal] = set()
     for label, mask in wanted.items():
         if (mask := mask & linked[label]) and (gone := mask & ~after[label]):
-            for removal in losses:
-                if linked[removal.dep] & gone and linked[label] & bits.of(removal.targets):
-                    unsafe[removal] = "leaned-on"
-    return unsafe
+            for target in bits.labels(linked[label] & edited):
+                found.update(each for each in by_target[target] if linked[each.dep] & gone)
+    return found
 
 
-def _implementers(survey: Survey, chooser: Chooser) -> list[tuple[int, int]]:
-    """The libraries that compile code for a header, each with the others that have that header.
-
-    Whoever links only one of those others may still need the code.
-    """
-    holders: dict[str, list[Label]] = defaultdict(list)
-    offers, bits = survey.index.offers, chooser.bits
-    for label, offer in offers.items():
-        for key in offer.files + offer.private:
-            holders[key].append(label)
-    twins: dict[Label, int] = defaultdict(int)
-    for labels in {tuple(labels) for labels in holders.values() if labels[1:]}:
-        mask = bits.of(labels)
-        for label in labels:
-            if offers[label].has_code:
-                twins[label] |= mask & ~bits[label]
-    return [(bits[label], mask) for label, mask in twins.items()]
-
-
-def _mask(survey: Survey, chooser: Chooser, labels: Sequence[Label], any_absent: int) -> int:
+def _mask(checked: CheckedWorkspace, labels: Sequence[Label], any_absent: int) -> int:
+    """The targets that must stay reachable for some transitive uses."""
+    bits, provides = checked.links.bits, checked.index.provides
     mask = any_absent if ANY_ABSENT in labels else 0
     for label in labels:
-        offer = survey.index.offers.get(label)
-        if offer is None or offer.files or not offer.forwards:  # An alias itself is no loss.
-            mask |= chooser.bits[label]
+        mask |= bits[label]
         # Generated code is reached along the edges between the libraries of its schemas.
-        target = survey.graph.targets.get(label)
-        if target and target.kind.endswith("_proto_library"):
-            mask |= chooser.bits.of(chooser.links.possible(label))
+        if label in provides:
+            mask |= bits.of(provides[label].schemas)
     return mask

@@ -1,70 +1,80 @@
-"""Works out the edited BUILD files, and proves each edit by loading the result. Writes nothing."""
+"""Works out the edited BUILD files, and checks each edit by loading the result."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from bzlyard.base.baseline import Accepted
 from bzlyard.base.errors import UserError
 from bzlyard.base.files import read_bytes
-from bzlyard.base.findings import Finding
+from bzlyard.base.findings import split_location
 from bzlyard.base.workspace import Workspace
-from bzlyard.deps.analysis.check import Report, key_of
-from bzlyard.deps.analysis.sources import strings
+from bzlyard.deps.analysis.workspace import CheckedWorkspace
 from bzlyard.deps.fix.rewrite import rewrite
-from bzlyard.deps.model import MISSING, Proposal
+from bzlyard.deps.fix.safety import Risk, rate_removals
+from bzlyard.deps.model import LintReport, Proposal
+from bzlyard.deps.sources import strings
 from bzlyard.graph import selects
 from bzlyard.graph.edit.source import Source
 from bzlyard.graph.loading import load_graph
 from bzlyard.graph.model import Graph, Target
 
-Lint = Callable[[Mapping[str, bytes], Mapping[Accepted, str]], tuple[Graph, Report]]
+Lint = Callable[[Mapping[str, bytes], Collection[Accepted]], tuple[CheckedWorkspace, LintReport]]
 """Checks the checkout with some BUILD files replaced, given the findings that will stay."""
+Veto = Callable[[Proposal, Risk | None], str]
+"""Gives the reason not to make an edit, or nothing."""
 
 _MAX_ROUNDS = 20
 
 
 @dataclass
 class Fixes:
-    """`old` and `new` hold BUILD files by path; `left` has the reason for each finding."""
+    """A set of edits that hold together."""
 
     old: dict[str, bytes] = field(default_factory=dict)
     new: dict[str, bytes] = field(default_factory=dict)
-    fixed: list[Finding] = field(default_factory=list)
-    left: list[tuple[Finding, str]] = field(default_factory=list)
+    """The edited BUILD files, by path."""
+    fixed: list[Proposal] = field(default_factory=list)
+    left: list[tuple[Proposal, str]] = field(default_factory=list)
+    """The findings that stay, each with the reason."""
+    risks: dict[Accepted, Risk] = field(default_factory=dict)
+    """For the removals, fixed or left, that the text cannot show to be safe."""
 
 
-def plan_fixes(workspace: Workspace, lint: Lint) -> Fixes:
-    """Goes on until nothing is left to do, since one edit may make another safe."""
+def plan_fixes(workspace: Workspace, lint: Lint, veto: Veto) -> Fixes:
+    """Edits in rounds until nothing is left to do, since one edit may make another possible."""
     fixes = Fixes()
     refused: dict[Accepted, str] = {}
-    done: set[Accepted] = set()
+    seen: dict[Accepted, Proposal] = {}
     for _ in range(_MAX_ROUNDS):
-        graph, report = lint(fixes.new, refused)
-        refused |= {
-            key: "the edit does not settle it"
-            for key in map(key_of, report.proposals)
-            if key in done
-        }
-        todo = [proposal for proposal in report.proposals if key_of(proposal) not in refused]
+        checked, report = lint(fixes.new, refused)
+        done = {proposal.key for proposal in fixes.fixed}
+        refused |= {p.key: "the edit does not settle it" for p in report.proposals if p.key in done}
+        todo = [proposal for proposal in report.proposals if proposal.key not in refused]
         if not todo:
             break
-        edited, failures = _attempt(workspace, graph, fixes, todo)
-        if failures:
-            # A removal may have counted on an addition that failed, so all is judged again.
-            refused.update((key_of(proposal), why) for proposal, why in failures.items())
-            continue
-        fixes.new |= edited
-        fixes.fixed += [proposal.finding for proposal in todo]
-        done.update(map(key_of, todo))
+        # A finding is shown with its line in the file as it is now.
+        seen = {proposal.key: proposal for proposal in todo} | seen
+        risks = rate_removals(checked, todo)
+        fixes.risks |= {removal.key: risk for removal, risk in risks.items()}
+        failures = {p: why for p in todo if (why := veto(p, risks.get(p)))}
+        # A removal may have counted on an addition, or have been rated with one.
+        is_sound = not any(proposal.is_addition for proposal in failures)
+        todo = [proposal for proposal in todo if proposal not in failures]
+        edited, flaws = _attempt(workspace, checked.graph, fixes, todo) if is_sound else ({}, {})
+        refused.update((proposal.key, why) for proposal, why in (failures | flaws).items())
+        if is_sound and not flaws:
+            fixes.new |= edited
+            fixes.fixed += [seen[proposal.key] for proposal in todo]
     gave_up = f"it is still open after {_MAX_ROUNDS} rounds of edits"
-    fixes.left = [(p.finding, refused.get(key_of(p), gave_up)) for p in report.proposals]
+    fixes.left = [(p, refused.get(p.key, gave_up)) for p in report.proposals]
     return fixes
 
 
 def _attempt(
     workspace: Workspace, graph: Graph, fixes: Fixes, proposals: Sequence[Proposal]
 ) -> tuple[dict[str, bytes], dict[Proposal, str]]:
+    """The files with the edits made, and why each edit that does not work does not."""
     by_file: dict[str, list[Proposal]] = defaultdict(list)
     for proposal in proposals:
         by_file[graph.packages[proposal.package].build_file].append(proposal)
@@ -99,37 +109,58 @@ def _attempt(
                 some, f"the edited file {path} would not load: {broken.message}"
             )
         else:
-            failures |= {p: why for p in some if (why := _flaw(p, some, graph, after))}
+            failures |= _flaws(some, graph, after)
     return edited, failures
 
 
-def _flaw(proposal: Proposal, made: Sequence[Proposal], before: Graph, after: Graph) -> str:
-    """What is wrong with the graph after one of the edits that were made; empty if nothing is."""
-    old, new = (graph.packages[proposal.package].targets for graph in (before, after))
+def _flaws(made: Sequence[Proposal], before: Graph, after: Graph) -> dict[Proposal, str]:
+    """What is wrong with the graph after the edits of one package."""
+    if not made:
+        return {}
+    old, new = (graph.packages[made[0].package].targets for graph in (before, after))
     if [target.label for target in old] != [target.label for target in new]:
-        return "the edit would change which targets the macro makes"
-    if proposal.finding.code != MISSING:
-        meant = {each.dep for each in made if each.line == proposal.line}
-        for label in proposal.targets:
-            had, has = (
-                set(strings(graph.targets[label].attrs.get(proposal.attribute)))
-                for graph in (before, after)
-            )
-            if lost := had - has - meant:
-                return f"the macro would take {min(lost)} away too"
-        return ""
-    for label in proposal.targets:
-        if proposal.dep not in strings(after.targets[label].attrs.get(proposal.attribute)):
-            return f"the macro does not pass `{proposal.attribute}` on to {label}"
-    if any(_repeats(target, proposal) for target in new if proposal.dep in target.deps):
+        return dict.fromkeys(made, "the edit would change which targets the macro makes")
+    meant: dict[int, set[str]] = defaultdict(set)
+    for proposal in made:
+        meant[proposal.line].add(proposal.dep)
+    changed = defaultdict(list)
+    for was, now in zip(old, new, strict=True):
+        if was.encoded_attrs != now.encoded_attrs:
+            changed[split_location(was.location)[1]].append(now)
+    flaws = {
+        each: _addition_flaw(each, changed[each.line], after)
+        if each.is_addition
+        else _removal_flaw(each, meant[each.line], before, after)
+        for each in made
+    }
+    return {proposal: why for proposal, why in flaws.items() if why}
+
+
+def _removal_flaw(removal: Proposal, meant: set[str], before: Graph, after: Graph) -> str:
+    for label in removal.targets:
+        had, has = (
+            set(strings(graph.targets[label].attrs.get(removal.attribute)))
+            for graph in (before, after)
+        )
+        if lost := had - has - meant:
+            return f"the macro would take {min(lost)} away too"
+    return ""
+
+
+def _addition_flaw(addition: Proposal, changed: Sequence[Target], after: Graph) -> str:
+    for label in addition.targets:
+        if addition.dep not in strings(after.targets[label].attrs.get(addition.attribute)):
+            return f"the macro does not pass `{addition.attribute}` on to {label}"
+    if any(_repeats(target, addition) for target in changed if addition.dep in target.deps):
         return "a target would list the dependency twice"
     return ""
 
 
 def _repeats(target: Target, proposal: Proposal) -> bool:
+    """Whether some configuration would list the dependency twice, which Bazel refuses."""
     value = target.attrs.get(proposal.attribute, [])
     parts = value[selects.SELECT] if selects.is_select(value) else [value]
-    if proposal.branch or len(parts) == 1:
+    if proposal.branches or len(parts) == 1:
         return any(strings(items).count(proposal.dep) > 1 for _, items in selects.branches(value))
     return (
         proposal.dep in selects.always(value)

@@ -3,14 +3,18 @@
 import ast
 import re
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
+from bzlyard.deps.languages.python.fixtures import fixtures_of
 from bzlyard.deps.model import Import
 
 PLAIN, TYPING, GUARDED, COMPUTED, MAIN = range(5)
-"""The forms; MAIN stands under `if __name__ == "__main__"`.
+"""The forms of import; MAIN stands under `if __name__ == "__main__"`.
 
 An import's name is `module` or `module:member`, with a dot for each level up."""
+ANNOTATED, FIXTURE, NEEDS_FIXTURE = range(5, 8)
+"""The other things that a scan gives: the label of a `# gazelle:include_dep`, a pytest fixture that
+the file defines, and one that it asks for."""
 
 _IMPORT_ERRORS = frozenset(("ImportError", "ModuleNotFoundError", "Exception", "BaseException"))
 _DYNAMIC = re.compile(
@@ -18,31 +22,74 @@ _DYNAMIC = re.compile(
 )
 _PROBE = re.compile(rb"""\bfind_spec\(\s*["']([\w.]+)["']""")
 _RUN_AS_PROGRAM = re.compile(rb"""["']-m["'],\s*["']([\w.]+)["']""")
+_DISCOVERY = re.compile(
+    rb"\b(?:iter_modules|walk_packages|entry_points|spec_from_file_location|run_path|discover)\("
+)
+_ANNOTATION = re.compile(rb"#[ \t]*gazelle:(include_dep|ignore)[ \t]+([^\r\n#]+)")
 _ENVIRONMENT = frozenset(("platform", "version_info", "system", "find_spec", "environ", "name"))
 
 
-def scan(data: bytes) -> list[Import] | None:
+def parse(data: bytes) -> ast.Module | None:
     """None if this Python cannot parse the file."""
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            tree = ast.parse(data.decode("utf-16") if data[:1] in (b"\xff", b"\xfe") else data)
-        finder = _Finder()
-        finder.visit(tree.body, PLAIN, top=True)
+            return ast.parse(data)
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return None
+
+
+def scan(data: bytes) -> list[Import] | None:
+    """None if this Python cannot parse the file."""
+    if (module := parse(data)) is None:
+        return None
+    finder = _Finder()
+    try:
+        finder.visit(module.body, PLAIN, top=True)
+        fixtures = fixtures_of(module) if b"def test" in data or b"fixture" in data else ({}, {})
+    except RecursionError:
+        return None
+    annotations = [
+        (found[1], word.decode(errors="replace"), _line_of(found, data))
+        for found in (_ANNOTATION.finditer(data) if b"gazelle:" in data else ())
+        for word in found[2].replace(b",", b" ").split()
+    ]
     # A file that asks whether a module is installed can do without it.
-    for probed in set(_PROBE.findall(data)) if b"find_spec" in data else ():
-        for index, found in enumerate(finder.found):
-            if f"{found.name.replace(':', '.')}.".startswith(f"{probed.decode()}."):
-                finder.found[index] = Import(found.name, found.line, found.form or GUARDED)
+    optional = [name.decode() for name in _PROBE.findall(data)] if b"find_spec" in data else []
+    optional += [name for kind, name, _ in annotations if kind == b"ignore"]
+    prefixes = tuple(f"{name}." for name in optional)
+    found = [
+        Import(each.name, each.line, GUARDED)
+        if prefixes and not each.form and f"{each.name.replace(':', '.')}.".startswith(prefixes)
+        else each
+        for each in finder.found
+    ]
+    found += _imports_by_calls(data)
+    found += [
+        Import(name, line, ANNOTATED) for kind, name, line in annotations if kind != b"ignore"
+    ]
+    for form, lines in zip((FIXTURE, NEEDS_FIXTURE), fixtures, strict=True):
+        found += [Import(name, line, form) for name, line in lines.items()]
+    return found
+
+
+def _imports_by_calls(data: bytes) -> Iterator[Import]:
+    """What functions such as `import_module` load. A search for plug-ins may load anything."""
     calls = list(_RUN_AS_PROGRAM.finditer(data)) if b"-m" in data else []
     if any(word in data for word in (b"import_module", b"__import__", b"importorskip", b"run_mod")):
         calls += _DYNAMIC.finditer(data)
     for call in calls:
-        name, line = (call[1] or b"").decode(), data.count(b"\n", 0, call.start()) + 1
-        finder.found.append(Import(name, line, GUARDED if name else COMPUTED))
-    return finder.found
+        yield Import(
+            (call[1] or b"").decode(), _line_of(call, data), GUARDED if call[1] else COMPUTED
+        )
+    if any(word in data for word in (b"pkgutil", b"importlib", b"pkg_res", b"runpy", b"discover(")):
+        yield from (
+            Import("", _line_of(call, data), COMPUTED) for call in _DISCOVERY.finditer(data)
+        )
+
+
+def _line_of(found: re.Match[bytes], data: bytes) -> int:
+    return data.count(b"\n", 0, found.start()) + 1
 
 
 class _Finder:

@@ -5,8 +5,11 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from bzlyard.base.files import decode, read_bytes
-from bzlyard.deps.analysis.sources import strings
-from bzlyard.deps.model import Offer
+from bzlyard.deps.languages.interface import DepFunction
+from bzlyard.deps.languages.python.provides import NAME
+from bzlyard.deps.model import Provides
+from bzlyard.deps.settings import DepsSettings
+from bzlyard.deps.sources import strings
 from bzlyard.graph.label import Label, name_of, package_of, path_of, repo_of, resolve
 from bzlyard.graph.model import Graph, Repository
 from bzlyard.graph.requirements import normalize, parse_lock
@@ -44,12 +47,20 @@ _MODULES = {
 }
 
 
-def pip_offers(
-    graph: Graph, used: Collection[Label], modules: Mapping[str, Sequence[str]]
-) -> dict[Label, Offer]:
-    """An offer for each pip label in use, and for each other distribution that a lock names.
+REQUIREMENT = DepFunction(
+    "requirement",
+    normalize,
+    argument_for=lambda label: path_of(package_of(label)) if label[:1] == "@" else "",
+    makes=lambda label: label.endswith(":pkg"),
+)
 
-    Their keys are `@` and a module's path in lower case. `modules` adds to those of a distribution.
+
+def installed_packages(
+    graph: Graph, used: Collection[Label], settings: DepsSettings
+) -> dict[Label, Provides]:
+    """What each pip label in use provides, and each other distribution that a lock names.
+
+    Their keys are `@` and a module's path in lower case.
     """
     declared = [r for r in graph.externals.declared if r.attrs.keys() & _LOCK_ATTRIBUTES]
     hubs = {_hub_of(graph, repository) for repository in declared}
@@ -65,11 +76,11 @@ def pip_offers(
                 partial.add((hub, name))
             if (hub, name) not in in_use:
                 names[f"@{hub}//{name}:{'pkg' if forms[True] > forms[False] else name}"] = name
-    more = {normalize(name): values for name, values in modules.items()}
+    more = {normalize(name): values for name, values in settings.python_modules.items()}
     distributions = set(names.values())
     return {
-        label: Offer(
-            "python",
+        label: Provides(
+            NAME,
             tuple(sorted({f"@{key}" for key in _modules(name, more, distributions)})),
             keep=_UNIMPORTED.fullmatch(name) is not None,
             # The checkout may be the very source of the distribution.

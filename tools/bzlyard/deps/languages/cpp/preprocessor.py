@@ -1,29 +1,30 @@
 """Finds the includes of a C, C++ or CUDA file, and the `#if` conditions that each stands under."""
 
+import codecs
 import re
 
 from msgspec import Struct
 
-from bzlyard.base.files import decode
-from bzlyard.deps.languages.conditions import evaluate
+from bzlyard.deps.languages.cpp.conditions import evaluate
 from bzlyard.deps.model import Import
 
-QUOTED, ANGLED, COMPUTED, PROBED = range(4)
-"""The forms: `"a.h"`, `<a.h>`, a macro's name, and the argument of `__has_include`."""
+QUOTED, ANGLED, COMPUTED, PROBED, OVERRIDABLE = range(5)
+"""The forms: `"a.h"`, `<a.h>`, a macro's name, the argument of `__has_include`, and the name of a
+macro that the file defines only under a condition, so that the command line may define it."""
 
 _COMMENT = r"/\*[^*]*+\*++(?:[^/*][^*]*+\*++)*+/"
 _GAP = rf"(?:[ \t\f\v]++|\\\n|{_COMMENT})*+"
 _STRING = r'"(?:[^"\\\n]++|\\.)*+"'
 _PLAIN_INCLUDE = r'#include (?:"[^">\n\\]++"|<[^">\n\\]++>)(?=\n)'
 # Everything that can hide a directive is a token, so that the search never starts inside one.
-_TOKEN = re.compile(
+_TOKEN_PATTERN = (
     rf"\n({_PLAIN_INCLUDE}(?:\n++{_PLAIN_INCLUDE})*+)"
     rf"|\n{_GAP}#{_GAP}(\w++)((?:[^\n\\/\"]++|\\.|{_COMMENT}|{_STRING}|/(?!/)|\")*+)"
     rf"|//(?:[^\n\\]++|\\.)*+|{_COMMENT}|/\*.*"
     r'|"(?<=R")([^\s()\\"]{0,16})\(.*?(?:\)\4"|\Z)'
-    rf"|{_STRING}|'(?<![\da-fA-F]')(?:[^'\\\n]|\\.[^'\n]{{0,8}})'",
-    re.DOTALL,
+    rf"|{_STRING}|'(?<![\da-fA-F]')(?:[^'\\\n]|\\.[^'\n]{{0,8}})'"
 )
+_TOKEN = re.compile(_TOKEN_PATTERN.encode(), re.DOTALL)
 _NOISE = re.compile(rf"({_STRING})|{_COMMENT}")
 _OPERAND = re.compile(r'"([^"]+)"|<([^>]+)>')
 _PROBE = re.compile(r'__has_include(?:_next)?\s*\(\s*["<]([^">]+)')
@@ -47,28 +48,36 @@ class _Group(Struct):
     dead: bool = False
 
 
-def scan(data: bytes) -> list[Import]:
-    """Leaves out the includes that no build can reach, and those of the C++ standard library."""
-    text = f"\n{decode(data[: _end_of_includes(data)])}\n"
+def scan(data: bytes) -> list[Import] | None:
+    """Leaves out the includes that no build can reach, and those of the C++ standard library.
+
+    A file is read as bytes, as a compiler does. None if it holds NULs, as UTF-16 does.
+    """
+    if b"\0" in data[:_LOOK_AHEAD]:
+        return None
+    head = data[: _end_of_includes(data)].removeprefix(codecs.BOM_UTF8)
+    if b"\r" in head:
+        head = head.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    text = b"\n%b\n" % head
     state, line, counted = _State(), 0, 0
     for token in _TOKEN.finditer(text):
-        includes, directive, rest, _ = token.groups()
+        includes, directive, operand, _ = token.groups()
         if includes is None and directive is None:
             continue
         position = token.start(1 if includes else 2)
-        line += text.count("\n", counted, position)
+        line += text.count(b"\n", counted, position)
         counted = position
         if includes:
-            state.plain_includes(includes.split("\n"), line)
+            state.plain_includes(includes.decode(errors="replace").split("\n"), line)
         else:
-            rest = rest.replace("\\\n", "")
+            rest = operand.decode(errors="replace").replace("\\\n", "")
             rest = _NOISE.sub(lambda found: found[1] or " ", rest) if "/*" in rest else rest
-            state.directive(directive, rest.strip(), line)
+            state.directive(directive.decode(), rest.strip(), line)
     return state.found
 
 
 def _end_of_includes(data: bytes) -> int:
-    """Most of a file follows its last include, and need not be split into tokens."""
+    """The offset after the last include. Most of a file follows it, and need not be scanned."""
     # Looking for one byte is many times quicker than looking for a word.
     end = bound = data.rfind(b"#") + _LOOK_AHEAD
     while (end := data.rfind(b"include", 0, end)) > 0:
@@ -138,7 +147,7 @@ class _State:
             self._conditions += (*group.earlier, group.test) if group.test else (*group.earlier,)
 
     def _define(self, name: str, value: str | None) -> None:
-        if self._directives == 2 and len(self._conditions) == 1:
+        if self._directives == 2 and value in ("", "1") and len(self._conditions) == 1:
             guard = _GUARD.fullmatch(self._conditions[0])
             if guard and guard[1] == name:
                 self._groups[0] = _Group(taken=True)
@@ -156,6 +165,8 @@ class _State:
         else:
             defined = self._definitions.get(operand, [(operand, ())])[:_MAX_NESTING]
             choices = [(text, (*under, *self._conditions)) for text, under in defined]
+            if operand in self._definitions:
+                self.found.append(Import(operand, line, OVERRIDABLE, self._conditions))
         for text, conditions in choices:
             if (found := _OPERAND.match(text)) is None:
                 self.found.append(Import(text, line, COMPUTED, conditions))

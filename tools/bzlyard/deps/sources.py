@@ -1,30 +1,28 @@
 """From the labels in an attribute to files, and from files to their imports."""
 
-import os
 import posixpath
-import time
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from msgspec import Struct
 
 from bzlyard.base.files import decode, read_bytes
-from bzlyard.deps.model import Branch, Import
+from bzlyard.deps.model import Attrs, Branch, Import
 from bzlyard.graph import selects
 from bzlyard.graph.label import Label, path_of, repo_of
 from bzlyard.graph.model import Graph, Target
 
 Scanner = Callable[[bytes], list[Import] | None]
 """Returns None for a file that it cannot make sense of."""
-Scans = dict[str, tuple[int, list[Import] | None]]
+Overlay = Mapping[str, bytes | None]
 
-# A file may change again within one tick of the file system's clock, with no new stamp.
-_RACY_NANOSECONDS = 20_000_000
-_COARSE_NANOSECONDS = 2_000_000_000
-_RACY, _ABSENT = -1, -2
+OS_PREFIX = "@platforms//os:"
+_RUN = re.compile(r"[\w.+-]+")
+_WORD = re.compile(r"\w+")
 
 
-class File(Struct, frozen=True, gc=False):
+class SourceFile(Struct, frozen=True, gc=False):
     """`key` is its path in its repository, and `path` leads to it; empty if it is generated."""
 
     key: str
@@ -32,8 +30,8 @@ class File(Struct, frozen=True, gc=False):
     branch: Branch = ()
 
 
-class Files(NamedTuple):
-    known: list[File]
+class SourceFiles(NamedTuple):
+    known: list[SourceFile]
     rules: list[Label]
     """What stands for files that cannot be named."""
 
@@ -49,15 +47,15 @@ class Expander:
         self.consulted.add(label.partition(":")[0])
         return self.graph.targets.get(label)
 
-    def files(self, value: Any) -> Files:
+    def files(self, value: Any) -> SourceFiles:
         """The files of an attribute, over all configurations."""
-        found = Files([], [])
+        found = SourceFiles([], [])
         if isinstance(value, list) and self._are_own_sources(labels := strings(value)):
             for label in dict.fromkeys(labels):
                 package, _, name = label.partition(":")
                 self.consulted.add(package)
                 path = f"{package[2:]}/{name}" if package != "//" else name
-                found.known.append(File(path, path))
+                found.known.append(SourceFile(path, path))
             return found
         stack, seen = list(items_of(value))[::-1], set()
         while stack:
@@ -73,10 +71,18 @@ class Expander:
                 inner = items_of(attrs.get("srcs") or attrs.get("actual"))
                 stack += [(each, branch or own) for each, own in inner][::-1]
             else:
-                found.known.extend(File(path_of(out), "", branch) for out in target.outs)
+                found.known.extend(SourceFile(path_of(out), "", branch) for out in target.outs)
                 if not target.outs or target.uncertain:
                     found.rules.append(label)
         return found
+
+    def files_of(self, attrs: Attrs, names: Iterable[str]) -> SourceFiles:
+        """The files of several attributes."""
+        parts = [self.files(attrs[name]) for name in names if name in attrs]
+        return SourceFiles(
+            [file for part in parts for file in part.known],
+            [rule for part in parts for rule in part.rules],
+        )
 
     def _are_own_sources(self, labels: list[Label]) -> bool:
         """The usual case: plain files of the root repository."""
@@ -86,73 +92,70 @@ class Expander:
                 return False
         return True
 
-    def _add_file(self, label: Label, branch: Branch, found: Files) -> None:
+    def _add_file(self, label: Label, branch: Branch, found: SourceFiles) -> None:
         key, repo = path_of(label), repo_of(label)
         folder = self.graph.externals.paths.get(repo) if repo else ""
         if folder is None:
             found.rules.append(label)
         elif label in self.graph.generated:
-            found.known.append(File(key, "", branch))
+            found.known.append(SourceFile(key, "", branch))
         else:
-            found.known.append(File(key, f"{folder}/{key}" if folder else key, branch))
+            found.known.append(SourceFile(key, f"{folder}/{key}" if folder else key, branch))
 
 
 class Reader:
-    """Reads the files of one package. `stamps` says which were read, and in what state."""
+    """Reads files by their path from the root. `overlay` replaces some; None makes one absent."""
 
-    def __init__(self, root: str, earlier: Scans, overlay: Mapping[str, bytes]) -> None:
-        self.stamps: dict[str, int] = {}
-        self.scans: Scans = {}
-        self._root = root
-        self.earlier = earlier
-        self._overlay = overlay
+    def __init__(self, root: str, overlay: Overlay) -> None:
+        self.root, self.overlay = root, overlay
         self._texts: dict[str, str] = {}
 
-    def imports(self, path: str, scanner: Scanner) -> list[Import] | None:
+    def data(self, path: str) -> bytes | None:
         """None if the file is generated or cannot be read."""
         if not path:
             return None
-        if path not in self.scans:
-            stamp = self._stamp(path)
-            known = self.earlier.get(path)
-            if known is None or known[0] != stamp or stamp == _RACY:
-                data = self._read(path)
-                known = stamp, None if data is None else scanner(data)
-            self.scans[path] = known
-        return self.scans[path][1]
-
-    def text(self, path: str) -> str:
-        """Empty if the file cannot be read."""
-        if path not in self._texts:
-            self._stamp(path)
-            self._texts[path] = decode(self._read(path) or b"")
-        return self._texts[path]
-
-    def _stamp(self, path: str) -> int:
-        if path not in self.stamps:
-            is_real = path not in self._overlay
-            self.stamps[path] = stamp_of(self._root, path, time.time_ns()) if is_real else _RACY
-        return self.stamps[path]
-
-    def _read(self, path: str) -> bytes | None:
-        if path in self._overlay:
-            return self._overlay[path]
+        if path in self.overlay:
+            return self.overlay[path]
         try:
-            return read_bytes(path if path[0] == "/" else f"{self._root}/{path}")
+            return read_bytes(path if path[:1] == "/" else f"{self.root}/{path}")
         except (OSError, ValueError):
             return None
 
+    def imports(self, path: str, scanner: Scanner) -> list[Import] | None:
+        """None if the file is generated or cannot be read."""
+        data = self.data(path)
+        return None if data is None else scanner(data)
 
-def stamp_of(root: str, path: str, now: int = 0) -> int:
-    """Changes whenever the file does. With `now`, a file just written matches nothing."""
-    try:
-        info = os.stat(path if path[0] == "/" else f"{root}/{path}")
-    except (OSError, ValueError):
-        return _ABSENT
-    changed = info.st_ctime_ns
-    if now and now - changed < (_RACY_NANOSECONDS if changed % 10**9 else _COARSE_NANOSECONDS):
-        return _RACY
-    return hash((changed, info.st_mtime_ns, info.st_size, info.st_ino)) & (2**62 - 1)
+    def text(self, path: str) -> str:
+        """The file, for a search of its words; empty if it cannot be read."""
+        if path not in self._texts:
+            self._texts[path] = decode(self.data(path) or b"")
+        return self._texts[path]
+
+
+def words_of(text: str) -> set[str]:
+    """The identifiers in a text, and the base names of the files that it may name."""
+    runs = set(_RUN.findall(text))
+    return runs.union(*(_WORD.findall(run) for run in runs if not run.isidentifier()))
+
+
+def os_of(condition: Label) -> str:
+    """The operating system that a condition of `@platforms` asks for; empty for any other."""
+    name = condition.removeprefix(OS_PREFIX) if condition.startswith(OS_PREFIX) else ""
+    return "macos" if name == "osx" else name
+
+
+def are_exclusive(one: Branch, other: Branch) -> bool:
+    """Whether no build takes both branches."""
+    if not one or not other:
+        return False
+    if one[0] in other[1:] and other[0] in one[1:]:
+        return True
+    first, second = os_of(one[0]), os_of(other[0])
+    if first and second:
+        return first != second
+    system, rest = (first, other) if first else (second, one)
+    return bool(system) and rest[0] == selects.DEFAULT_CONDITION and system in map(os_of, rest)
 
 
 def items_of(value: Any) -> Iterator[tuple[Label, Branch]]:

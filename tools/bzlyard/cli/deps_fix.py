@@ -1,0 +1,124 @@
+"""`bzlyard deps fix`."""
+
+import argparse
+import difflib
+import io
+import sys
+from collections.abc import Collection
+from functools import partial
+
+from bzlyard.base.baseline import Accepted
+from bzlyard.base.errors import UserError
+from bzlyard.bazel.program import find_bazel
+from bzlyard.cli.output import note, print_json, print_lines
+from bzlyard.deps.fix.edits import Fixes, plan_fixes
+from bzlyard.deps.fix.proof import Outcome, prove, without_proof
+from bzlyard.deps.linter import Linter
+from bzlyard.deps.model import Proposal
+from bzlyard.vcs.transaction import write_files
+
+
+def run_fix(args: argparse.Namespace, linter: Linter, baseline: Collection[Accepted]) -> bool:
+    """Edits the BUILD files, or prints the edits. Returns whether a finding is left."""
+    outcome = _decide(args, linter, baseline)
+    fixes = outcome.fixes
+    if outcome.no_proof and (fixes.fixed or fixes.risks):
+        note(f"warning: the edits are not proven with Bazel: {outcome.no_proof}")
+    if not args.diff and (backup := write_files(linter.workspace.root, fixes.old, fixes.new)):
+        note(str(backup))
+    if args.format == "json":
+        _print_json(outcome, linter, with_diff=args.diff)
+    else:
+        _print_text(outcome, with_diff=args.diff)
+    verb = "would fix" if args.diff else "fixed"
+    proven = f" ({len(outcome.proven)} proven with Bazel)" if outcome.proven else ""
+    counts = f"{len(fixes.fixed)} findings{proven} in {len(fixes.new)} files"
+    note(f"{verb} {counts}; {len(fixes.left)} left")
+    if count := sum(why.startswith(("unsafe:", "not proven:")) for _, why in fixes.left):
+        note(f"--unsafe makes {count} more removals, which may break a link or a run")
+    return bool(fixes.left or (args.diff and fixes.new))
+
+
+def _decide(args: argparse.Namespace, linter: Linter, baseline: Collection[Accepted]) -> Outcome:
+    workspace = linter.workspace
+    plan = partial(plan_fixes, workspace, partial(linter.run, baseline))
+    if args.diff or args.no_bazel:
+        return Outcome(without_proof(plan, unsafe=args.unsafe))
+    try:
+        find_bazel()
+    except UserError as error:
+        return Outcome(without_proof(plan, unsafe=args.unsafe), no_proof=error.message)
+    from bzlyard.ci.jobs import choose_job
+    from bzlyard.cli.deps_gate import scratch_gate
+
+    with scratch_gate(workspace, linter.scope.graph, choose_job(workspace, args.job)) as gate:
+        return prove(plan, gate, linter.scope.graph, unsafe=args.unsafe)
+
+
+def _print_json(outcome: Outcome, linter: Linter, *, with_diff: bool) -> None:
+    fixes = outcome.fixes
+    everything = [*fixes.fixed, *(proposal for proposal, _ in fixes.left)]
+    print_json(
+        {
+            "fixed": [proposal.finding for proposal in fixes.fixed],
+            "left": [{"finding": each.finding, "reason": why} for each, why in fixes.left],
+            "proven": [each.finding for each in fixes.fixed if each.key in outcome.proven],
+            "unsafe": [
+                {"finding": each.finding, "reason": fixes.risks[each.key].reason}
+                for each in everything
+                if each.key in fixes.risks and each.key not in outcome.proven
+            ],
+            "files": sorted(fixes.new),
+            "errors": linter.scope.errors(inside=True),
+            **({"diff": _diff(fixes).decode(errors="replace")} if with_diff else {}),
+        }
+    )
+
+
+def _print_text(outcome: Outcome, *, with_diff: bool) -> None:
+    """Beside a patch, the list goes to stderr, so that the patch can be piped."""
+    fixes = outcome.fixes
+
+    def grounds(proposal: Proposal) -> str:
+        risk = fixes.risks.get(proposal.key)
+        return (
+            "proven"
+            if proposal.key in outcome.proven
+            else f"unsafe: {risk.reason}"
+            if risk
+            else "safe"
+        )
+
+    verb = "would fix" if with_diff else "fixed"
+    rows = [(p.finding, f"{verb} {p.finding.code}", grounds(p)) for p in fixes.fixed]
+    rows += [(proposal.finding, "not fixed", why) for proposal, why in fixes.left]
+    lines = [f"{f.location}: {what}: {f.label}: {f.message} ({why})" for f, what, why in rows]
+    if with_diff:
+        _print_exactly(_diff(fixes))
+        for line in lines:
+            note(line)
+    else:
+        print_lines(lines)
+
+
+def _diff(fixes: Fixes) -> bytes:
+    lines = (
+        line if line.endswith(b"\n") else line + b"\n\\ No newline at end of file\n"
+        for path in sorted(fixes.new)
+        for line in difflib.diff_bytes(
+            difflib.unified_diff,
+            io.BytesIO(fixes.old[path]).readlines(),
+            io.BytesIO(fixes.new[path]).readlines(),
+            f"a/{path}".encode(),
+            f"b/{path}".encode(),
+        )
+    )
+    return b"".join(lines)
+
+
+def _print_exactly(patch: bytes) -> None:
+    """A patch must keep its bytes to apply; on a terminal it is only read."""
+    if sys.stdout.isatty() or not hasattr(sys.stdout, "buffer"):
+        print_lines(patch.decode(errors="replace").splitlines())
+    else:
+        sys.stdout.buffer.write(patch)

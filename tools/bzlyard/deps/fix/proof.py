@@ -1,0 +1,184 @@
+"""Decides which edits to make: with Bazel, those that it proves; without, those that are safe."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import NamedTuple, Protocol
+
+from bzlyard.base.baseline import Accepted
+from bzlyard.deps.fix.edits import Fixes, Veto
+from bzlyard.deps.fix.safety import Risk
+from bzlyard.deps.model import Proposal
+from bzlyard.graph.label import Label
+from bzlyard.graph.model import Graph
+from bzlyard.graph.walks import reachable
+
+Plan = Callable[[Veto], Fixes]
+"""Works out the edited files for all the edits that a veto lets through."""
+
+
+class Trial(NamedTuple):
+    """What Bazel made of one version of the BUILD files."""
+
+    passed: Collection[Label]
+    """The tests that ran and passed."""
+    failed: Mapping[Label, str]
+    """The tests and other targets that failed, each with a few words on how."""
+    error: str = ""
+    """Why there is no verdict, where there is none."""
+
+
+class Gate(Protocol):
+    """Builds and tests, away from the user's files."""
+
+    def run(self, files: Mapping[str, bytes], only: Sequence[Label] = ()) -> Trial:
+        """Tries what edited files affect, among `only` if given. With no files, all of `only`."""
+
+    def covers(self, label: Label) -> bool:
+        """Whether `run` builds a target here, if the edits affect it."""
+
+
+class Outcome(NamedTuple):
+    fixes: Fixes
+    proven: Collection[Accepted] = ()
+    """The edits whose targets Bazel built, and whose risk, if they have one, it put to the test."""
+    no_proof: str = ""
+    """Why Bazel could not be asked after all."""
+
+
+def without_proof(plan: Plan, *, unsafe: bool, refused: Mapping[Accepted, str] = {}) -> Fixes:
+    """The additions and the safe removals; with `unsafe`, the other removals too."""
+
+    def veto(proposal: Proposal, risk: Risk | None) -> str:
+        return refused.get(proposal.key) or (
+            f"unsafe: {risk.reason}" if risk and not unsafe else ""
+        )
+
+    return plan(veto)
+
+
+def prove(plan: Plan, gate: Gate, graph: Graph, *, unsafe: bool) -> Outcome:
+    """The edits after which all that passed still does. The result was tried as a whole."""
+    return _Prover(plan, gate, graph, unsafe).run()
+
+
+class _NoVerdictError(Exception):
+    """Bazel gives no verdict even with no edits."""
+
+
+class _Prover:
+    def __init__(self, plan: Plan, gate: Gate, graph: Graph, unsafe: bool) -> None:
+        self._plan, self._gate, self._graph, self._unsafe = plan, gate, graph, unsafe
+        self._refused: dict[Accepted, str] = {}
+        self._fails_unedited: dict[Label, bool] = {}
+
+    def run(self) -> Outcome:
+        """Every turn of the loop but the last refuses an edit, so it ends."""
+        while (fixes := self._plan(self._veto)).new:
+            trial = self._gate.run(fixes.new)
+            try:
+                broken = self._newly_broken(trial, fixes)
+            except _NoVerdictError as error:
+                safe = without_proof(self._plan, unsafe=self._unsafe, refused=self._refused)
+                return Outcome(safe, no_proof=str(error))
+            if broken or trial.error:
+                self._refused |= self._culprits(fixes, broken, trial)
+                continue
+            unproven = {
+                each.key: f"not proven: {gap}; {risk.reason}"
+                for each in fixes.fixed
+                if (risk := fixes.risks.get(each.key)) and (gap := self._gap(risk, trial))
+            }
+            if self._unsafe or not unproven:
+                built = (p for p in fixes.fixed if all(self._is_built(k, trial) for k in p.targets))
+                return Outcome(fixes, {proposal.key for proposal in built} - unproven.keys())
+            self._refused |= unproven
+        return Outcome(fixes)
+
+    def _veto(self, proposal: Proposal, risk: Risk | None) -> str:
+        """Spares Bazel the removals that no run here could prove."""
+        if risk and not self._unsafe and (gap := self._gap(risk, None)):
+            return f"not proven: {gap}; {risk.reason}"
+        return self._refused.get(proposal.key, "")
+
+    def _gap(self, risk: Risk, trial: Trial | None) -> str:
+        """What a trial leaves untried of a removal; with no trial, what any would."""
+        targets = self._graph.targets
+        if risk.is_conditional:
+            return "only some configurations have the dependency"
+        if not risk.programs:
+            return "no test or binary links the target"
+        tests = [label for label in risk.programs if targets[label].is_test]
+        others = [label for label in risk.programs if not targets[label].is_test]
+        for label in risk.programs:
+            if not self._gate.covers(label) or (trial and label in trial.failed):
+                return f"{label} does not build and pass on this machine"
+            if trial and label not in trial.passed and targets[label].is_test:
+                return f"{label} did not run"
+        if others and risk.needs_test:
+            passed = trial.passed if trial else [k for k, t in targets.items() if t.is_test]
+            tested = set(reachable([*tests, *passed], self._edges))
+            return next((f"no test runs {label}" for label in others if label not in tested), "")
+        return ""
+
+    def _is_built(self, label: Label, trial: Trial) -> bool:
+        return self._gate.covers(label) and label not in trial.failed
+
+    def _newly_broken(self, trial: Trial, fixes: Fixes) -> dict[Label, str]:
+        """The failures of a trial, less those that are there with no edits too."""
+        asked = trial.failed.keys() - self._fails_unedited.keys()
+        if trial.error:
+            edited = (label for each in fixes.fixed for label in each.targets)
+            asked |= {*trial.passed, *filter(self._gate.covers, edited)}
+        if asked or trial.error:
+            control = self._gate.run({}, sorted(asked))
+            if trial.error and control.error:
+                raise _NoVerdictError(control.error)
+            self._fails_unedited |= {label: label in control.failed for label in asked}
+        return {k: how for k, how in trial.failed.items() if not self._fails_unedited[k]}
+
+    def _culprits(
+        self, fixes: Fixes, broken: Mapping[Label, str], trial: Trial
+    ) -> dict[Accepted, str]:
+        """Finds by bisection the edits that break something, each with what it breaks."""
+        added = [each.dep for each in fixes.fixed if each.is_addition]
+        below = set(reachable([*broken, *added], self._edges))
+        suspects = [
+            each for each in fixes.fixed if trial.error or not below.isdisjoint(each.targets)
+        ]
+        # A removal may count on an addition, and never the reverse.
+        keys = [p.key for p in sorted(suspects or fixes.fixed, key=lambda p: not p.is_addition)]
+        only = () if trial.error else sorted(broken)
+        good: set[Accepted] = set()
+        culprits: dict[Accepted, str] = {}
+
+        def failure(chosen: Collection[Accepted]) -> str:
+            files = self._plan(lambda each, risk: "" if each.key in chosen else "left out").new
+            result = self._gate.run(files, only) if files else Trial((), {})
+            failed = {k: how for k, how in result.failed.items() if k in broken}
+            return _described(failed, result.error if trial.error else "")
+
+        def search(candidates: Sequence[Accepted], known_failure: str) -> bool:
+            """Adds the harmless candidates to `good`, and returns whether all were."""
+            if not (why := known_failure or failure({*good, *candidates})):
+                good.update(candidates)
+            elif not candidates[1:]:
+                culprits[candidates[0]] = why
+            else:
+                middle = len(candidates) // 2
+                is_first_harmless = search(candidates[:middle], "")
+                search(candidates[middle:], why if is_first_harmless else "")
+            return not why
+
+        search(keys, _described(broken, trial.error))
+        return culprits
+
+    def _edges(self, label: Label) -> Sequence[Label]:
+        if target := self._graph.targets.get(label):
+            return target.deps
+        return [maker] if (maker := self._graph.generated.get(label)) else []
+
+
+def _described(failed: Mapping[Label, str], error: str) -> str:
+    if not failed:
+        return f"with it, Bazel stops: {error}" if error else ""
+    more = f", as do {len(failed) - 1} more" if len(failed) > 1 else ""
+    return f"with it, {min(failed)} fails{more}: {failed[min(failed)]}"

@@ -1,0 +1,153 @@
+"""What a C++ library does for a program that includes none of its headers."""
+
+import re
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+
+from bzlyard.deps.languages.cpp import options
+from bzlyard.deps.languages.cpp.files import COMPILED, SOURCE_ATTRIBUTES, is_prebuilt
+from bzlyard.deps.languages.cpp.outline import Outline, outline_of, without_comments
+from bzlyard.deps.languages.interface import Context, Footprint, References, Remaining
+from bzlyard.deps.sources import SourceFile, strings, words_of
+from bzlyard.graph.label import Label
+from bzlyard.graph.model import Target
+
+# A search is quick only if the pattern starts with a plain character, so these take the line end.
+_PROTOTYPE = re.compile(
+    rb"\n(?:[ \t]*+extern\b|(?!return|using|typedef|static|else|template)[A-Za-z_])"
+    rb"[\w:<>,*&\" \t]{0,200}?[ *&](\w++) ?(?:\([^;{}]{0,500}\))?;"
+)
+_SELF_STARTING = re.compile(
+    rb"\n(?:int\s+main\s*\(|[A-Z_]*REGISTER\w*\(|(?:static |void )*__attribute__ ?\(\(constructor)"
+)
+# The run-time libraries call these, so no source of a program has to name them.
+_INTERPOSED = re.compile(
+    r"_\w*|operator_new|(?:[cmv]|re|pv)alloc|aligned_alloc|(?:posix_)?memalign|free|s?brk|mu?n?map"
+)
+_WORD_ATTRIBUTES = (*options.ATTRIBUTES, "linkopts", "defines", "local_defines", "args")
+
+
+def is_needed_unnamed(dep: Label, paths: Sequence[str], context: Context) -> bool:
+    """Whether it starts by itself, or defines something that the sources declare by hand."""
+    code = [_read(f.path, context) for f in _files(dep, context) if f.key.endswith(COMPILED)]
+    if not any(code) or any(map(_starts_itself, code)):
+        return any(code)
+    stems = {path.rpartition(".")[0] for path in paths if path.endswith(COMPILED)}
+    # A header's declarations are taken to be defined by the source of the same name.
+    declaring = [p for p in paths if p.endswith(COMPILED) or p.rpartition(".")[0] not in stems]
+    names = {name for path in declaring for name in _prototypes(_read(path, context))}
+    return any(_defines(data, name) for name in names for data in code if name in data)
+
+
+def is_needed_by(lost: Label, remaining: Remaining, context: Context) -> bool:
+    """Whether it has a static initializer, or defines what a remaining target declares."""
+    files = _files(lost, context)
+    code = _outlines((f for f in files if f.key.endswith(COMPILED)), context)
+    if any(outline.runs_by_itself for outline in code):
+        return True
+    symbols = {symbol for outline in code for symbol in outline.defined}
+    if not symbols:
+        return False
+    headers = _outlines((f for f in files if not f.key.endswith(COMPILED)), context)
+    own_types = {name for outline in (*code, *headers) for name in outline.types}
+    symbols = {each for each in symbols if each[0] not in own_types and each != ("operator",)}
+    others = (file for label in remaining.near if symbols for file in _files(label, context))
+    for file in others:
+        data = _read(file.path, context)
+        if named := [each for each in symbols if all(word.encode() in data for word in each)]:
+            other = outline_of(data)
+            here = {each[-1] for each in other.defined}
+            if any(
+                s[-1] in other.declared - here or (s[1:] and s[0] in other.types) for s in named
+            ):
+                return True
+    return False
+
+
+def footprint(label: Label, context: Context) -> Footprint:
+    """The names of a library's headers and symbols."""
+    target = context.expander.target(label)
+    if target is None or target.kind != "cc_library":
+        return Footprint(doubt="is no `cc_library`, and may register something as it is loaded")
+    files, rules = context.expander.files_of(target.attrs, SOURCE_ATTRIBUTES)
+    names: set[tuple[str, ...]] = {(file.key.rpartition("/")[2],) for file in files}
+    compiled = [file for file in files if file.key.endswith(COMPILED)]
+    if rules or any(is_prebuilt(file.key) for file in files):
+        return Footprint(doubt="has code that is prebuilt or generated")
+    if not compiled:
+        return Footprint(names)
+    if any(context.reader.data(file.path) is None or file.key.endswith(".S") for file in files):
+        return Footprint(doubt="has a source that cannot be read")
+    code = _outlines(compiled, context)
+    headers = _outlines((file for file in files if file not in compiled), context)
+    if any(outline.runs_by_itself for outline in (*code, *headers)):
+        return Footprint(doubt="may run code as it is loaded")
+    if any(outline.is_partial for outline in (*code, *headers)):
+        return Footprint(doubt="has code that only a compiler can read")
+    symbols = {symbol for outline in (*code, *headers) for symbol in outline.defined}
+    if hooks := sorted(
+        each[0] for each in symbols if not each[1:] and _INTERPOSED.fullmatch(each[0])
+    ):
+        return Footprint(doubt=f"defines {hooks[0]}, which the run-time library may call")
+    foreign = _undeclared(symbols, [*headers, *(Outline(types=each.types) for each in code)])
+    # A class's members can be called only by a file that sees the class.
+    names |= {each if each[-1] != "operator" else each[:-1] or each for each in symbols}
+    return Footprint(names, serves_absent=bool(foreign))
+
+
+def references(target: Target, context: Context) -> References:
+    """Every word of a target's code and options."""
+    attrs = target.attrs
+    if target.kind == "cc_proto_library":
+        return References()
+    files, rules = context.expander.files_of(attrs, SOURCE_ATTRIBUTES)
+    if attrs.get("linkshared"):
+        return References(doubt="is a shared object, whose symbols may be looked up")
+    if target.kind == "cc_import" or any(is_prebuilt(file.key) for file in files):
+        return References(doubt="has prebuilt code")
+    texts = [context.reader.data(file.path) for file in files]
+    if rules or None in texts:
+        return References(doubt="has a source that is generated or cannot be read")
+    flags = [text for name in _WORD_ATTRIBUTES for text in strings(attrs.get(name))]
+    flags += [text for name in (*options.RC_FLAGS, "linkopt") for text in context.rc[name].possible]
+    code = b"\n".join(without_comments(text or b"") for text in texts).decode(errors="replace")
+    # `-uSymbol` and `-DNAME=Symbol` have no space before the name.
+    words = words_of(" ".join([code, *flags, *(flag[2:] for flag in flags)]))
+    return References(words, pastes="##" in code)
+
+
+def _undeclared(
+    symbols: Iterable[tuple[str, ...]], headers: Sequence[Outline]
+) -> set[tuple[str, ...]]:
+    """The symbols that a library defines for others, since its own headers do not declare them."""
+    known = {name for outline in headers for name in (*outline.declared, *outline.types)}
+    known.update(symbol[-1] for outline in headers for symbol in outline.defined)
+    return {symbol for symbol in symbols if known.isdisjoint(symbol)}
+
+
+def _files(label: Label, context: Context) -> list[SourceFile]:
+    target = context.expander.target(label)
+    return context.expander.files_of(target.attrs, SOURCE_ATTRIBUTES).known if target else []
+
+
+def _outlines(files: Iterable[SourceFile], context: Context) -> list[Outline]:
+    return [outline_of(_read(file.path, context)) for file in files]
+
+
+def _read(path: str, context: Context) -> bytes:
+    return context.reader.data(path) or b""
+
+
+@lru_cache(maxsize=256)
+def _starts_itself(data: bytes) -> bool:
+    return _SELF_STARTING.search(b"\n" + data) is not None
+
+
+@lru_cache(maxsize=32)
+def _prototypes(data: bytes) -> list[bytes]:
+    return _PROTOTYPE.findall(b"\n" + data)
+
+
+def _defines(data: bytes, name: bytes) -> bool:
+    pattern = rb"^(?:\w[^\n(=]{0,200}[ *&])?%b\s*(?:\([^;{]{0,2000}\{|[=;\[])" % name
+    return re.search(pattern, data, re.MULTILINE) is not None

@@ -1,0 +1,157 @@
+"""The ways in which a Python module is used with no import statement."""
+
+import ast
+import contextlib
+import re
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+
+from bzlyard.base.workspace import BUILD_NAMES
+from bzlyard.deps.languages.interface import Context, Footprint, References, Remaining
+from bzlyard.deps.languages.python.imports import parse
+from bzlyard.deps.languages.python.provides import NAME, parents_of
+from bzlyard.deps.sources import SourceFile, words_of
+from bzlyard.graph.label import Label, package_id, repo_of, resolve
+from bzlyard.graph.model import Target
+
+_LAZY = re.compile(r"^(?:def +)?__getattr__\b", re.MULTILINE)
+_COMMENT_LINE = re.compile(r"(?m)^\s*#.*")
+_RESOLVE_DIRECTIVE = re.compile(
+    r"#\s*gazelle:resolve(?:_regexp)?\s+py\b.*\s(\S+)\s*$", re.MULTILINE
+)
+# Each gives the text that may name the package which it searches.
+_DISCOVERY = re.compile(
+    rb"\b(?:iter_modules|walk_packages|spec_from_file_location|run_path)\(([^\n]*)"
+    rb"""|\b(?:import_module|__import__)\((?!\s*["'][\w.]+["']\s*[,)])([^\n]*)"""
+)
+_SEARCHED = re.compile(rb"""(\w+)\.__path__|(\w+)[./](?:["'{]|%s)""")
+_DYNAMIC_NAMES = frozenset(
+    """
+    __import__ exec eval importlib pkgutil pkg_resources runpy imp zipimport pydoc doctest site
+    pickle cloudpickle dill joblib shelve marshal glob iglob rglob listdir scandir walk iterdir
+    discover copytree make_archive
+    """.split()
+)
+_MAX_DATA_BYTES = 2**20
+
+
+def is_needed_unnamed(dep: Label, paths: Sequence[str], context: Context) -> bool:
+    """Whether a source mentions one of its modules, or a Gazelle directive names it."""
+    texts = [_without_comments(context.reader.text(path)) for path in paths]
+    if _is_mentioned(dep, texts, context) or dep in _resolved_by_directive(paths, context):
+        return True
+    keys = context.provides[dep].files
+    return any(_is_loaded_lazily(repo_of(dep), key, texts, context) for key in keys)
+
+
+def is_needed_by(lost: Label, remaining: Remaining, context: Context) -> bool:
+    """Whether a remaining library looks for plug-ins in the package of one of its modules."""
+    folders = {name for key in context.provides[lost].files for name in key.split("/")[:-1]}
+    for label in remaining.everything() if folders else ():
+        provided = context.provides.get(label)
+        is_python = provided is None or provided.language == NAME
+        for file in _sources(context.expander.target(label), context) if is_python else ():
+            searched = _searched_packages(context.reader.data(file.path) or b"")
+            own = file.key.rpartition("/")[0].rpartition("/")[2]
+            if any((name or own) in folders for name in searched):
+                return True
+    return False
+
+
+def footprint(label: Label, context: Context) -> Footprint:
+    """The last names of a library's modules."""
+    provided = context.provides[label]
+    names = {key.lstrip("@").rpartition("/")[2] for key in provided.files}
+    if any(key[0] == "@" for key in provided.files):
+        # One installed package may import another, where it is there.
+        return Footprint([(name,) for name in names], serves_absent=True)
+    if any(name.startswith("test") or name.endswith("_test") for name in names):
+        return Footprint(doubt="has a module that a test runner may collect")
+    return Footprint([(name,) for name in names])
+
+
+def references(target: Target, context: Context) -> References:
+    """The names that a target imports, and the words of its strings, arguments and data."""
+    attrs = target.attrs
+    if target.kind not in ("py_library", "py_binary", "py_test"):
+        return References()
+    files, rules = context.expander.files_of(attrs, ("srcs",))
+    modules = [
+        parse(data) if (data := context.reader.data(f.path)) is not None else None for f in files
+    ]
+    if rules or None in modules:
+        return References(doubt="has a source that is generated or cannot be read")
+    texts = [str(attrs.get(name, "")) for name in ("args", "env", "main_module")]
+    for node in (node for module in modules if module for node in ast.walk(module)):
+        if isinstance(node, ast.alias | ast.ImportFrom):
+            texts.append(name := node.name if isinstance(node, ast.alias) else node.module or "")
+        elif isinstance(node, ast.Constant):
+            texts += [node.value] if isinstance(node.value, str) else []
+            continue
+        else:
+            name = getattr(node, "id", None) or getattr(node, "attr", "")
+        if (word := name.partition(".")[0]) in _DYNAMIC_NAMES:
+            return References(doubt=f"uses `{word}`, and so may load any module")
+    for file in context.expander.files_of(attrs, ("data",)).known:
+        texts.append(
+            (context.reader.data(file.path) or b"")[:_MAX_DATA_BYTES].decode(errors="replace")
+        )
+    return References(words_of(" ".join(texts)))
+
+
+def _sources(target: Target | None, context: Context) -> list[SourceFile]:
+    return context.expander.files_of(target.attrs, ("srcs",)).known if target else []
+
+
+@lru_cache(maxsize=4096)
+def _searched_packages(data: bytes) -> list[str]:
+    """The last name of each package that a file searches for modules; empty for its own."""
+    if not any(
+        word in data
+        for word in (b"_module", b"_packages", b"__import__", b"spec_from", b"run_path")
+    ):
+        return []
+    found = (_SEARCHED.search(call[1] or call[2] or b"") for call in _DISCOVERY.finditer(data))
+    names = [(each[1] or each[2]).decode() if each else "" for each in found]
+    # A package's `__getattr__` loads the modules that it names, and searches for none.
+    return list(filter(None, names)) if b"def __getattr__" in data else names
+
+
+@lru_cache(maxsize=64)
+def _without_comments(text: str) -> str:
+    return _COMMENT_LINE.sub("", text)
+
+
+def _is_mentioned(dep: Label, texts: Sequence[str], context: Context) -> bool:
+    """Whether a text has a module of a target: in `python -m`, a mock, or as an attribute."""
+    provided = context.provides[dep]
+    keys = [key.lstrip("@") for key in (*provided.files, *provided.spellings)]
+    for name in {spelling for key in keys for spelling in (key.replace("/", "."), f"{key}.py")}:
+        # A name with no dot may be any word, so it counts only where a string or a command has it.
+        before = r"\b" if "." in name else r"""(?:["']|-m |import |from )"""
+        if any(re.search(rf"{before}{re.escape(name)}\b", text) for text in texts if name in text):
+            return True
+    return False
+
+
+def _resolved_by_directive(paths: Sequence[str], context: Context) -> Iterator[Label]:
+    """The labels of the `# gazelle:resolve py` lines in the BUILD files above some sources."""
+    names = context.expander.graph.externals.names
+    for folder in {"", *(parent for path in paths for parent in parents_of(path))}:
+        for name in BUILD_NAMES:
+            text = context.reader.text(f"{folder}/{name}".lstrip("/"))
+            for label in _RESOLVE_DIRECTIVE.findall(text) if "gazelle:resolve" in text else ():
+                with contextlib.suppress(ValueError):
+                    yield resolve(label, package_id("", folder), names)
+
+
+def _is_loaded_lazily(repo: str, key: str, texts: Sequence[str], context: Context) -> bool:
+    """Whether a package above a module, which a source uses, names it for its `__getattr__`."""
+    for parent in parents_of(key):
+        if any(parent.rpartition("/")[2] in text for text in texts):
+            label = f"{package_id(repo, '')}:{parent}/__init__.py"
+            init = context.reader.text(context.expander.graph.checkout_path(label) or "")
+            below = re.escape(key[len(parent) + 1 :].partition("/")[0])
+            if _LAZY.search(init) and re.search(rf"""["'](?:[\w.]*\.)?{below}[."']""", init):
+                return True
+    return False
