@@ -36,6 +36,7 @@ def change(tmp_path):
         {".bazelversion": "8.0.0"},
         {"REPO.bazel": 'repo(features = ["x"])'},
         {"MODULE.bazel": ""},
+        {"WORKSPACE": 'workspace(name = "renamed")'},
         {"ci/wrap.sh": "1"},
         {"ci/status.sh": "1"},
         {"toolchains/cc.sh": "1"},

@@ -86,6 +86,58 @@ switched_test, _unused = rule(lambda ctx: [], attrs = {"dep": attr.label(cfg = _
         repository_rule('ctx.read(ctx.workspace_root.get_child("lib/f"))'),
         "lib/f",
     ),
+    "file_beside_a_label": (
+        repository_rule('ctx.read(ctx.path(Label("//:BUILD")).dirname.get_child("VERSION"))')
+        | {"VERSION": "1"},
+        "VERSION",
+    ),
+    "file_that_a_manifest_lists": (
+        repository_rule('ctx.read("%s/%s" % (ctx.workspace_root, ctx.read(Label("//:list"))))')
+        | {"list": "lib/f\n"},
+        "lib/f",
+    ),
+    "folder_that_a_rule_links": (
+        repository_rule('ctx.symlink(ctx.path(Label("//lib:BUILD")).dirname, "src")'),
+        "lib/f",
+    ),
+    "new_local_repository": (
+        {
+            "WORKSPACE": 'new_local_repository(name = "x", path = "x", build_file = "//:x.BUILD")',
+            "x.BUILD": 'filegroup(name = "a", srcs = ["a.txt"])',
+            "x/a.txt": "1",
+            "BUILD": user_of("@x//:a"),
+        },
+        "x/a.txt",
+    ),
+    "computed_default_that_reads_a_select": (
+        {
+            "r.bzl": """
+_file = attr.label(default = lambda key: Label("//lib:%s" % key))
+computing_test = rule(lambda ctx: [], test = True, attrs = {"key": attr.string(), "_file": _file})
+""",
+            "BUILD": 'load(":r.bzl", "computing_test")\n'
+            'computing_test(name = "t", key = select({"//conditions:default": "f"}))',
+        },
+        "lib/f",
+    ),
+    "label_that_a_transition_takes_as_text": (
+        {
+            "r.bzl": """
+_switch = transition(implementation = lambda _, attr: {}, inputs = [], outputs = [])
+switched_test = rule(lambda ctx: [], test = True, cfg = _switch, attrs = {"to": attr.string()})
+""",
+            "BUILD": 'load(":r.bzl", "switched_test")\nswitched_test(name = "t", to = "//lib")',
+        },
+        "lib/f",
+    ),
+    "default_label_of_an_absent_macro": (
+        {
+            "BUILD": 'exports_files(["setup.cfg"])',
+            "setup.cfg": "1",
+            "p/BUILD": 'load("@absent//:defs.bzl", "their_test")\ntheir_test(name = "t")',
+        },
+        "setup.cfg",
+    ),
     "configured_repository": (
         {
             "WORKSPACE": ARCHIVE + 'http_archive(name = "nccl_archive", sha256 = "1")',
@@ -114,6 +166,11 @@ switched_test, _unused = rule(lambda ctx: [], attrs = {"dep": attr.label(cfg = _
 def test_selects_the_one_user(tmp_path, name):
     files, path = CASES[name]
     assert Scenario(tmp_path / "repo", BASE | files).edit(path, "1", "2").tests() == {"t"}
+
+
+def test_a_transition_leads_out_of_the_patterns(tmp_path):
+    change = Scenario(tmp_path / "repo", BASE | CASES["transition"][0])
+    assert change.edit("lib/f", "1", "2").tests("//:all") == {"t"}
 
 
 def test_an_edit_beside_an_uncertain_target_leaves_it_alone(tmp_path):
