@@ -144,3 +144,11 @@ def test_what_a_broken_package_names_still_reaches_its_users(broken):
 )
 def test_a_broken_package_whose_inputs_change_is_an_error(broken, path, old, new):
     assert broken.edit(path, old, new).run().code == 2
+
+
+@pytest.mark.parametrize(("version", "expected"), [("1.5.7.bcr.9", set()), ("99.0", {"t"})])
+def test_a_release_newer_than_the_table_may_use_anything(tmp_path, version, expected):
+    module = f'bazel_dep(name = "zstd", version = "{version}")\n'
+    module += 'bazel_dep(name = "re2", version = "2024-07-02")'
+    files = {"MODULE.bazel": module, "BUILD": 'cc_test(name = "t", deps = ["@zstd"])'}
+    assert Scenario(tmp_path / "repo", files).edit("MODULE.bazel", "07", "08").tests() == expected

@@ -3,6 +3,7 @@
 import ast
 import re
 from collections import defaultdict
+from collections.abc import Iterable
 
 import msgspec
 
@@ -10,6 +11,8 @@ from bzlyard.base.errors import UserError
 from bzlyard.graph import syntax
 from bzlyard.graph.label import repo_of
 from bzlyard.graph.model import Externals, Repository
+
+_VERSIONED_FOLDER = re.compile(r"-v?(\d+(?:[.-]\d+)+)$")
 
 
 def host_of(repository: Repository) -> str:
@@ -84,3 +87,12 @@ def bound_label(bind: Repository) -> str:
 def sets_version(repository: Repository) -> bool:
     """False for an override that only adds patches."""
     return repository.kind != "single_version_override" or bool(repository.attrs.get("version"))
+
+
+def version_of(declared: Iterable[Repository]) -> str:
+    """The release that a repository's declarations name, an override's first; empty if none."""
+    for repository in sorted(declared, key=lambda repository: repository.kind == "bazel_dep"):
+        prefix = _VERSIONED_FOLDER.search(str(repository.attrs.get("strip_prefix", "")))
+        if version := repository.attrs.get("version") or (prefix and prefix[1]):
+            return str(version)
+    return ""

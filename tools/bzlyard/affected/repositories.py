@@ -326,9 +326,10 @@ class Repositories:
         declared = self._declarations.get(name, ())
         if any(found.computes_names for _, found in declared) and not known.is_build_support(name):
             return None
+        version = declarations.version_of(repository for repository, _ in declared)
         for spelling in spellings:
-            if (libraries := known.libraries_of(spelling)) is not None:
-                return list(libraries)
+            if (libraries := known.libraries_of(spelling, version)) is not None:
+                return libraries
         folders = {path_of(package_of(x)) for x in self._reach.labels_in_repository(name)} - {""}
         if declared and all(i.complete and folders <= i.subpackages for _, i in declared):
             return []
