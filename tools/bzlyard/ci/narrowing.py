@@ -106,12 +106,16 @@ def judge_change(root: Path, trace: Trace, selected: Selected) -> Judgement:
 
     edits = _edits(root, selected, trace)
     edited = {edit.path for edit in edits}
+
+    def is_edited_file(step: str) -> bool:
+        is_label = step.startswith(("//", "@")) and "//" in step
+        is_built = step in graph.targets or step in graph.generated
+        return is_label and not is_built and graph.checkout_path(step) in edited
+
     seeds = {
         step: (selection.chain(cause) or [cause])[0]
         for step, cause in selection.entries.items()
-        if step in graph.targets
-        or step in graph.generated
-        or not (step.startswith(("//", "@")) and graph.checkout_path(step) in edited)
+        if not is_edited_file(step)
     }
     reached = reached_by(edits, seeds, trace, Consumers(graph, partial(read_source, root)))
     unaffected = {test.label for test in trace.summary.tests} & graph.targets.keys()

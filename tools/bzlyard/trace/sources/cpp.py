@@ -236,7 +236,8 @@ def _template(inner: Node) -> tuple[str, str]:
     while inner.type == "template_declaration":
         inner = inner.named_children[-1]
     if inner.type == "declaration":
-        starts = inner.has_error or _variable(inner, is_header=True) == "initializer"
+        is_function = _function_declarator(inner) is not None and "::" not in _name(inner)
+        starts = not is_function and _variable(inner, is_header=True) == "initializer"
     else:
         starts = inner.type in _CLASSES and _has_inline_initializer(inner)
     return "initializer" if starts else "template", _name(inner)

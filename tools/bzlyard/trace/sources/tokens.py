@@ -13,7 +13,7 @@ _LITERAL_OR_GAP = re.compile(f"({_LITERAL})|{_GAP}", re.DOTALL)
 _LITERALS = re.compile(f"({_LITERAL})", re.DOTALL)
 _WORD = re.compile(r"[A-Za-z_]\w*")
 _PLACES_DATA = re.compile(
-    r"\b(?:__)?asm(?:__)?\b.*(?:section|globa?l)|\b_Pragma\b"
+    r"\b(?:__)?asm(?:__)?\b[^;]*(?:section|globa?l)|\b_Pragma ?\(.{1,9}(?:pack|section|weak|_macro)"
     r"|(?:__attribute__\s*\(|\[\[gnu::)[^;{]*(?:section|structor|\bused)",
     re.DOTALL,
 )
