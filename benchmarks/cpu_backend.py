@@ -21,7 +21,7 @@ from jax import lax
 from numpy.lib.stride_tricks import sliding_window_view
 
 from hlokit.backends.cpu import native
-from hlokit.runtime.jit import jit
+from hlokit.frontends.jit import jit
 from hlokit.runtime.program import load
 
 _BUDGET_SECONDS = 0.25

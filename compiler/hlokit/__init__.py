@@ -4,7 +4,11 @@ import importlib
 from typing import Any
 
 # Loaded on first use, so that the command line can explain a missing NumPy.
-_EXPORTS = {"HloError": "hlokit.ir", "jit": "hlokit.runtime.jit", "load": "hlokit.runtime.program"}
+_EXPORTS = {
+    "HloError": "hlokit.ir",
+    "jit": "hlokit.frontends.jit",
+    "load": "hlokit.runtime.program",
+}
 _SUBMODULES = ("devices", "ir", "linalg")
 
 

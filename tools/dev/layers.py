@@ -25,6 +25,7 @@ HLOKIT_LAYERS = (
     "backends spmd",
     "runtime",
     "devices judge linalg",
+    "frontends",
     "cli",
 )
 # Imports that no layer allows: (the importer's prefix, the imported prefix).

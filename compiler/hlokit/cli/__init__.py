@@ -8,10 +8,12 @@ import sys
 from collections.abc import Sequence
 
 _COMMANDS = {
+    "bisect": "find the first pass that changes a module's results",
     "compile": "compile a module for a GPU, which need not be present",
     "diff": "compare a module with another, with XLA, with no passes or with the GPU",
     "opt": "run passes and print the module",
-    "run": "run a module on arrays from an .npz file",
+    "reduce": "shrink a module while it still differs, or while a command still succeeds",
+    "run": "run a module, on arrays from an .npz file or on made ones",
 }
 _COULD_NOT_RUN = 2
 
@@ -28,7 +30,10 @@ class _Version(argparse.Action):
 
 
 def _parser(chosen: str | None) -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="hlokit", description="A compiler for XLA's HLO text.")
+    parser = argparse.ArgumentParser(
+        prog="hlokit",
+        description="An independent interpreter, compiler and differential tester for XLA's HLO.",
+    )
     parser.add_argument("--version", action=_Version, nargs=0, help="print the version")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
     for name, summary in _COMMANDS.items():

@@ -2,9 +2,8 @@
 
 import argparse
 
-from hlokit import devices
 from hlokit.cli import options
-from hlokit.devices.program import BARRIER_TIMEOUT, Program, needs_devices
+from hlokit.devices.program import BARRIER_TIMEOUT, Program, compile_verified, needs_devices
 from hlokit.ir import Module
 
 
@@ -42,7 +41,7 @@ def load(args: argparse.Namespace, module: Module) -> Program:
     timeout = args.barrier_timeout
     if timeout is None:  # The barrier can name the late device, so it should give up first.
         timeout = min(BARRIER_TIMEOUT, args.timeout / 2 or BARRIER_TIMEOUT)
-    program = devices.load(
+    program = compile_verified(
         module,
         backend=args.backend,
         optimize=not args.no_opt,

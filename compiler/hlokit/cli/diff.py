@@ -2,7 +2,6 @@
 
 import argparse
 import collections
-import hashlib
 import json
 import os
 from collections.abc import Iterator, Sequence
@@ -13,9 +12,7 @@ from hlokit.cli import judging
 from hlokit.ir import HloError, Module, Shape
 from hlokit.judge import locate, opponents
 from hlokit.judge.compare import FAULTS, Verdict, compare
-from hlokit.judge.inputs import Inputs
 from hlokit.judge.opponents import Opponent
-from hlokit.runtime import archives
 from hlokit.runtime.program import array_shapes
 
 _NOT_RUN = "could not run"
@@ -33,12 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--against", choices=judging.OPPONENTS, help="(default for one module: xla)"
     )
     judging.add_arguments(parser)
-    parser.add_argument(
-        "--save",
-        metavar="FOLDER",
-        default=os.environ.get("TEST_UNDECLARED_OUTPUTS_DIR", "."),
-        help="where the inputs that show a fault go (default: here, or a Bazel test's outputs)",
-    )
+    judging.add_save(parser)
     parser.add_argument(
         "--format", choices=["text", "json"], default="text", help="json: one object a line"
     )
@@ -54,25 +46,13 @@ def _paths(names: Sequence[str]) -> Iterator[str]:
             raise HloError(f"there is no .hlo file in {name}")
 
 
-def _save(path: str, inputs: Inputs, folder: str) -> str:
-    """The name follows from the values, so that no other file is replaced."""
-    digest = hashlib.sha256(b"".join(x.tobytes() for x in inputs.arrays)).hexdigest()[:8]
-    target = Path(folder, f"{'stdin' if path == '-' else Path(path).stem}-{digest}.npz")
-    target.parent.mkdir(parents=True, exist_ok=True)
-    archives.write_arrays(str(target), inputs.arrays)
-    return str(target)
-
-
 def _report(path: str, verdict: Verdict, lines: list[str], args: argparse.Namespace) -> _Report:
     report: _Report = {"file": path, "outcome": verdict.outcome, "trials": verdict.trials}
     report |= {"details": lines, "unspecified": list(verdict.unspecified)}
     if verdict.inputs is not None:
         report["input_kind"] = verdict.inputs.kind
         if verdict.inputs.arrays:
-            try:
-                report["inputs"] = args.inputs or _save(path, verdict.inputs, args.save)
-            except (HloError, OSError) as error:
-                lines.append(f"the inputs are not saved: {error}")
+            report["inputs"] = judging.save(path, verdict.inputs, args)
     return report
 
 

@@ -2,13 +2,16 @@
 
 import argparse
 import contextlib
+import hashlib
+import os
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 
 import numpy as np
 
 from hlokit.cli import options
 from hlokit.interpreter.numerics import widen
-from hlokit.ir import Array, Instruction, Module, print_instruction
+from hlokit.ir import Array, HloError, Instruction, Module, print_instruction
 from hlokit.judge import inputs, opponents, rounding, xla
 from hlokit.judge.compare import Verdict
 from hlokit.judge.inputs import Inputs
@@ -39,6 +42,29 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="the limit on one run of either side (default: %(default)s; 0: none)",
     )
     options.add_flags(parser)
+
+
+def add_save(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--save",
+        metavar="FOLDER",
+        default=os.environ.get("TEST_UNDECLARED_OUTPUTS_DIR", "."),
+        help="where the inputs that show a fault go (default: here, or a Bazel test's outputs)",
+    )
+
+
+def save(path: str, found: Inputs, args: argparse.Namespace) -> str:
+    """Gives the file that holds the inputs. Its name follows from them, so it replaces no other."""
+    if args.inputs is not None:
+        return str(args.inputs)
+    digest = hashlib.sha256(b"".join(x.tobytes() for x in found.arrays)).hexdigest()[:8]
+    target = Path(args.save, f"{'stdin' if path == '-' else Path(path).stem}-{digest}.npz")
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        archives.write_arrays(str(target), found.arrays)
+    except (HloError, OSError) as error:  # The fault is worth reporting all the same.
+        return f"not saved: {error}"
+    return str(target)
 
 
 @contextlib.contextmanager

@@ -1,14 +1,15 @@
 """The arguments that several commands share."""
 
 import argparse
-import sys
 
-from hlokit.ir import Module, read_module, verify
-from hlokit.ir.text.parser import parse_stream
+from hlokit.frontends.formats import read_any
+from hlokit.ir import Module, verify
 
 
 def add_module(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("file", metavar="FILE", help="HLO text; - is standard input")
+    parser.add_argument(
+        "file", metavar="FILE", help="HLO text, StableHLO or an HloModuleProto; - is standard input"
+    )
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
@@ -28,7 +29,7 @@ def add_seed(parser: argparse.ArgumentParser) -> None:
 
 
 def read_verified(path: str) -> Module:
-    module = parse_stream(sys.stdin.buffer, "<stdin>") if path == "-" else read_module(path)
+    module = read_any(path)
     verify(module)
     return module
 

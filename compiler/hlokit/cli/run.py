@@ -2,6 +2,7 @@
 
 import argparse
 import sys
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,16 +11,28 @@ from hlokit.backends import saved
 from hlokit.backends.profile import Profile
 from hlokit.cli import devices, options
 from hlokit.interpreter.numerics import widen
-from hlokit.ir import HloError, Module, Shape
+from hlokit.ir import Array, Builder, HloError, Module, Shape, verify
+from hlokit.judge import inputs
 from hlokit.passes import Flags, run_passes
 from hlokit.runtime import archives
-from hlokit.runtime.limits import time_limit
-from hlokit.runtime.program import BACKENDS, Program, load
+from hlokit.runtime.limits import check_sizes, time_limit
+from hlokit.runtime.program import BACKENDS, Program, array_shapes, compile_verified
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_module(parser)
-    parser.add_argument("--inputs", metavar="IN.npz", help="arr_0, arr_1... in parameter order")
+    source = parser.add_mutually_exclusive_group()
+    source.add_argument("--inputs", metavar="IN.npz", help="arr_0, arr_1... in parameter order")
+    source.add_argument(
+        "--make-inputs",
+        nargs="?",
+        const=inputs.KINDS[0],
+        choices=inputs.KINDS,
+        metavar="KIND",
+        help=f"make seeded inputs, and fill elided constants: {', '.join(inputs.KINDS)}",
+    )
+    options.add_seed(parser)
+    parser.add_argument("--save-inputs", metavar="IN.npz", help="write the inputs here")
     parser.add_argument("--output", metavar="OUT.npz", help="for the results (default: print them)")
     parser.add_argument("--backend", choices=list(BACKENDS), default="cpu")
     parser.add_argument("--no-opt", action="store_true", help="run the module as it is written")
@@ -38,7 +51,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def _load(args: argparse.Namespace, module: Module) -> Program:
     optimize = not args.no_opt
-    return load(
+    return compile_verified(
         module, backend=args.backend, optimize=optimize, flags=args.flag, profile=args.profile
     )
 
@@ -56,24 +69,49 @@ def _load_saved(args: argparse.Namespace) -> Any:
     return gpu.Executable.load(args.file).profiled(Profile() if args.profile else None)
 
 
-def _program(args: argparse.Namespace) -> Any:
+def _program(args: argparse.Namespace) -> tuple[Any, Module | None]:
     if saved.is_executable(args.file):
-        return _load_saved(args)
+        return _load_saved(args), None
     module = options.read_verified(args.file)
-    run_passes(module, args.passes.replace(",", " ").split(), Flags.parse(devices.flags(args)))
-    return (devices.load if devices.are_wanted(args, module) else _load)(args, module)
+    if args.make_inputs:
+        check_sizes(module)
+        inputs.fill_elided(module, args.seed)
+    if run_passes(module, args.passes.replace(",", " ").split(), Flags.parse(devices.flags(args))):
+        verify(module)
+    return (devices.load if devices.are_wanted(args, module) else _load)(args, module), module
+
+
+def _made_inputs(
+    args: argparse.Namespace, shapes: Sequence[Shape], module: Module | None
+) -> list[Array]:
+    """The module tells which inputs are indices, if it takes the arrays that the program does."""
+    if module is None or array_shapes(p.shape for p in module.entry.parameters) != list(shapes):
+        builder = Builder("signature")
+        module = Module("signature", builder.build(builder.tuple(*map(builder.parameter, shapes))))
+    return inputs.make_inputs(module, args.make_inputs, args.seed)
+
+
+def _inputs(args: argparse.Namespace, program: Any, module: Module | None) -> list[Array]:
+    shapes = program.parameter_shapes
+    if args.inputs is not None:
+        return archives.read_arrays(args.inputs, shapes, getattr(program, "leading", ()))
+    if args.make_inputs:
+        return _made_inputs(args, shapes, module)
+    if shapes:
+        wanted = ", ".join(shape.text(layout=False) for shape in shapes[:8])
+        raise HloError(
+            f"{args.file} takes {wanted}{', ...' * (len(shapes) > 8)}; pass them with "
+            "--inputs IN.npz, or use --make-inputs"
+        )
+    return []
 
 
 def run(args: argparse.Namespace) -> int:
     with time_limit(args.timeout):
-        program = _program(args)
-        shapes = program.parameter_shapes
-        if shapes and args.inputs is None:
-            wanted = ", ".join(shape.text(layout=False) for shape in shapes[:8])
-            more = ", ..." * (len(shapes) > 8)
-            raise HloError(f"{args.file} takes {wanted}{more}; pass them with --inputs IN.npz")
-        leading = getattr(program, "leading", ())
-        arrays = () if args.inputs is None else archives.read_arrays(args.inputs, shapes, leading)
+        program, module = _program(args)
+        arrays = _inputs(args, program, module)
+        if args.save_inputs is not None:
+            archives.write_arrays(args.save_inputs, arrays)
         results = program(*arrays)
     if args.output is not None:
         archives.write_arrays(args.output, results)

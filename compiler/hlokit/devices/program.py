@@ -12,7 +12,6 @@ from hlokit.backends.cpu import executable as cpu
 from hlokit.backends.profile import Profile
 from hlokit.devices import collectives, segments
 from hlokit.devices.arrays import ArraySpec, ShardedArray, view
-from hlokit.devices.asynchronous import make_synchronous
 from hlokit.devices.barrier import Barrier
 from hlokit.devices.remap import RemapPlan
 from hlokit.interpreter import evaluator
@@ -21,6 +20,7 @@ from hlokit.ir.attributes import Ints
 from hlokit.ir.collectives import Device, Topology, kind_of
 from hlokit.ir.nodes import instructions_within
 from hlokit.ir.rules.collectives import check_collective
+from hlokit.passes.lowering.expand_async import make_synchronous
 from hlokit.runtime import program as single
 from hlokit.runtime.limits import check_sizes
 from hlokit.spmd import annotations, partition, signature
@@ -152,8 +152,8 @@ def _per_device(module: Module, flags: passes.Flags) -> Topology:
         raise HloError(f"{count:,} devices are over the limit of {_MAX_THREADS} that can run")
     for instruction in filter(kind_of, notes.instructions):
         check_collective(instruction, topology)
-    make_synchronous(module)
-    verify(module)
+    if make_synchronous(module):
+        verify(module)
     if done := signature.recorded(module):
         if done.topology != topology:
             raise HloError(
@@ -182,9 +182,32 @@ def load(
     barrier_timeout: float = BARRIER_TIMEOUT,
 ) -> Program:
     """Like `hlokit.load`. A count that is left out is the module's own."""
+    return compile_verified(
+        single.verified(source),
+        replicas=replicas,
+        partitions=partitions,
+        backend=backend,
+        optimize=optimize,
+        flags=flags,
+        profile=profile,
+        barrier_timeout=barrier_timeout,
+    )
+
+
+def compile_verified(
+    module: Module,
+    *,
+    replicas: int | None = None,
+    partitions: int | None = None,
+    backend: str | segments.SegmentCompiler = "cpu",
+    optimize: bool = True,
+    flags: Sequence[str] = (),
+    profile: bool = False,
+    barrier_timeout: float = BARRIER_TIMEOUT,
+) -> Program:
     if min(count for count in (replicas, partitions, 1) if count is not None) < 1:
         raise HloError("the counts of replicas and partitions must be at least 1")
-    module, parsed = single.verified(source).clone(), passes.Flags.parse(flags)
+    module, parsed = single.expanded(module, asynchronous=False).clone(), passes.Flags.parse(flags)
     counts = dataclasses.replace(
         parsed,
         replica_count=replicas or parsed.replica_count,

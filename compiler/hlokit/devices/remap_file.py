@@ -8,6 +8,7 @@ import msgspec
 from hlokit.devices.arrays import ArraySpec
 from hlokit.devices.remap import InputDeviceRange, Interval, Mapping, RemapPlan
 from hlokit.ir import HloError
+from hlokit.ir.text.decoding import decode
 
 _VERSION = 1
 _MAX_BYTES = 64 << 20
@@ -48,7 +49,7 @@ def read_plan(path: str, inputs: Sequence[ArraySpec]) -> RemapPlan:
             data = file.read(_MAX_BYTES + 1)
         if len(data) > _MAX_BYTES:
             raise HloError("a remap plan may have at most 64 MiB")
-        text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+        text = decode(data, path)
         if msgspec.json.decode(text, type=_Versioned).version != _VERSION:
             raise HloError(f"this hlokit reads remap plans of version {_VERSION}")
         written = msgspec.json.decode(text, type=_Plan)
@@ -64,7 +65,7 @@ def read_plan(path: str, inputs: Sequence[ArraySpec]) -> RemapPlan:
         plan.validate()
     except OSError as error:
         raise HloError(f"cannot read {path}: {error.strerror}") from None
-    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+    except (msgspec.DecodeError, RecursionError) as error:
         raise HloError(f"{path}: {error}; docs/hlokit-devices.md shows a remap plan") from None
     except HloError as error:
         raise HloError(f"{path}: {error.message}") from None

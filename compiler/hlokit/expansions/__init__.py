@@ -1,13 +1,17 @@
-"""Custom calls that hlokit defines in terms of simpler operations."""
+"""Ops that are defined by simpler ones. Start at `expansion_of`."""
 
+from hlokit.expansions import products
 from hlokit.expansions.expm import expm_computation
 from hlokit.ir import Computation, HloError, Instruction
 
 EXPM = "Expm"
+OPCODES = {"ragged-dot": products.ragged_dot, "scaled-dot": products.scaled_dot}
 
 
 def expansion_of(instruction: Instruction) -> Computation | None:
-    """The computation that a custom call stands for; None for any other instruction."""
+    """The computation that an instruction stands for; None if it is a basic op."""
+    if instruction.opcode in OPCODES:
+        return OPCODES[instruction.opcode](instruction)
     if instruction.attrs.get("custom_call_target") != EXPM:
         return None
     shapes = [operand.shape for operand in instruction.operands]

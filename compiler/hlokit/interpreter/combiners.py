@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from hlokit.interpreter.kernels import Context
-from hlokit.ir import Array, Computation, Instruction, dtypes
-from hlokit.ir.nodes import takes_parameters
+from hlokit.interpreter.kernels import Context, Value
+from hlokit.interpreter.numerics import widen
+from hlokit.ir import Array, Computation, Instruction, dtypes, reducers
 
 Arrays = Sequence[Array]
 Combine = Callable[[Arrays, Arrays], Arrays]
@@ -27,15 +27,42 @@ IN_ORDER = 32
 
 def ufunc_of(root: Instruction) -> np.ufunc | None:
     """The associative ufunc, if `root` is one applied to parameters 0 and 1."""
-    return _UFUNCS.get(root.opcode) if takes_parameters(root, 0, 1) else None
+    return _UFUNCS.get(reducers.associative_opcode(root) or "")
 
 
 def identity(ufunc: np.ufunc, dtype: np.dtype[Any]) -> Array:
+    if ufunc is np.add and dtype.kind == "f":
+        return np.array(-0.0, dtype)
     if ufunc.identity is not None:
         return np.array(ufunc.identity).astype(dtype)
     name = dtypes.from_numpy(dtype)
     ends = dtypes.integer_range(name) if dtypes.is_integer(name) else (-np.inf, np.inf)
     return np.array(((0, 1) if name == "pred" else ends)[ufunc is np.minimum], dtype)
+
+
+def ordering_zeros(ufunc: np.ufunc, run: Callable[..., Value]) -> Callable[..., Value]:
+    """Makes a kernel that takes maxima or minima put -0 below +0, which NumPy's do not."""
+    if ufunc not in (np.maximum, np.minimum):
+        return run
+
+    def sign_of(x: Array) -> Array:
+        return np.asarray(np.copysign(1, widen(x))).astype(x.dtype)
+
+    def settled(x: Array, signs: Array) -> Array:
+        return np.where(x == 0, np.copysign(0, widen(signs)).astype(x.dtype), x)
+
+    def ordered(*values: Array) -> Value:
+        value = run(*values)
+        results = value if isinstance(value, tuple) else (value,)
+        if not dtypes.is_float(dtypes.from_numpy(results[0].dtype)) or results[0].all():
+            return value
+        # Where the extremum is a zero, it has the extremum of the signs.
+        signs = run(*map(sign_of, values))
+        return (
+            tuple(map(settled, value, signs)) if isinstance(value, tuple) else settled(value, signs)
+        )
+
+    return ordered
 
 
 def accumulate(ufunc: np.ufunc, x: Array, axis: int) -> Array:

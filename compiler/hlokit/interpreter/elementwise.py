@@ -82,6 +82,7 @@ _FLOAT: dict[str, Function] = {
 _COMPLEX: dict[str, Function] = {
     "atan2": lambda y, x: -1j * np.log((x + 1j * y) / np.sqrt(x * x + y * y)),
     "cbrt": lambda x: x ** (1 / 3),
+    "log-plus-one": numerics.complex_log1p,
 }
 
 

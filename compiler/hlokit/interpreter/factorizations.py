@@ -1,6 +1,8 @@
 """Dense linear algebra that NumPy lacks, or has without LAPACK's outputs. All of it is batched."""
 
+import importlib
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -13,15 +15,11 @@ def adjoint(a: Array) -> Array:
     return a.conj().swapaxes(-1, -2)
 
 
-def _substitute(a: Array, x: Array, unit: bool) -> None:
-    """Solves with the lower triangle of `a`, in place. Halving leaves most work to products."""
-    half = a.shape[-1] // 2
-    if half:
-        _substitute(a[..., :half, :half], x[..., :half, :], unit)
-        x[..., half:, :] -= a[..., half:, :half] @ x[..., :half, :]
-        _substitute(a[..., half:, half:], x[..., half:, :], unit)
-    elif not unit:
-        x /= a
+def _routine(library: str, name: str, a: Array) -> Callable[..., Any]:
+    """From SciPy's BLAS or LAPACK, which XLA calls too. Importing it takes a while."""
+    linalg = importlib.import_module("scipy.linalg")
+    routine: Callable[..., Any] = getattr(linalg, f"get_{library}_funcs")(name, dtype=a.dtype)
+    return routine
 
 
 def triangular_solve(
@@ -29,47 +27,31 @@ def triangular_solve(
 ) -> Array:
     if not b.size:
         return b
-    if conjugate:
-        a = a.conj()
-    if transpose == left:  # x a = b is the same as a' x' = b'.
-        a, lower = a.swapaxes(-1, -2), not lower
-    x = b if left else b.swapaxes(-1, -2)
-    step = 1 if lower else -1
-    x = np.array(x[..., ::step, :], order="C")
-    _substitute(np.ascontiguousarray(a[..., ::step, ::step]), x, unit)
-    x = x[..., ::step, :]
-    return x if left else x.swapaxes(-1, -2)
+    trsm, x = _routine("blas", "trsm", a), np.empty(b.shape, b.dtype)
+    options = {"side": not left, "lower": lower, "trans_a": transpose + conjugate, "diag": unit}
+    for index in np.ndindex(b.shape[:-2]):
+        x[index] = trsm(1, a[index], b[index], **options)
+    return x
 
 
 def lu(a: Array) -> tuple[Array, Array, Array]:
     """Of a[batch, m, n]: the packed factors, pivots from 1, and the first zero pivot from 1."""
-    a = np.array(a, order="C")
-    batch, steps = np.arange(len(a)), min(a.shape[1:])
-    pivots = np.zeros((len(a), steps), np.int32)
+    factors = np.empty_like(a, shape=a.swapaxes(1, 2).shape, order="C").swapaxes(1, 2)
+    pivots, singular = np.zeros((len(a), min(a.shape[1:])), np.int32), np.zeros(len(a), np.int32)
+    getrf = _routine("lapack", "getrf", a)
+    for i in range(len(a) if a.size else 0):
+        factors[i], pivots[i], singular[i] = getrf(a[i])
+    return factors, pivots + 1, singular
 
-    def factor(start: int, end: int) -> None:
-        if end - start > 1:
-            middle = (start + end) // 2
-            factor(start, middle)
-            eliminate(start, middle, end)
-            factor(middle, end)
-            return
-        column = a[:, start:, start]
-        row = start + np.argmax(np.abs(column.real) + np.abs(column.imag), axis=1)
-        pivots[:, start] = row + 1
-        a[batch, start], a[batch, row] = a[batch, row], a[batch, start]
-        column[:, 1:] /= np.where(column[:, :1] == 0, 1, column[:, :1])
 
-    def eliminate(start: int, middle: int, end: int) -> None:
-        _substitute(a[:, start:middle, start:middle], a[:, start:middle, middle:end], unit=True)
-        a[:, middle:, middle:end] -= a[:, middle:, start:middle] @ a[:, start:middle, middle:end]
-
-    if not a.size:
-        return a, pivots, np.zeros(len(a), np.int32)
-    factor(0, steps)
-    eliminate(0, steps, a.shape[2])
-    singular = np.diagonal(a, axis1=1, axis2=2) == 0
-    return a, pivots, np.where(singular.any(1), singular.argmax(1) + 1, 0)
+def hermitian_eigen(a: Array, lower: bool) -> tuple[Array, Array, Array]:
+    """Of a[batch, n, n]: the eigenvectors, the eigenvalues, and LAPACK's status."""
+    vectors, values = np.empty(a.shape, a.dtype), np.empty(a.shape[:2], a.real.dtype)
+    status = np.zeros(len(a), np.int32)
+    decompose = _routine("lapack", "heevd" if a.dtype.kind == "c" else "syevd", a)
+    for i in range(len(a) if a.size else 0):
+        values[i], vectors[i], status[i] = decompose(a[i], lower=lower)
+    return vectors, values, status
 
 
 def reflect(reflectors: Array, scales: Array, c: Array, *, conjugate: bool) -> Array:
@@ -130,12 +112,12 @@ def tridiagonal_solve(below: Array, diagonal: Array, above: Array, b: Array) -> 
 
 def where_possible(decompose: Decomposition, a: Array) -> tuple[Sequence[Array], Array]:
     """The results for a batch, and which matrices failed. NumPy raises for the whole batch."""
-    stand_in = np.eye(*a.shape[1:], dtype=a.dtype)
+    identity = np.eye(*a.shape[1:], dtype=a.dtype)
     try:
         return decompose(a), np.zeros(len(a), bool)
     except np.linalg.LinAlgError:
         if len(a) == 1:
-            return decompose(stand_in[None]), np.ones(1, bool)
+            return decompose(identity[None]), np.ones(1, bool)
     (first, first_failed), (second, second_failed) = (
         where_possible(decompose, half) for half in np.array_split(a, 2)
     )

@@ -12,7 +12,7 @@ from hlokit.interpreter.kernels import Consuming, Context, Kernel, Value, is_exc
 from hlokit.interpreter.movement import inverse, zeros
 from hlokit.interpreter.numerics import widen
 from hlokit.interpreter.reductions import packed
-from hlokit.ir import Array, Computation, Instruction
+from hlokit.ir import Array, Computation, Instruction, dtypes
 
 Scatter = Callable[[Arrays, Array, Arrays], None]
 
@@ -79,6 +79,10 @@ def scatter_into(computation: Computation, context: Context) -> Scatter:
         assert ufunc is not None
         ufunc.at(targets[0], positions, updates[0])
 
+    def ordering_zeros(targets: Arrays, positions: Array, updates: Arrays) -> None:
+        """NumPy's maximum and minimum do not tell the two zeros apart."""
+        (by_ufunc if updates[0].all() else in_rounds)(targets, positions, updates)
+
     def in_rounds(targets: Arrays, positions: Array, updates: Arrays) -> None:
         """Round n applies, all at once, the nth update of every position."""
         order = np.argsort(positions, kind="stable")
@@ -94,6 +98,8 @@ def scatter_into(computation: Computation, context: Context) -> Scatter:
 
     if root.parameter_number == 1:
         return assign
+    if ufunc in (np.maximum, np.minimum) and dtypes.is_float(root.shape.dtype):
+        return ordering_zeros
     return by_ufunc if ufunc and root.shape.dtype[1:] not in ("1", "2", "4") else in_rounds
 
 

@@ -83,11 +83,7 @@ def _if_finite(decompose: factorizations.Decomposition, a: Array) -> tuple[Seque
 
 
 def _syevd(options: Options, a: Array) -> Results:
-    lower = options["uplo"] == "L"
-    (values, vectors), failed = _if_finite(
-        lambda m: np.linalg.eigh(m, "L" if lower else "U"), np.tril(a) if lower else np.triu(a)
-    )
-    return vectors, values, failed
+    return factorizations.hermitian_eigen(a, options["uplo"] == "L")
 
 
 def _gesdd(options: Options, a: Array) -> Results:

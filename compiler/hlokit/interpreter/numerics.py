@@ -141,6 +141,13 @@ def complex_of(real: Array, imaginary: Array) -> Array:
     return result
 
 
+def complex_log1p(z: Array) -> Array:
+    """NumPy takes log(1 + z), which loses a small real part."""
+    x, y = z.real, z.imag
+    near = complex_of(np.log1p(x * (2 + x) + y * y) / 2, np.arctan2(y, 1 + x))
+    return np.where(np.abs(z) < 0.5, near, np.log1p(z))
+
+
 def extremum(ufunc: np.ufunc, a: Array, b: Array) -> Array:
     """`maximum` or `minimum` of floats, in which -0 is less than +0."""
     result = np.asarray(ufunc(a, b))

@@ -12,10 +12,31 @@ from hlokit.interpreter.kernels import Context, Kernel, Value, kernel
 from hlokit.interpreter.numerics import widen
 from hlokit.ir import Array, Computation, Instruction, opcodes
 
+_RUN = 64
+
 
 def packed(instruction: Instruction, results: Arrays) -> Value:
     """The results of a variadic operation, as its shape has them."""
     return tuple(map(np.asarray, results)) if instruction.shape.is_tuple else results[0]
+
+
+def _partial_sums(x: Array, axes: tuple[int, ...]) -> Array:
+    """Shortens the summed axes, so that no long run of terms is added one after another.
+
+    NumPy adds pairwise only along the axis that is contiguous in memory. Elsewhere the error grows
+    with the length: 8,000 times 0.1 would be 799.95 in f32.
+    """
+    trailing = axes == tuple(range(x.ndim - len(axes), x.ndim))
+    if (trailing and x.flags.c_contiguous) or math.prod(x.shape[a] for a in axes) <= _RUN:
+        return x
+    for axis in axes:
+        while (length := x.shape[axis]) > _RUN:
+            rows, whole = np.moveaxis(x, axis, 0), length - length % _RUN
+            sums = rows[:whole].reshape(_RUN, whole // _RUN, *rows.shape[1:]).sum(0, initial=-0.0)
+            sums[0] += rows[whole:].sum(0, initial=-0.0)
+            x = np.moveaxis(sums, 0, axis)
+        x = x.sum(axis, keepdims=True, initial=-0.0)
+    return x
 
 
 @kernel("reduce")
@@ -24,19 +45,15 @@ def _reduce(instruction: Instruction, context: Context) -> Kernel:
     kept = [d for d in range(len(dims)) if d not in axes]
     length, result_dims = math.prod(dims[d] for d in axes), [dims[d] for d in kept]
     if ufunc := combiners.ufunc_of(instruction.callee.root):
-        # NumPy sums pairwise only along the axis that is contiguous in memory.
-        long_sum = ufunc is np.add and length > 8192
 
         def run_ufunc(x: Array, init: Array) -> Value:
             wide = widen(x)
-            dtype = wide.dtype
-            pairwise = wide.flags.c_contiguous and kept == list(range(len(kept)))
-            if long_sum and dtype == np.float32 and not pairwise:
-                dtype = np.dtype(np.float64)
-            result = ufunc.reduce(wide, axes, dtype, initial=widen(init)[()])
+            if ufunc is np.add and wide.dtype.kind in "fc":
+                wide = _partial_sums(wide, axes)
+            result = ufunc.reduce(wide, axes, wide.dtype, initial=widen(init)[()])
             return result.astype(x.dtype, copy=False)
 
-        return run_ufunc
+        return combiners.ordering_zeros(ufunc, run_ufunc)
     if search := as_arg_extremum(instruction, context):
         return search
 
@@ -101,12 +118,15 @@ def _scan_rows(instruction: Instruction, context: Context) -> Callable[[Arrays, 
         return in_order
     if carry_count == 1 and len(types) == 2 and (ufunc := _sole_ufunc(body)):
 
-        def by_ufunc(inputs: Arrays, inits: Arrays) -> Arrays:
-            running = combiners.accumulate(ufunc, widen(inputs[0]), 0)
-            result = ufunc(running, widen(inits[0]), out=running).astype(inits[0].dtype, copy=False)
+        def by_ufunc(x: Array, init: Array) -> Value:
+            running = combiners.accumulate(ufunc, widen(x), 0)
+            return ufunc(running, widen(init), out=running).astype(init.dtype, copy=False)
+
+        def with_carry(inputs: Arrays, inits: Arrays) -> Arrays:
+            result = combiners.ordering_zeros(ufunc, by_ufunc)(inputs[0], inits[0])
             return result, result[-1, ...].copy()
 
-        return by_ufunc
+        return with_carry
     function = context.vectorize(body)
     if not carry_count:
         return lambda inputs, _: _results(function(*inputs))

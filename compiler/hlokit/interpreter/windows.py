@@ -14,7 +14,7 @@ from hlokit.interpreter.kernels import Context, Kernel, Value, kernel
 from hlokit.interpreter.movement import pad
 from hlokit.interpreter.numerics import widen
 from hlokit.interpreter.reductions import packed
-from hlokit.ir import Array, Instruction, PadDim, WindowDim
+from hlokit.ir import Array, Instruction, PadDim, WindowDim, reducers
 
 _UNIT = WindowDim(1)
 
@@ -38,13 +38,6 @@ def windows(x: Array, value: Array, window: Sequence[WindowDim]) -> Array:
     strides = [w.stride * s * (n > 1) for (w, s), n in zip(pairs, dims, strict=True)]
     strides += [w.window_dilation * s * (w.size > 1) for w, s in pairs]
     return strided_view(padded, dims + [w.size for w in window], strides)
-
-
-def _cumulative_direction(w: WindowDim, size: int) -> int:
-    """1 if each window runs from the start to its own position, -1 if from there to the end."""
-    if w == WindowDim(size, pad_low=size - 1):
-        return 1
-    return -1 if w == WindowDim(size, pad_high=size - 1) else 0
 
 
 def _slide(combine: Combine, arrays: Arrays, fills: Arrays, w: WindowDim) -> Arrays:
@@ -73,7 +66,7 @@ def _separably(
         if w == _UNIT:
             continue
         rows: Arrays = [x.swapaxes(0, axis) for x in arrays]
-        if direction := _cumulative_direction(w, len(rows[0])):
+        if direction := reducers.cumulative_direction(w, len(rows[0])):
             rows = [x[::direction] for x in rows]
             if ufunc:
                 rows = [combiners.accumulate(ufunc, rows[0], 0)]
@@ -101,11 +94,11 @@ def _reduce_window(instruction: Instruction, context: Context) -> Kernel:
             wide = widen(x)
             fill = combiners.identity(ufunc, wide.dtype)
             (reduced,) = _separably(lambda a, b: [ufunc(*a, *b)], ufunc, [wide], [fill], window)
-            if widen(init) != fill:
+            if widen(init) != fill or ufunc is np.add:  # -0 + 0 is 0.
                 reduced = ufunc(reduced, widen(init))
             return reduced.astype(x.dtype, copy=False)
 
-        return by_ufunc
+        return combiners.ordering_zeros(ufunc, by_ufunc)
 
     combine = combiners.combiner(instruction.callee, context)
 

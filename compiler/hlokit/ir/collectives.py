@@ -113,8 +113,6 @@ def mode_of(instruction: Instruction) -> GroupMode:
     global_ids = instruction.attrs.get("use_global_device_ids")
     if kind_of(instruction) in _HAVE_GLOBAL_IDS:
         global_ids = bool(global_ids)
-    elif global_ids is not None:
-        raise HloError("has no use_global_device_ids; with a channel_id its ids are partitions")
     return group_mode("channel_id" in instruction.attrs, global_ids)
 
 

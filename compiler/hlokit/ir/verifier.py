@@ -3,6 +3,7 @@
 from hlokit.ir.errors import HloError
 from hlokit.ir.inference import infer_shape
 from hlokit.ir.nodes import Computation, Instruction, Module
+from hlokit.ir.rules.attribute_names import attribute_problem
 from hlokit.ir.rules.collectives import CHECKS
 from hlokit.ir.shapes import Shape
 
@@ -28,6 +29,8 @@ def verify(module: Module) -> None:
 
 
 def _verify_instruction(instruction: Instruction) -> None:
+    if problem := attribute_problem(instruction.opcode, instruction.attrs.items()):
+        raise instruction.error(problem)
     operands = [operand.shape for operand in instruction.operands]
     try:
         expected = infer_shape(instruction.opcode, operands, instruction.attrs, instruction.shape)

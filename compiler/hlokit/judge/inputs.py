@@ -64,7 +64,7 @@ def make_inputs(
 def fill_elided(module: Module, seed: int = 0) -> list[Instruction]:
     """Gives values to the constants printed as `{...}`, and returns those constants.
 
-    The values depend on the shape and the name, so two printings of one module get the same.
+    The values depend only on the shape, since passes rename, copy and move constants.
     """
 
     def filled(literal: Any, shape: Shape, rng: np.random.Generator) -> Any:
@@ -77,7 +77,7 @@ def fill_elided(module: Module, seed: int = 0) -> list[Instruction]:
 
     elided = [i for i in module.instructions() if i.opcode == "constant" and is_elided(i.literal)]
     for constant in elided:
-        rng = np.random.default_rng([seed, zlib.crc32(constant.name.encode())])
+        rng = np.random.default_rng([seed, zlib.crc32(constant.shape.text(layout=False).encode())])
         constant.literal = filled(constant.literal, constant.shape, rng)
     return elided
 

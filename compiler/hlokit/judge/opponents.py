@@ -3,9 +3,9 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from hlokit.ir import Array, Module
+from hlokit.ir import Array, Module, verify
 from hlokit.passes import Flags, run_passes
-from hlokit.runtime.program import load
+from hlokit.runtime.program import compile_verified, interpret
 
 Run = Callable[..., list[Array]]  # From the parameters' arrays to the results', all flattened.
 
@@ -29,8 +29,8 @@ class Opponent:
 
 
 def reference(module: Module) -> Run:
-    """The CPU back end, running the module as it is written."""
-    return load(module, optimize=False)
+    """The interpreter, running a verified module as it is written."""
+    return interpret(module)
 
 
 def passes(flags: Sequence[str] = (), names: Sequence[str] = ("default",)) -> Opponent:
@@ -39,13 +39,14 @@ def passes(flags: Sequence[str] = (), names: Sequence[str] = ("default",)) -> Op
     def compile_module(module: Module) -> Run:
         copy = module.clone()
         run_passes(copy, names, Flags.parse(flags))
-        return reference(copy)
+        verify(copy)
+        return compile_verified(copy, optimize=False)
 
     return Opponent("the passes", compile_module)
 
 
 def gpu(flags: Sequence[str] = ()) -> Opponent:
-    return Opponent("the GPU", lambda module: load(module, backend="gpu", flags=flags))
+    return Opponent("the GPU", lambda module: compile_verified(module, backend="gpu", flags=flags))
 
 
 def other_module(other: Module, name: str) -> Opponent:

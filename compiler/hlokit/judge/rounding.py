@@ -17,6 +17,7 @@ import numpy as np
 from hlokit.interpreter import combiners, numerics
 from hlokit.interpreter.kernels import Value
 from hlokit.ir import Array, Builder, Instruction, Module, Shape, dtypes, opcodes
+from hlokit.passes import run_passes
 
 Function = Callable[..., Value]
 
@@ -30,7 +31,7 @@ _EXACT = frozenset(
     """ceil complex floor imag maximum minimum negate real remainder round-nearest-afz
     round-nearest-even""".split()
 )
-_PRODUCTS = frozenset("convolution dot ragged-dot scaled-dot".split())
+_PRODUCTS = frozenset(["convolution", "dot"])
 _COMBINING = frozenset("reduce reduce-window scan scatter select-and-scatter".split())
 # Every element of these can carry an error of the size of the largest.
 _NORMWISE = frozenset(
@@ -89,6 +90,7 @@ def _converted(builder: Builder, value: Instruction, shape: Shape) -> Instructio
 def widened(module: Module) -> Module:
     """A copy that holds every floating-point value in double precision."""
     wide = module.clone()
+    run_passes(wide, ["expand-async", "expand"])
     declared = {instruction: instruction.shape for instruction in wide.instructions()}
     for instruction, shape in declared.items():
         instruction.attrs[DECLARED] = shape

@@ -14,7 +14,7 @@ from hlokit.ir import Array, Instruction, dtypes, opcodes
 from hlokit.judge.rounding import DECLARED, Dice, Function, leaves, limits
 
 _MAX_WINDOW_ELEMENTS = 1 << 24
-_SUMS = frozenset("convolution dot ragged-dot scaled-dot fft triangular-solve cholesky".split())
+_SUMS = frozenset("convolution dot fft triangular-solve cholesky".split())
 _COMPUTES = (
     opcodes.UNARY | opcodes.BINARY | _SUMS | {"clamp", "convert", "reduce", "reduce-window", "scan"}
 ) | {"custom-call", "scatter", "select-and-scatter"}

@@ -19,12 +19,14 @@ class Flags:
 
     gemm_fusion_v2: bool = False
     mark_fusion_duplications: bool = False
+    fp8_unchecked_scales: bool = False
     gpu_autotune: bool = False
     gpu_tf32: bool = False
     scan_tile_size: int = 8192
     num_partitions: int = 0  # Left at 0, these two are the module's own.
     replica_count: int = 0
     jvp_wrt: tuple[str, ...] = ()
+    jvp_as_written: bool = False
     asset: tuple[str, ...] = ()
 
     @staticmethod

@@ -27,6 +27,12 @@ def default_pipeline(flags: Flags) -> tuple[str, ...]:
     )
 
 
+def expand_pipelines(names: Iterable[str], flags: Flags) -> list[str]:
+    """The names, with `default` and `cleanup` replaced by the passes that they stand for."""
+    pipelines = {"default": default_pipeline(flags), "cleanup": _CLEANUP}
+    return [step for name in names for step in pipelines.get(name, [name])]
+
+
 @collector_paused()
 def run_passes(
     module: Module,
@@ -40,8 +46,7 @@ def run_passes(
     after each pass. Without `flags`, those of $HLOKIT_FLAGS apply.
     """
     flags = flags or Flags.parse()
-    pipelines = {"default": default_pipeline(flags), "cleanup": _CLEANUP}
-    steps = [(step, registry.load(step)) for name in names for step in pipelines.get(name, [name])]
+    steps = [(step, registry.load(step)) for step in expand_pipelines(names, flags)]
     any_changed = False
     for name, run in steps:
         changed = run(module, flags)

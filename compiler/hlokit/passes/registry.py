@@ -19,7 +19,8 @@ _PASSES = {
     ),
     "propagate-shardings": ("hlokit.spmd.propagate", "Annotate what has no sharding"),
     "spmd-partition": ("hlokit.spmd.partition", "Make the program of one partition"),
-    "expand": ("hlokit.passes.lowering.expand", "Write out the custom calls that stand for HLO"),
+    "expand": ("hlokit.passes.lowering.expand", "Write out Expm, ragged-dot and scaled-dot"),
+    "expand-async": ("hlokit.passes.lowering.expand_async", "Do asynchronous work at its start"),
     "inline": (
         "hlokit.passes.cleanup.inline",
         "Replace calls with the instructions that they call",

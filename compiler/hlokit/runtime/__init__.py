@@ -1,1 +1,1 @@
-"""Runs modules: from text, from files of arrays, or from JAX functions."""
+"""Runs modules. Start at `program.load`, which verifies, checks `limits` and compiles."""

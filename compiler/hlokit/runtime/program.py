@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from hlokit import passes
+from hlokit import expansions, passes
 from hlokit.backends.cpu import executable as cpu
 from hlokit.backends.dlpack import is_on_device
 from hlokit.backends.profile import Profile
 from hlokit.interpreter import evaluator
 from hlokit.ir import Array, HloError, Module, Shape, parse_module, read_module, verify
+from hlokit.passes.lowering.expand_async import is_asynchronous
 from hlokit.runtime.limits import check_sizes
 
 # Takes a value for each parameter and gives the root's. A tuple shape has a tuple as its value.
@@ -149,9 +150,42 @@ def load(
     profile: bool = False,
 ) -> Program:
     """Compiles a module, HLO text, or the file at a path. Text is what has a brace in it."""
+    module = verified(source)
+    return compile_verified(
+        module, backend=backend, optimize=optimize, flags=flags, profile=profile
+    )
+
+
+def compile_verified(
+    module: Module,
+    *,
+    backend: str = "cpu",
+    optimize: bool = True,
+    flags: Sequence[str] = (),
+    profile: bool = False,
+) -> Program:
     if backend not in BACKENDS:
         raise HloError(f"unknown back end {backend!r}; choose from {', '.join(BACKENDS)}")
-    module = verified(source)
-    times = Profile() if profile else None
-    parsed = passes.Flags.parse(flags)
-    return Program(module, BACKENDS[backend](module, parsed if optimize else None, times), times)
+    times, parsed = Profile() if profile else None, passes.Flags.parse(flags)
+    executable = BACKENDS[backend](expanded(module), parsed if optimize else None, times)
+    return Program(module, executable, times)
+
+
+def interpret(module: Module) -> Program:
+    """A verified module on the interpreter: no pass, and none of a back end's short cuts."""
+    module = expanded(module)
+    evaluator.check_supported(module)
+    check_sizes(module)
+    return Program(module, evaluator.Executable(module), None)
+
+
+def expanded(module: Module, *, asynchronous: bool = True) -> Module:
+    """The module without the ops that no back end has a kernel for; a copy, if it had any."""
+    instructions = list(module.instructions())
+    names = ["expand"] * any(i.opcode in expansions.OPCODES for i in instructions)
+    names += ["expand-async"] * (asynchronous and any(map(is_asynchronous, instructions)))
+    if names:
+        module = module.clone()
+        passes.run_passes(module, names[::-1])
+        verify(module)
+    return module

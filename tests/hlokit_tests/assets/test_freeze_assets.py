@@ -66,7 +66,6 @@ def test_arrays(tmp_path, array):
         ("t.txt", "7\t0.5\n\n 9 \t -2e0"),
         ("t.txt", "7,0.5\n9, -2\n"),
         ("t.txt", b"\xef\xbb\xbf7   0.5 \r\n9 -2\r\n\r\n"),
-        ("t.txt", "7\t0.5\r\n9\t-2\r\n".encode("utf-16")),
         ("t.csv", '"7","0.5"\r9,-2\r'),
         ("t.csv", "7;0.5;\n;;\n9;\N{MINUS SIGN}2;\n"),
         ("t.txt", "# id value\n7.000000000000000000e+00 5e-1\n9.0 -2\n"),
@@ -97,7 +96,7 @@ def test_a_vocabulary(tmp_path):
         ("f16[1]", "t.txt", "1e9", "t.txt:1: '1e9' is not a value of the type f16"),
         ("s8[2]", "t.txt", "1\n128\n", "t.txt:2: '128' is not a value of the type s8"),
         ("u8[1,2]", "t.txt", "abc", "t.txt:1: 'abc' is longer than 2 bytes"),
-        ("f32[2]", "t.txt", b"1\n\xff\n", "t.txt:2: it is neither"),
+        ("f32[2]", "t.txt", b"1\n\xff\n", "t.txt:2: the file is not UTF-8"),
     ],
 )
 def test_a_bad_asset_is_named(tmp_path, shape, name, content, message):

@@ -36,7 +36,7 @@ def double_precision():
 
 def derive(text, times=1, flags=(), optimize=True):
     module = parse_module(text)
-    run_passes(module, ["jvp"] * times, Flags.parse(flags))
+    run_passes(module, ["jvp"] * times, Flags.parse(["jvp_as_written", *flags]))
     return hlokit.load(print_module(module), optimize=optimize)
 
 
@@ -266,3 +266,28 @@ def test_a_combiner_that_only_ends_in_an_add_is_no_sum(body, message):
     ENTRY e {{ x = f32[2] parameter(0)  z = f32[] constant(0)  ROOT y = {body} }}"""
     with pytest.raises(hlokit.HloError, match=message):
         derive(text)
+
+
+@pytest.mark.parametrize(
+    "f", [jax.nn.relu, jax.nn.softplus, jax.nn.sigmoid, lambda x: x * lax.stop_gradient(x)]
+)
+def test_a_jax_program_whose_rules_hlo_has_lost_is_refused_with_the_way_out(f):
+    for text in (lower(f, 0.0), hlokit.jit(f).hlo(0.0)):
+        with pytest.raises(hlokit.HloError, match=r"jax\.jvp.*jvp_as_written"):
+            run_passes(parse_module(text), ["jvp"])
+    way_out = hlokit.jit(lambda x, dx: jax.jvp(f, (x,), (dx,)))
+    for x in (0.0, -100.0, 3.0):
+        np.testing.assert_allclose(way_out(x, 1.0), jax.jvp(f, (x,), (1.0,)), rtol=1e-12)
+
+
+def test_jit_vouches_for_a_program_of_plain_primitives():
+    def f(x):
+        kinks = (
+            jnp.maximum(x, 0) + jnp.abs(x) + jnp.clip(x, 0, 1) + x.max() + lax.clamp(0.0, x, 1.0)
+        )
+        return kinks + jnp.tanh(x).cumsum() + x**3
+
+    x = np.float64([0, 1, 1, -2])
+    module = parse_module(hlokit.jit(f).hlo(x))
+    run_passes(module, ["jvp"])
+    np.testing.assert_allclose(hlokit.load(module)(x, x + 1), jax.jvp(f, (x,), (x + 1,)))

@@ -41,9 +41,25 @@ def test_flattens_parameters_and_results_in_order(options, capsys):
     assert capsys.readouterr() == ("", "")
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
-def test_reads_what_windows_editors_save(files, encoding):
-    (files / "m.hlo").write_bytes(MODULE.replace("\n", " \r\n").encode(encoding))
+def test_text_that_is_not_utf_8_is_refused_as_such(files, capsys):
+    (files / "m.hlo").write_bytes(MODULE.encode("utf-16"))
+    assert main(RUN) == 2
+    assert "m.hlo:1: the file is not UTF-8" in capsys.readouterr().err
+
+
+def test_makes_the_same_inputs_for_the_same_seed():
+    def made(*options):
+        assert main(["run", "m.hlo", "--make-inputs", *options, "--output", "out.npz"]) == 0
+        return results()
+
+    first = made("--save-inputs", "in.npz")
+    assert first == made() != made("--seed", "1")
+    assert main(RUN) == 0
+    assert results() == first
+
+
+def test_reads_what_windows_editors_save(files):
+    (files / "m.hlo").write_bytes(MODULE.replace("\n", " \r\n").encode("utf-8-sig"))
     assert main(RUN) == 0
     assert results()[0] == [11, 22]
 
@@ -93,7 +109,7 @@ def test_wrong_inputs_leave_the_output_alone(files, capsys, arrays, message):
     ("arguments", "message"),
     [
         (["absent.hlo"], "cannot read absent.hlo"),
-        (["in.npz"], "is binary"),
+        (["in.npz"], "is not UTF-8"),
         (["m.hlo"], "pass them with --inputs"),
         (["m.hlo", "--inputs", "m.hlo"], "m.hlo is not a valid .npz file"),
         (["m.hlo", "--inputs", "."], "not a regular file"),

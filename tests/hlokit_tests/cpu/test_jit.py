@@ -7,7 +7,7 @@ import pytest
 from jax import lax
 
 import hlokit
-from hlokit.runtime import jit
+from hlokit.frontends import jit
 
 
 def test_takes_and_returns_pytrees():
@@ -79,3 +79,10 @@ def test_explains_what_it_cannot_do():
         hlokit.jit(lambda x: jax.pure_callback(np.sin, x, x))(np.ones(2))
     with pytest.raises(hlokit.HloError, match="unknown back end 'tpu'"):
         hlokit.jit(jnp.sin, backend="tpu")(1.0)
+
+
+def test_pmap_on_one_device():
+    f = jax.pmap(lambda x: jax.lax.psum(x, "i") + 1, "i")
+    np.testing.assert_array_equal(
+        hlokit.jit(f)(np.float32([[1, 2]])), np.float32([[2, 3]]), strict=True
+    )

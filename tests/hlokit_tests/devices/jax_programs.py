@@ -82,6 +82,8 @@ def main(path):
     import jax
     import numpy as np
 
+    import hlokit
+
     found = {}
     for name, (function, inputs) in _programs(jax).items():
         lowered = function.lower(*inputs)
@@ -96,6 +98,7 @@ def main(path):
             ],
             "shardy": lowered.as_text(dialect="hlo"),
             "compiled": compiled.as_text(),
+            "jit": jax.tree.leaves(hlokit.jit(function)(*inputs)),
         }
     jax.config.update("jax_use_shardy_partitioner", False)
     for name, (function, inputs) in _programs(jax).items():

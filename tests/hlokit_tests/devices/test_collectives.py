@@ -199,7 +199,6 @@ def test_an_update_in_place_does_not_reach_another_device():
         ("s32[8] all-gather(x), dimensions={1}", "below the rank"),
         ("s32[3] reduce-scatter(x), dimensions={0}, to_apply=add", r"not s32\[4\]"),
         ("s32[4] all-to-all(x), dimensions={0}, replica_groups={{0,1,2}}", "cannot split 4"),
-        ("s32[4] all-to-all(x), channel_id=1, use_global_device_ids=true", "has no use_global"),
         ("(s32[4]) all-to-all(x), replica_groups={{0,1}}", "2 operands"),
         ("s32[4] collective-permute(x), source_target_pairs={{0,1},{2,1}}", "a target occurs"),
         ("s32[4] collective-permute(x), source_target_pairs={{0,1},{0,2}}", "a source occurs"),

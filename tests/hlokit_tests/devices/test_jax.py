@@ -33,6 +33,11 @@ def test_whole_arrays(exported, name, form):
         assert_close(program(*case["inputs"]), case["expected"])
 
 
+def test_jit_runs_shard_map_and_pmap(exported):
+    for case in exported.values():
+        assert_close(case["jit"], case["expected"])
+
+
 def test_what_xla_has_compiled_runs_device_by_device(exported):
     case = exported["collectives"]
     spec = ArraySpec.parse("f32[16,32]", "{devices=[2,4]<=[8]}", range(8))

@@ -126,6 +126,37 @@ class _Graph:
         reducer, init = binary_computation(opcode, "f32"), self.b.constant(init, "f32")
         return self.b.op("reduce-window", x, init, window=window, to_apply=reducer)
 
+    def cumulate_integers(self, x):
+        """With reducers that look associative on small values, or that only commute."""
+        if not x.shape.dims or not x.shape.size:
+            return x
+        r = Builder("reducer")
+        a, b = r.parameter(Shape("s32")), r.parameter(Shape("s32"))
+        total, limit = r.op("add", a, b), r.constant(self.rng.choice([20, 100, 1000]), "s32")
+        root = self.rng.choice(
+            [
+                lambda: total,
+                lambda: r.op("clamp", r.op("negate", limit), total, limit),
+                lambda: r.op("remainder", total, limit),
+                lambda: r.op("add", a, r.op("multiply", b, b)),
+            ]
+        )()
+        size = x.shape.dims[-1]
+        window = [WindowDim(1)] * (x.shape.rank - 1) + [WindowDim(size, pad_low=size - 1)]
+        operands = self.b.convert(x, "s32"), self.b.constant(0, "s32")
+        y = self.b.op("reduce-window", *operands, window=window, to_apply=r.build(root))
+        return self.b.convert(y, "f32")
+
+    def scaled_product(self, x):
+        """Of fp8 operands, with scales that are known only when it runs."""
+        b, dtype = self.b, self.rng.choice(["f16", "bf16", "f32"])
+        operands = []
+        for value in (b.reshape(x, (1, x.shape.size)), self.like((x.shape.size, 2))):
+            value = b.convert(b.convert(value, self.rng.choice(["f8e4m3fn", "f8e5m2"])), dtype)
+            scale = b.broadcast(b.convert(self.like(()), dtype), value.shape.dims)
+            operands.append(b.op(self.rng.choice(["multiply", "divide"]), value, scale))
+        return b.convert(b.matmul(*operands), "f32")
+
     def epilogue(self, x):
         for _ in range(self.rng.randrange(4)):
             self.values.append(x)
@@ -190,7 +221,7 @@ class _Graph:
 
 _STEPS = """unary binary binary select through_type reshape reshape bitcast transpose broadcast
     broadcast move constant reduce normalize cumulate dot convolve call through_tuple
-    repeat""".split()
+    repeat cumulate_integers""".split()
 
 
 def random_module(seed, favoured=()):

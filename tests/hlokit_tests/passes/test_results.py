@@ -5,8 +5,12 @@ import pytest
 
 from hlokit.interpreter.evaluator import evaluate
 from hlokit.ir import parse_module, print_module, verify
+from hlokit.judge import inputs
+from hlokit.judge.compare import compare
+from hlokit.judge.opponents import Opponent
 from hlokit.passes import Flags, optimize, run_passes
 from hlokit.passes.fusion.kinds import fusion_kind
+from hlokit.runtime.program import load
 from tests.hlokit_tests.passes.graphs import random_module
 
 SEEDS = range(80)
@@ -63,6 +67,21 @@ def check(case, seed):
 @pytest.mark.parametrize("case", CASES)
 def test_results_do_not_change(case):
     assert sum(check(case, seed) for seed in SEEDS) >= 5
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_awkward_values_give_what_no_passes_give(case):
+    before, name, flags, favoured = CASES[case]
+    favoured = {"scan-rewrite": ["cumulate_integers"], "fp8-canonicalize": ["scaled_product"]}.get(
+        case, favoured
+    )
+    for seed in range(100, 130 if case in _EXACT else 160):
+        module = random_module(seed, favoured)[0]
+        changed = module.clone()
+        run_passes(changed, [*before, name], flags)
+        opponent = Opponent(name, lambda _, changed=changed: load(changed, optimize=False))
+        verdict = compare(module, opponent, inputs.trials(module, seed, len(inputs.KINDS)))
+        assert verdict.outcome == "equal", f"seed {seed}: {verdict}"
 
 
 def test_optimizing_twice_gives_the_same_results_and_leaves_the_original():

@@ -3,7 +3,7 @@
 import re
 
 from hlokit.ir import dtypes
-from hlokit.ir.attributes import ConvDims, DotDims
+from hlokit.ir.attributes import ConvDims, DotDims, Ints
 from hlokit.ir.rules.rule import Operation, Rule, check, check_dims, check_same, windowed
 from hlokit.ir.shapes import Shape
 
@@ -12,11 +12,11 @@ def _product_dtype(op: Operation) -> str:
     """A product may accumulate into any type. Left unsaid, it is the wider operand's."""
     if op.written is not None:
         return op.declared_array.dtype
-    return max((operand.dtype for operand in op.operands), key=dtypes.bits)
+    return max((operand.dtype for operand in op.operands[:2]), key=dtypes.bits)
 
 
 def _dot(op: Operation) -> Shape:
-    lhs, rhs = op.operands
+    lhs, rhs = op.operands[:2]
     d = DotDims.of(op.attrs)
     check_dims(d.lhs_batch_dims + d.lhs_contracting_dims, lhs.rank, "the left dimensions")
     check_dims(d.rhs_batch_dims + d.rhs_contracting_dims, rhs.rank, "the right dimensions")
@@ -28,6 +28,41 @@ def _dot(op: Operation) -> Shape:
         check(sizes[0] == sizes[1], f"the {kind} sizes {sizes[0]} and {sizes[1]} differ")
     dims = [lhs.dims[i] for i in d.lhs_batch_dims + d.lhs_free(lhs.rank)]
     return Shape(_product_dtype(op), (*dims, *(rhs.dims[i] for i in d.rhs_free(rhs.rank))))
+
+
+def ragged_prefix(d: DotDims, ragged: int, rank: int) -> Ints:
+    """The dimensions of a ragged dot's left operand that its group sizes may vary along."""
+    contracts = ragged in d.lhs_contracting_dims
+    order = d.lhs_batch_dims + (d.lhs_contracting_dims if contracts else d.lhs_free(rank))
+    return order[: order.index(ragged)]
+
+
+def _ragged_dot(op: Operation) -> Shape:
+    lhs, rhs, sizes = op.operands
+    d, plain, grouped = DotDims.of(op.attrs), _dot(op), op.attrs.get("rhs_group_dims", ())
+    check(len(op["lhs_ragged_dims"]) == 1, "needs exactly one of lhs_ragged_dims")
+    check_dims(op["lhs_ragged_dims"], lhs.rank, "lhs_ragged_dims")
+    (ragged,) = op["lhs_ragged_dims"]
+    prefix = tuple(lhs.dims[axis] for axis in ragged_prefix(d, ragged, lhs.rank))
+    fits = sizes.rank and sizes.dims[:-1] in ((), prefix) and dtypes.is_integer(sizes.dtype)
+    check(fits, f"the group sizes must be integers, after the dimensions {list(prefix)} or none")
+    if ragged not in d.lhs_free(lhs.rank):
+        check(not grouped, "has rhs_group_dims, but its ragged dimension is batched or contracted")
+        groups = sizes.dims[-1:] if ragged in d.lhs_contracting_dims else ()
+        return plain.with_dims(groups + plain.dims)
+    free = d.rhs_free(rhs.rank)
+    check(len(grouped) == 1 and grouped[0] in free, "needs one free dimension in rhs_group_dims")
+    check(rhs.dims[grouped[0]] == sizes.dims[-1], f"needs {rhs.dims[grouped[0]]} group sizes")
+    place = plain.rank - len(free) + free.index(grouped[0])
+    return plain.with_dims(plain.dims[:place] + plain.dims[place + 1 :])
+
+
+def _scaled_dot(op: Operation) -> Shape:
+    for operand, scale in zip(op.operands, op.operands[2:], strict=False):
+        pairs = zip(operand.dims, scale.dims, strict=False)
+        divides = scale.rank in (0, operand.rank) and all(n and size % n == 0 for size, n in pairs)
+        check(divides, f"the dimensions of the scale {scale} must divide those of {operand}")
+    return _dot(op)
 
 
 def _convolution(op: Operation) -> Shape:
@@ -103,5 +138,7 @@ RULES: dict[str, Rule] = {
     "convolution": _convolution,
     "dot": _dot,
     "fft": _fft,
+    "ragged-dot": _ragged_dot,
+    "scaled-dot": _scaled_dot,
     "triangular-solve": _triangular_solve,
 }

@@ -27,6 +27,7 @@ _WINDOW_FIELDS = {
     "rhs_dilate": "window_dilation",
     "rhs_reversal": "reversed",
 }
+_TILE_SIZE = re.compile(r'\btile_size="(\d{1,9})",?')
 _ESCAPES = {"n": "\n", "t": "\t", "r": "\r"}
 
 
@@ -125,3 +126,19 @@ def format_value(key: str, value: Any) -> str:
         width = 3 if any(dim[2] for dim in value) else 2
         return "x".join("_".join(map(str, dim[:width])) for dim in value)
     return "{" + ",".join(format_value("", item) for item in value) + "}"
+
+
+def fold_tile_size(attrs: dict[str, Any]) -> dict[str, Any]:
+    """XLA's parser would refuse a scan's `tile_size`, so it is written as a frontend attribute."""
+    others = _braced(attrs.get("frontend_attributes", "{}"))
+    entries = ",".join(filter(None, [f'tile_size="{attrs["tile_size"]}"', others]))
+    kept = {key: value for key, value in attrs.items() if key != "tile_size"}
+    return kept | {"frontend_attributes": "{" + entries + "}"}
+
+
+def unfold_tile_size(attrs: dict[str, Any]) -> None:
+    if found := _TILE_SIZE.search(text := attrs.get("frontend_attributes", "")):
+        attrs["tile_size"] = int(found[1])
+        attrs["frontend_attributes"] = text.replace(found[0], "", 1).replace(",}", "}")
+        if attrs["frontend_attributes"] == "{}":
+            del attrs["frontend_attributes"]

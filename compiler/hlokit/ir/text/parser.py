@@ -11,8 +11,15 @@ from hlokit.ir.collector import collector_paused
 from hlokit.ir.errors import HloError
 from hlokit.ir.inference import infer_shape
 from hlokit.ir.nodes import Computation, Instruction, Module
+from hlokit.ir.rules.attribute_names import attribute_problem
 from hlokit.ir.shapes import Shape
-from hlokit.ir.text.attributes import COMPUTATION_KEYS, COMPUTATION_LIST_KEYS, READERS
+from hlokit.ir.text.attributes import (
+    COMPUTATION_KEYS,
+    COMPUTATION_LIST_KEYS,
+    READERS,
+    unfold_tile_size,
+)
+from hlokit.ir.text.decoding import decode
 from hlokit.ir.text.literals import read_literal
 from hlokit.ir.text.scanner import MAX_TUPLE_DEPTH, Scanner
 
@@ -44,22 +51,18 @@ def parse_module(text: str, path: str = "<hlo>") -> Module:
 def read_module(path: str | os.PathLike[str]) -> Module:
     try:
         with Path(path).open("rb") as file:
-            return parse_stream(file, str(path))
+            return parse_module(decode(read_bytes(file, str(path)), str(path)), str(path))
     except OSError as error:
         raise HloError(f"cannot read {path}: {error.strerror}") from None
 
 
-def parse_stream(file: IO[bytes], path: str) -> Module:
+def read_bytes(file: IO[bytes], path: str) -> bytearray:
     data = bytearray()
     while chunk := file.read(1 << 20):
         data += chunk
         if len(data) > MAX_TEXT_BYTES:
             raise HloError(f"{path} is larger than 1 GiB; pass its large constants as parameters")
-    encoding = "utf-16" if data.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8"
-    text = data.decode(encoding, errors="replace")
-    if "\0" in text:
-        raise HloError(f"{path} is binary; hlokit reads HLO text, not protocol buffers")
-    return parse_module(text, path)
+    return data
 
 
 def parse_shape(text: str) -> Shape:
@@ -94,6 +97,8 @@ class _Parser(Scanner):
             self.fail('this is MLIR, not HLO; in JAX, use lowered.as_text(dialect="hlo")')
         if _TEXT_PROTO.match(self.text, self.position):
             self.fail("this is a protocol buffer in text format, not HLO text")
+        if "\0" in self.text:
+            raise HloError(f"{self.path} is binary, or is not UTF-8; it is not HLO text")
         name, attrs = "module", {}
         if self.match(_HEADER):
             name = self.name("the module's name")
@@ -183,6 +188,10 @@ class _Parser(Scanner):
         self.expect(")")
         # The comma after a nested operation belongs to the operands around it.
         attrs = self._attributes(scope, nested=not name)
+        if problem := attribute_problem(opcode, attrs.items()):
+            raise HloError(problem, location)
+        if opcode == "scan":
+            unfold_tile_size(attrs)
         controls = attrs.pop("control-predecessors", ())
         if shape is None:
             try:

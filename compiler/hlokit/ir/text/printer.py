@@ -4,14 +4,25 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from hlokit.ir import dtypes
 from hlokit.ir.nodes import Computation, Instruction, Module
 from hlokit.ir.shapes import Shape
-from hlokit.ir.text.attributes import COMPUTATION_KEYS, COMPUTATION_LIST_KEYS, format_value
+from hlokit.ir.text.attributes import (
+    COMPUTATION_KEYS,
+    COMPUTATION_LIST_KEYS,
+    fold_tile_size,
+    format_value,
+)
 from hlokit.ir.text.literals import format_literal
 
 _Names = Mapping[Any, str]
 _VALID_NAME = re.compile(r"[A-Za-z_][\w.\-]*", re.ASCII)
-_KEYWORDS = frozenset(["ENTRY", "HloModule", "ROOT"])
+# XLA's lexer does not take these as names.
+_KEYWORDS = dtypes.NAMES | frozenset(
+    """ENTRY FileLocations FileNames FunctionNames HloModule ROOT StackFrames false inf
+    last_tile_dim_replicate manual maximal nan opaque replicated shard_as shard_like token true
+    unknown unreduced""".split()
+)
 
 
 def _identifier(name: str) -> str:
@@ -49,7 +60,8 @@ def print_instruction(instruction: Instruction, names: _Names | None = None) -> 
     else:
         arguments = ", ".join(map(name, instruction.operands))
     parts = [f"{name(instruction)} = {instruction.shape} {instruction.opcode}({arguments})"]
-    for key, value in instruction.attrs.items():
+    attrs = instruction.attrs
+    for key, value in (fold_tile_size(attrs) if "tile_size" in attrs else attrs).items():
         if key in COMPUTATION_KEYS:
             parts.append(f"{key}={name(value)}")
         elif key in COMPUTATION_LIST_KEYS:

@@ -16,7 +16,10 @@ _STRING = r'"(?:[^"\\]++|\\.)*+"'
 _BRACKET = re.compile(_STRING + r'|/\*.*?(?:\*/|\Z)|[\[\](){}"]', re.DOTALL)
 _WORD = re.compile(_STRING + r'|(?:[^\s,\[\](){}"/]|/(?![/*]))++', re.DOTALL)
 _FLAT_VALUE = re.compile(r'(?:[\w.\-]++|\{(?:[^\[\](){}"/]++|' + _STRING + r")*+\})(?=[,\s])")
-_ARRAY = re.compile(r"([a-z][a-z0-9]*)\s*\[([^\[\]]*)\](?:\{([\d,\s]*)(?::([^{}]*))?\})?")
+# After a space, a brace opens a layout only if a number or a colon follows; else it opens a body.
+_ARRAY = re.compile(
+    r"([a-z][a-z0-9]*)\s*\[([^\[\]]*)\](?:(?:\s+(?=\{\s*[\d:]))?\{([\d,\s]*)(?::([^{}]*))?\})?"
+)
 _SHAPE_START = re.compile(r"\(|b\(|[a-z][a-z0-9]*\s*\[")
 _DIMENSION = re.compile(r"\s*(?:(<=)?\s*([0-9]{1,19})|(\?))\s*")
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}

@@ -7,6 +7,7 @@ from hlokit.ir import Computation, Instruction, Module, opcodes
 from hlokit.ir.nodes import post_order
 from hlokit.ir.text.printer import unique_names
 from hlokit.passes.flags import Flags
+from hlokit.passes.lowering.expand_async import is_asynchronous
 from hlokit.passes.support.equality import operation_key
 
 _FIELD = re.compile(r'(\w+)\s*=\s*"(?:[^"\\]|\\.)*"\s*')
@@ -17,8 +18,9 @@ def run(module: Module, flags: Flags) -> bool:
     callers = [i for c in computations for i in c.instructions if i.attrs and i.called]
     fusions = [caller for caller in callers if caller.opcode == "fusion"]
     fused = {fusion.callee for fusion in fusions}
-    # XLA tells collectives apart by their reducers.
-    ignored = {c for i in callers if i.opcode in opcodes.COLLECTIVES for c in i.called}
+    # XLA tells collectives apart by their reducers, and gives each asynchronous op its own callee.
+    apart = [i for i in callers if i.opcode in opcodes.COLLECTIVES or is_asynchronous(i)]
+    ignored = {callee for caller in apart for callee in caller.called}
     ignored |= {module.entry} | (set() if flags.mark_fusion_duplications else fused)
 
     same: dict[Computation, Computation] = {}

@@ -53,6 +53,8 @@ def _target(caller: Instruction) -> tuple[Computation | None, list[Instruction]]
 
 
 def _can_move(callee: Computation) -> bool:
+    if any(i.opcode == "async-start" for i in callee.instructions):
+        return False  # Its copies would share a computation, which XLA refuses.
     return not callee.attrs and is_rewritable(callee) and all(map(is_plain, callee.parameters))
 
 

@@ -1,6 +1,5 @@
 """Reads an asset, a `.npy` array or a text table, as the value of a parameter."""
 
-import codecs
 import csv
 import io
 import math
@@ -13,6 +12,7 @@ import numpy as np
 from numpy.lib import format as npy
 
 from hlokit.ir import Array, Instruction, Shape, dtypes
+from hlokit.ir.text.decoding import decode
 
 MAX_ASSET_BYTES = 2**30
 _TRUTH = {"true": True, "1": True, "false": False, "0": False}
@@ -39,7 +39,9 @@ def read_asset(path: Path, parameter: Instruction) -> list[Array]:
         data = path.read_bytes()
         if data.startswith(npy.MAGIC_PREFIX) or path.suffix.lower() == ".npy":
             return [_read_array(data, shape)]
-        return _read_table(_decode(data), list(shape.leaves()), path.suffix.lower() == ".csv")
+        return _read_table(
+            decode(data, str(path)), list(shape.leaves()), path.suffix.lower() == ".csv"
+        )
     except OSError as error:
         raise parameter.error(f"cannot read the asset {path}: {error.strerror}") from None
     except _Mismatch as error:
@@ -65,15 +67,6 @@ def _read_array(data: bytes, shape: Shape) -> Array:
     except (ValueError, EOFError, SyntaxError) as error:
         raise _Mismatch(f"it is not a valid .npy file ({error})") from None
     return array.view(wanted) if raw else array.astype(wanted)
-
-
-def _decode(data: bytes) -> str:
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    try:
-        return data.decode("utf-16" if wide else "utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise _Mismatch("it is neither a .npy file nor UTF-8 text", line) from None
 
 
 def _read_table(text: str, shapes: Sequence[Shape], is_csv: bool) -> list[Array]:

@@ -8,8 +8,18 @@ from hlokit.passes.cleanup import dce
 from hlokit.passes.entry.signature import find_parameter, forget_positions
 from hlokit.passes.flags import Flags
 
+# In a module's frontend attributes: the JAX program had no rule of differentiation that HLO lacks.
+KEEPS_DERIVATIVE = 'hlokit.keeps_derivative="true"'
+
 
 def run(module: Module, flags: Flags) -> bool:
+    if _may_have_lost_rules(module) and not flags.jvp_as_written:
+        raise HloError(
+            f"jvp: {module.name} comes from JAX, and HLO does not keep `custom_jvp` (in relu, "
+            "softplus, sigmoid...) or `stop_gradient`, so its derivative could differ from JAX's. "
+            "Differentiate before exporting, with hlokit.jit(lambda x, dx: jax.jvp(f, x, dx)); or "
+            "pass --flag jvp_as_written for the derivative of the HLO as it stands"
+        )
     entry = module.entry
     named = [find_parameter(entry, name, "jvp_wrt") for name in flags.jvp_wrt]
     chosen = [p for p in entry.parameters if (p in named if named else _can_vary(p))]
@@ -28,6 +38,15 @@ def run(module: Module, flags: Flags) -> bool:
     forget_positions(module)
     dce.run(module, flags)
     return True
+
+
+def _may_have_lost_rules(module: Module) -> bool:
+    """Whether JAX made the module, and `hlokit.jit` has not vouched for its derivative."""
+    if KEEPS_DERIVATIVE in module.attrs.get("frontend_attributes", ""):
+        return False
+    return module.name.startswith(("jit_", "pjit_", "pmap_")) or any(
+        'op_name="jit(' in i.attrs.get("metadata", "") for i in module.instructions()
+    )
 
 
 def _can_vary(parameter: Instruction) -> bool:

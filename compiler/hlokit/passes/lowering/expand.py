@@ -1,4 +1,4 @@
-"""Replaces the custom calls that hlokit defines, such as `Expm`, with calls of their HLO."""
+"""Replaces `Expm`, `ragged-dot` and `scaled-dot` with calls of the HLO that defines them."""
 
 from hlokit.expansions import expansion_of
 from hlokit.ir import Module

@@ -80,9 +80,9 @@ def is_rewritable(computation: Computation) -> bool:
 
 
 def unfused_computations(module: Module) -> list[Computation]:
-    """Callees first. A fusion's body is left as it was built: back ends rely on its form."""
+    """Callees first. The body of a fusion or an `async-start` is left in the form that it has."""
     computations = module.computations
-    fused = {i.callee for c in computations for i in c.instructions if i.opcode == "fusion"}
+    fused = {i.attrs["calls"] for c in computations for i in c.instructions if "calls" in i.attrs}
     return [computation for computation in computations if computation not in fused]
 
 

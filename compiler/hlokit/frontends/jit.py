@@ -9,11 +9,25 @@ from typing import Any
 
 import numpy as np
 
+from hlokit import devices
 from hlokit.backends.dlpack import is_on_device
-from hlokit.ir import HloError, parse_module
-from hlokit.runtime.program import Program, load
+from hlokit.devices.program import needs_devices
+from hlokit.ir import HloError, Module, parse_module
+from hlokit.passes.entry.jvp import KEEPS_DERIVATIVE
+from hlokit.runtime.program import array_shapes, load
 
 _MAX_CACHED_PROGRAMS = 128
+# JAX lowers each of these to HLO that has the same derivative, at ties and kinks too.
+_PLAIN_PRIMITIVES = frozenset(
+    """abs add add_any and atan2 broadcast_in_dim cbrt ceil clamp concatenate cond
+    conv_general_dilated convert_element_type copy cos cumsum div dot_general dynamic_slice
+    dynamic_update_slice eq erf exp expm1 floor gather ge gt integer_pow iota jit le log log1p lt
+    max min mul ne neg not or pad pow reduce_max reduce_min reduce_sum reshape rev round rsqrt scan
+    scatter-add select_n sign sin slice split sqrt square squeeze sub tan tanh transpose
+    while""".split()
+)
+
+_Program = Callable[..., list[Any]]
 
 
 def _import_jax() -> Any:
@@ -28,6 +42,18 @@ def _hlo_text(traced: Any) -> str:
     # Whatever device JAX would pick, only the CPU's lowering keeps to portable ops.
     lowered = traced.lower(lowering_platforms=("cpu",))
     return str(lowered.compiler_ir("hlo").as_hlo_text(print_large_constants=True))
+
+
+def _keeps_derivative(jaxpr: Any) -> bool:
+    """Whether differentiating the HLO of this jaxpr gives what differentiating it in JAX does."""
+    for equation in jaxpr.eqns:
+        values = [x for p in equation.params.values() for x in (p if isinstance(p, tuple) else [p])]
+        inner = [value for value in values if hasattr(value, "eqns")]
+        if equation.primitive.name not in _PLAIN_PRIMITIVES or not all(
+            map(_keeps_derivative, inner)
+        ):
+            return False
+    return True
 
 
 def _is_key(jax: Any, value: Any) -> bool:
@@ -79,6 +105,19 @@ def _static(
     return all_numbers, all_names
 
 
+def _load(module: Module, options: dict[str, Any]) -> _Program:
+    """`shard_map` and `pmap` give a module for several devices, which takes whole arrays too."""
+    if not needs_devices(module):
+        return load(module, **options)
+    program = devices.load(module, **options)
+    if program.topology.replicas * program.topology.partitions > 1:
+        return program
+    shapes = array_shapes([module.entry.root.shape])  # One device's results have an axis for it.
+    return lambda *arrays: [
+        x.reshape(s.dims) for x, s in zip(program(*arrays), shapes, strict=True)
+    ]
+
+
 class Jitted:
     """What `jit` returns."""
 
@@ -98,7 +137,7 @@ class Jitted:
             static_argnames=sorted(self._names),
         )
         self._options = options
-        self._programs: OrderedDict[Any, Program] = OrderedDict()
+        self._programs: OrderedDict[Any, _Program] = OrderedDict()
         self._lock = threading.Lock()
 
     def __get__(self, instance: Any, owner: Any = None) -> Any:
@@ -106,7 +145,11 @@ class Jitted:
 
     def hlo(self, /, *args: Any, **kwargs: Any) -> str:
         """The HLO text that JAX exports for these arguments."""
-        return _hlo_text(self._trace(args, kwargs))
+        traced = self._trace(args, kwargs)
+        header, newline, rest = _hlo_text(traced).partition("\n")
+        if "frontend_attributes" not in header and _keeps_derivative(traced.jaxpr):
+            header += f", frontend_attributes={{{KEEPS_DERIVATIVE}}}"
+        return header + newline + rest
 
     def _trace(self, args: Any, kwargs: Any) -> Any:
         if self._options["backend"] == "gpu":
@@ -114,12 +157,12 @@ class Jitted:
             args, kwargs = _map_foreign(self._jax, lambda x: spec(x.shape, x.dtype), args, kwargs)
         return self._traceable.trace(*args, **kwargs)
 
-    def _program(self, traced: Any) -> Program:
+    def _program(self, traced: Any) -> _Program:
         # JAX caches its traces, so the jaxpr stands for the types, static values and settings.
         with self._lock:
             if traced.jaxpr not in self._programs:
                 module = parse_module(_hlo_text(traced), f"<{traced.fun_name}>")
-                self._programs[traced.jaxpr] = load(module, **self._options)
+                self._programs[traced.jaxpr] = _load(module, self._options)
                 if len(self._programs) > _MAX_CACHED_PROGRAMS:
                     self._programs.popitem(last=False)
             self._programs.move_to_end(traced.jaxpr)
