@@ -119,7 +119,7 @@ def find_culprit(
                 baseline, last_good, elided = module, module, filled
                 continue
             opponent = opponents.other_module(module, stage.name)
-            opponent = dataclasses.replace(opponent, relaxed=foreign)
+            opponent = dataclasses.replace(opponent, relaxed=foreign, excess_precision=foreign)
             verdict = compare(baseline, opponent, trials(baseline), timeout)
         except HloError as error:
             if foreign:

@@ -43,7 +43,10 @@ def compare(
 
     Each run of the reference may take `timeout` seconds; 0 is for ever.
     """
-    verdict, envelope = Verdict(), Envelope(module, relaxed=opponent.relaxed)
+    verdict = Verdict()
+    envelope = Envelope(
+        module, relaxed=opponent.relaxed, excess_precision=opponent.excess_precision
+    )
     with time_limit(timeout):
         expected_of = reference(module)
     actual_of = opponent.compile(module)

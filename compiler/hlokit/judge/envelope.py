@@ -97,12 +97,14 @@ class _Spread:
 class Envelope:
     """The results that HLO allows for a module, explored by running it with random choices.
 
-    With `relaxed`, it also allows what XLA does to IEEE 754 by default.
+    The two options allow what those of an `Opponent` say that it may do.
     """
 
-    def __init__(self, module: Module, *, relaxed: bool) -> None:
+    def __init__(
+        self, module: Module, *, relaxed: bool = False, excess_precision: bool = False
+    ) -> None:
         self._module = module
-        self._dice = Dice(np.random.default_rng(0), may_skip_overflow=relaxed)
+        self._dice = Dice(np.random.default_rng(0), may_skip_overflow=excess_precision)
         self._allowed = [f for f in FREEDOMS if relaxed or not f.only_relaxed]
         self._present: set[Freedom] = set()
         self._active: Sequence[Freedom] = ()

@@ -96,7 +96,7 @@ def first_divergent_pair(a: Module, b: Module, inputs: Inputs) -> tuple[Instruct
     expected, actual = (
         [x for i in side for x in flatten(i.shape, values[i])] for side in zip(*pairs, strict=True)
     )
-    envelope = Envelope(yielding(a, [first for first, _ in pairs]), relaxed=False)
+    envelope = Envelope(yielding(a, [first for first, _ in pairs]))
     owners = [pair for pair in pairs for _ in array_shapes([pair[0].shape])]
     differing = {owners[m.result] for m in envelope.assess(inputs.arrays, expected, actual)[0]}
     return next((pair for pair in pairs if pair in differing), pairs[-1])

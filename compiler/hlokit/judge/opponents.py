@@ -24,7 +24,10 @@ class Opponent:
 
     name: str
     compile: Callable[[Module], Run]
-    relaxed: bool = False  # It may flush subnormals, lose a zero's sign and keep excess precision.
+    relaxed: bool = False  # It may flush subnormals and lose a zero's sign.
+    excess_precision: bool = (
+        False  # It may hold values in a wider type, where they do not overflow.
+    )
     has_own_time_limit: bool = False
 
 
@@ -46,7 +49,11 @@ def passes(flags: Sequence[str] = (), names: Sequence[str] = ("default",)) -> Op
 
 
 def gpu(flags: Sequence[str] = ()) -> Opponent:
-    return Opponent("the GPU", lambda module: compile_verified(module, backend="gpu", flags=flags))
+    return Opponent(
+        "the GPU",
+        lambda module: compile_verified(module, backend="gpu", flags=flags),
+        excess_precision=True,
+    )
 
 
 def other_module(other: Module, name: str) -> Opponent:

@@ -131,4 +131,6 @@ def opponent(timeout: float) -> Iterator[Opponent]:
         return lambda *arrays: worker.run(text, arrays)
 
     with contextlib.closing(_Worker(timeout)) as worker:
-        yield Opponent("XLA", compile_module, relaxed=True, has_own_time_limit=True)
+        yield Opponent(
+            "XLA", compile_module, relaxed=True, excess_precision=True, has_own_time_limit=True
+        )

@@ -140,3 +140,10 @@ def test_attributes_that_xla_refuses_are_refused(line, message):
 def test_a_layout_may_follow_a_space():
     module = parse_module("e (x: f32[1,2]) -> f32[1,2] { x = f32[1,2] {0,1} parameter(0) }")
     assert module.entry.root.shape.minor_to_major == (0, 1)
+
+
+def test_both_spellings_of_a_total_order_are_read():
+    text = "e {{ n = f32[] constant(nan)  i = f32[] constant(inf) "
+    text += "c = compare(i, n), direction=LT, {} }}"
+    spellings = ("order=TOTAL", "type=TOTALORDER", "order=PARTIAL")
+    assert [bool(both_ways(text.format(s))[0]) for s in spellings] == [True, True, False]

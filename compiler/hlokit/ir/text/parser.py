@@ -85,6 +85,14 @@ def _check_inferred(shape: Shape) -> None:
     raise HloError(f"tuples nest more than {MAX_TUPLE_DEPTH} deep")
 
 
+def _read_order(attrs: dict[str, Any], operands: list[Instruction]) -> None:
+    """Newer XLA writes `order=TOTAL` for `type=TOTALORDER`, which old and new both read."""
+    if attrs["order"] in ("PARTIAL", "TOTAL"):
+        is_total = attrs.pop("order") == "TOTAL"
+        if is_total and operands and operands[0].shape.dtype[0] in "fb":
+            attrs["type"] = "TOTALORDER"
+
+
 class _Parser(Scanner):
     def __init__(self, text: str, path: str) -> None:
         super().__init__(text, path)
@@ -188,6 +196,8 @@ class _Parser(Scanner):
         self.expect(")")
         # The comma after a nested operation belongs to the operands around it.
         attrs = self._attributes(scope, nested=not name)
+        if opcode == "compare" and "order" in attrs and "type" not in attrs:
+            _read_order(attrs, operands)
         if problem := attribute_problem(opcode, attrs.items()):
             raise HloError(problem, location)
         if opcode == "scan":
