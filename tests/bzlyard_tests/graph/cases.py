@@ -497,11 +497,75 @@ BROKEN = {
     "frozen": ("BUILD:2", {"BUILD": 'load(":d.bzl", "a")\na.append(1)\n', "d.bzl": "a = []\n"}),
 }
 
+_LOAD = 'load(":d.bzl", "X")\n'
+_RULE = {
+    "d.bzl": 'X = rule(lambda ctx: [], attrs = {"n": attr.int(mandatory = True), "l": attr.label()})'
+}
+# The static loader reads these, and tells why Bazel will not: a place, a word of the cause, files.
+REFUSED = {
+    "mark": ("BUILD:1", "byte order mark", {"BUILD": "\ufefffilegroup(name = 'a')"}),
+    "tab": ("d.bzl:2", "tab", {"BUILD": _LOAD, "d.bzl": "def X():\n\tpass\n"}),
+    "escape": ("BUILD:2", "\\d", {"BUILD": "a = r'\\d' + '\\\\d'  # \\d\nb = '\\d'"}),
+    "def": ("BUILD:2", "function", {"BUILD": "\ndef f():\n    pass\n"}),
+    "kwargs": ("BUILD:2", "**kwargs", {"BUILD": "k = {'name': 'a'}\nfilegroup(**k)"}),
+    "if": ("d.bzl:1", "`if`", {"BUILD": _LOAD, "d.bzl": "if True:\n    X = 1\n"}),
+    "twice": ("d.bzl:2", "line 1", {"BUILD": _LOAD, "d.bzl": "X = [1]\nX += [2]\n"}),
+    "late_load": (
+        "d.bzl:2",
+        "before",
+        {"BUILD": _LOAD, "d.bzl": 'X = 1\nload(":e.bzl", "Y")', "e.bzl": "Y = 1"},
+    ),
+    "not_exported": (
+        "BUILD:1",
+        "export",
+        {"BUILD": _LOAD, "d.bzl": 'load(":e.bzl", "X")', "e.bzl": "X = 1"},
+    ),
+    "unknown": ("BUILD:1", "`colour`", {"BUILD": "filegroup(name = 'a', colour = 1)"}),
+    "slip": ("BUILD:1", "use `deps`", {"BUILD": "cc_library(name = 'a', dpes = [])"}),
+    "missing": ("BUILD:1", "`actual`", {"BUILD": "alias(name = 'a')"}),
+    "type": ("BUILD:1", "type list", {"BUILD": "cc_library(name = 'a', copts = '-g')"}),
+    "own_unknown": ("BUILD:2", "`m`", {"BUILD": _LOAD + "X(name = 'a', n = 1, m = 1)", **_RULE}),
+    "own_missing": ("BUILD:2", "`n`", {"BUILD": _LOAD + "X(name = 'a')", **_RULE}),
+    "own_type": ("BUILD:2", "type int", {"BUILD": _LOAD + "X(name = 'a', n = '1')", **_RULE}),
+    "repeated": ("BUILD:1", "twice", {"BUILD": "filegroup(name = 'a', srcs = ['x', ':x'])"}),
+    "output": (
+        "BUILD:1",
+        "also declared",
+        {"BUILD": "genrule(name = 'a', outs = ['b'], cmd = '')\nfilegroup(name = 'b')"},
+    ),
+    "boundary": (
+        "BUILD:1",
+        "/sub:d/x",
+        {"BUILD": "filegroup(name = 'a', srcs = ['sub/d/x'])", "sub/BUILD": ""},
+    ),
+    "load_boundary": (
+        "BUILD:1",
+        "/sub:d.bzl",
+        {"BUILD": 'load(":sub/d.bzl", "X")', "sub/BUILD": "", "sub/d.bzl": "X = 1"},
+    ),
+    "no_package": (
+        "BUILD:1",
+        "no package",
+        {"BUILD": 'load("//PKG/sub:d.bzl", "X")', "sub/d.bzl": "X = 1"},
+    ),
+    "visibility": (
+        "BUILD:1",
+        "visibility()",
+        {
+            "BUILD": 'load("//PKG/sub:d.bzl", "X")',
+            "sub/BUILD": _LOAD,
+            "sub/d.bzl": 'visibility(["//PKG/other/..."])\nX = 1',
+            "other/deep/BUILD": 'load("//PKG/sub:d.bzl", "X")',
+        },
+    ),
+}
+
 
 def all_files():
     """Every case as files of one workspace."""
     packages = {f"api/{name}": dedented(files) for name, files in PACKAGES.items()}
     packages |= {f"broken/{name}": files for name, (_, files) in BROKEN.items()}
+    packages |= {f"refused/{name}": files for name, (*_, files) in REFUSED.items()}
     for name, expression in EXPRESSIONS.items():
         packages[f"language/{name}"] = {
             "value.bzl": f"VALUE = str({expression})\n",

@@ -15,6 +15,7 @@ def test_generated_workspaces(bazel_workspace, seed, bzlmod):
     static = load(root, "//...", "@lib//...")
     assert len(bazel.targets) > 50
     assert_agree(static, bazel)
+    assert not any(package.refusal for package in static.packages.values())
     for name, package in bazel.packages.items():
         assert sorted(static.packages[name].loads) == sorted(package.loads)
     assert {t.label: (t.macro, t.definition, t.uncertain) for t in static.targets.values()} == {
@@ -49,6 +50,21 @@ def test_both_refuse(graphs, name):
         package = packages[f"//broken/{name}"]
         assert package.targets == ()
         assert package.error.location == f"broken/{name}/{cases.BROKEN[name][0]}"
+
+
+@pytest.mark.parametrize("name", cases.REFUSED)
+def test_what_only_bazel_refuses_is_told(graphs, name):
+    static, bazel = (packages[f"//refused/{name}"] for packages in graphs)
+    place, words, _ = cases.REFUSED[name]
+    assert bazel.error
+    assert static.error is None
+    assert static.refusal.location == f"refused/{name}/{place}"
+    assert words in static.refusal.message
+
+
+def test_nothing_that_bazel_loads_is_refused(graphs):
+    static, bazel = graphs
+    assert [p.refusal for name, p in static.items() if p.refusal and not bazel[name].error] == []
 
 
 def test_same_packages(graphs):

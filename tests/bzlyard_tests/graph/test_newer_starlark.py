@@ -1,8 +1,8 @@
-"""What Bazel 8 added. The Bazel that the tests run lacks it, so the values are from its manual."""
+"""What Bazel 8 and 9 added and took away."""
 
 import pytest
 
-from tests.bzlyard_tests.graph.loaders import load, load_clean, make
+from tests.bzlyard_tests.graph.loaders import dedented, load, load_clean, make
 
 MACROS = """
     def _library(name, visibility, srcs, dep, suffix, _tool):
@@ -105,3 +105,68 @@ def test_sets(tmp_path, expression, expected):
     graph = load(make(tmp_path, {"d.bzl": defs, "BUILD": build}))
     assert graph.errors == []
     assert graph.targets["//:a"].attrs["copts"] == expected
+
+
+NEWER = {
+    ".bazelversion": "9.0.0",
+    "sets/BUILD": """
+        load(":s.bzl", "A", "B", "without")
+        [filegroup(name = "d_" + x) for x in A - B]
+        [filegroup(name = "m_" + x) for x in A.intersection(B)]
+        [filegroup(name = "w_" + x) for x in without(A, B)]
+        """,
+    "sets/s.bzl": """
+        load(":plain.bzl", "remove")
+        A = set(["a", "b"])
+        B = set(["b"])
+        def without(some, others):
+            return remove(set(some), others)
+        """,
+    "sets/plain.bzl": "def remove(some, others):\n    some -= others\n    return some\n",
+    "macros/BUILD": """
+        load(":m.bzl", "inheriting", "legacy", "own")
+        package(default_visibility = ["//sets:__pkg__"])
+        own(name = "a", many = ["x"], text = "t", fixed = "f")
+        inheriting(name = "b", tags = ["t"], features = ["f"], srcs = ["x"])
+        legacy(name = "c")
+        """,
+    "macros/m.bzl": """
+        def _types(name, visibility, **kwargs):
+            for key in ("many", "text", "fixed", "unset", "flag", "tags", "features", "srcs"):
+                if key in kwargs:
+                    native.filegroup(name = "_".join([name, key, type(kwargs[key])]))
+
+        own = macro(implementation = _types, attrs = {
+            "many": attr.label_list(),
+            "text": attr.string(),
+            "fixed": attr.string(configurable = False),
+            "unset": attr.label(),
+            "flag": attr.bool(),
+        })
+        inheriting = macro(implementation = _types, inherit_attrs = native.filegroup)
+
+        def legacy(name):
+            for label in native.package_default_visibility():
+                native.filegroup(name = "_".join([name, label.package, label.name]))
+        """,
+    "no_load/BUILD": 'cc_test(name = "t")',
+    "no_load_in_macro/BUILD": 'load(":m.bzl", "m")\nm()',
+    "no_load_in_macro/m.bzl": 'def m():\n    native.sh_test(name = "t", srcs = ["t.sh"])',
+    "loaded/BUILD": """
+        load("@rules_shell//shell:sh_test.bzl", "sh_test")
+        sh_test(name = "t", srcs = ["t.sh"] + glob(["*.no"], allow_empty = True))
+        """,
+    "empty_glob/BUILD": 'filegroup(name = "a", srcs = glob(["*.no"]))',
+}
+
+
+def test_against_bazel_9(bazel_workspace):
+    workspace = bazel_workspace(dedented(NEWER), major=9)
+    done = workspace.run("query", "--keep_going", "//...", check=False)
+    packages = load_clean(workspace.root).packages.values()
+    assert sorted(t.label for p in packages if not p.refusal for t in p.targets) == sorted(
+        done.stdout.split()
+    )
+    refused = {p.name: p.refusal.message for p in packages if p.refusal}
+    assert sorted(refused) == ["//empty_glob", "//no_load", "//no_load_in_macro"]
+    assert 'load("@rules_cc//cc:cc_test.bzl", "cc_test")' in refused["//no_load"]

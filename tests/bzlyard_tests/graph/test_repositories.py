@@ -260,3 +260,105 @@ def test_what_bazel_has_fetched_is_read(bazel_workspace):
     outputs = workspace.run("info", "output_base").stdout.strip()
     (root / "bazel-out").symlink_to(f"{outputs}/execroot/__main__/bazel-out")
     assert_reads_library(root)
+
+
+LOCAL = (
+    'n = use_repo_rule("@bazel_tools//tools/build_defs/repo:local.bzl", "new_local_repository")\n'
+)
+GLOBBING = 'filegroup(name = "all_of", srcs = glob(["**/*.txt"]))'
+MODULE = {"m/lib/MODULE.bazel": "", "m/lib/BUILD": GLOBBING, ".bazelignore": "m"}
+DEP = 'bazel_dep(name = "library", version = "1", repo_name = "lib")\n'
+IN_THE_CHECKOUT = {
+    "build_file": {
+        "MODULE.bazel": LOCAL + 'n(name = "lib", path = "m/lib", build_file = "//:lib.BUILD")',
+        "lib.BUILD": GLOBBING,
+    },
+    "build_file_content": {
+        "MODULE.bazel": LOCAL
+        + f'n(name = "lib", path = "m/lib", build_file_content = {GLOBBING!r})'
+    },
+    "ignored_module": {
+        "MODULE.bazel": DEP + 'local_path_override(module_name = "library", path = "m/lib")',
+        **MODULE,
+    },
+    "override_module": {
+        "MODULE.bazel": DEP,
+        ".bazelrc": "common --override_module=library=%workspace%/m/lib",
+        **MODULE,
+    },
+    "override_repository": {
+        "MODULE.bazel": DEP,
+        ".bazelrc": "build --override_repository library+=m/lib",
+        **MODULE,
+    },
+    "registry": {
+        "MODULE.bazel": DEP,
+        ".bazelrc": "common --registry=file://%workspace%/r",
+        "r/bazel_registry.json": '{"module_base_path": "../m"}',
+        "r/modules/library/1/source.json": '{"type": "local_path", "path": "lib"}',
+        **MODULE,
+    },
+}
+
+
+@pytest.mark.parametrize("name", IN_THE_CHECKOUT)
+def test_a_repository_whose_files_are_in_the_checkout(tmp_path, name):
+    files = {"BUILD": 'alias(name = "a", actual = "@lib//:all_of")', "m/lib/d/x.txt": ""}
+    graph = load_clean(make(tmp_path, files | IN_THE_CHECKOUT[name]), "//:a", closure=True)
+    assert graph.targets["@lib//:all_of"].deps == ("@lib//:d/x.txt",)
+    assert graph.checkout_path("@lib//:d/x.txt") == "m/lib/d/x.txt"
+
+
+def test_an_edit_of_a_given_build_file_is_seen(tmp_path):
+    root = make(tmp_path, {"BUILD": "", "m/lib/x.txt": "", **IN_THE_CHECKOUT["build_file"]})
+    assert load(root, "@lib//...").targets["@lib//:all_of"].location == "lib.BUILD:1"
+    write_tree(root, {"lib.BUILD": 'filegroup(name = "new")'})
+    assert list(load(root, "@lib//...").targets) == ["@lib//:new"]
+
+
+def test_canonical_names_and_a_vendored_modules_toolchains(tmp_path):
+    labels = ["@@library+//:a", "@@library~1.0//:b", "@@+_repo_rules+x//:c", "@@m++pip+pypi//:d"]
+    files = IN_THE_CHECKOUT["ignored_module"] | {
+        "BUILD": f'filegroup(name = "a", srcs = {labels})',
+        "m/lib/MODULE.bazel": """
+            register_toolchains("//tc:all")
+            register_toolchains("//dev:all", dev_dependency = True)
+            """,
+    }
+    graph = load_clean(make(tmp_path, files))
+    assert graph.targets["//:a"].deps == ("@lib//:a", "@lib//:b", "@pypi//:d", "@x//:c")
+    assert graph.externals.registered == ("@lib//tc:all",)
+
+
+def test_a_glob_reaches_into_a_deleted_package_and_through_links(tmp_path):
+    files = {
+        "p/BUILD": GLOBBING,
+        "p/data/BUILD": "",
+        "p/data/x.txt": "",
+        "a/keep": "",
+        "b/y.txt": "",
+    }
+    root = make(tmp_path, files | {".bazelrc": "common --deleted_packages=p/data"})
+    for link, folder in (("p/a", "../a"), ("a/b", "../b"), ("b/loop", "../a")):
+        (root / link).symlink_to(folder)
+    assert load_clean(root).targets["//p:all_of"].deps == ("//p:a/b/y.txt", "//p:data/x.txt")
+
+
+def test_computed_defaults_are_edges_in_every_configuration(tmp_path):
+    rule = """
+        def _make():
+            def nested(mode):
+                return Label("//n:" + mode)
+            return nested
+
+        r = rule(lambda ctx: [], attrs = {
+            "mode": attr.string(),
+            "_a": attr.label(default = lambda mode: Label("//a:" + mode)),
+            "_b": attr.label_list(default = lambda name, tags: [Label("//b:" + name)]),
+            "_n": attr.label(default = _make()),
+        })
+        """
+    build = 'load(":r.bzl", "r")\nr(name = "t", mode = select({":c": "x", ":d": "y"}))'
+    target = load_clean(make(tmp_path, {"r.bzl": rule, "BUILD": build})).targets["//:t"]
+    assert target.deps == ("//:c", "//:d", "//a:x", "//a:y", "//b:t", "//n:x", "//n:y")
+    assert not target.uncertain

@@ -10,6 +10,7 @@ from bzlyard.graph.loading import Loaded, load_graph
 from bzlyard.graph.memo import Memo
 from bzlyard.graph.model import Graph
 from bzlyard.graph.patterns import Pattern, asks_for
+from bzlyard.graph.refusals import with_new_refusals
 from bzlyard.graph.walks import reachable
 
 Overlay: TypeAlias = Mapping[str, bytes | None]
@@ -52,7 +53,7 @@ def compare(
         base = load(patterns, more, overlay).graph
     except UserError:  # A pattern may name a package that is new.
         base = load(["//..."], (), overlay).graph
-    return Comparison(change, parsed, head, base, overlay)
+    return Comparison(change, parsed, with_new_refusals(head, base), base, overlay)
 
 
 def _overlay(head: Graph, change: Change) -> dict[str, bytes | None]:

@@ -46,6 +46,9 @@ def note(message: str) -> None:
 def note_errors(errors: Iterable["LoadError"]) -> None:
     for error in errors:
         note(f"error: {error.location}: {error.message}")
+        folder = error.location.rpartition(":")[0].rpartition("/")[0]
+        if error.packages and error.packages != (f"//{folder}",):
+            note(f"  it stops {' '.join(error.packages)}")
 
 
 def print_findings(findings: Sequence[Finding], form: str, **more: object) -> int:

@@ -6,7 +6,7 @@ from bzlyard.base.errors import EXIT_CANNOT_RUN, EXIT_CLEAN
 from bzlyard.cli.options import add_format, add_patterns, workspace_from
 from bzlyard.cli.output import note, note_errors, print_json, print_lines
 from bzlyard.graph.loading import load_graph
-from bzlyard.graph.model import Target
+from bzlyard.graph.model import Target, merged_errors
 from bzlyard.graph.patterns import match
 
 
@@ -26,6 +26,9 @@ def _run(args: argparse.Namespace) -> int:
         print_json({"targets": [_row(t, args.details) for t in targets], "errors": graph.errors})
     else:
         print_lines(f"{t.kind} {t.label}{' (uncertain)' if t.uncertain else ''}" for t in targets)
+    refusals = merged_errors((p.name, p.refusal) for p in graph.packages.values() if p.refusal)
+    for error in refusals:
+        note(f"warning: {error.location}: Bazel will refuse this: {error.message}")
     for error in graph.externals.errors:
         note(f"warning: {error.location}: {error.message}")
     note_errors(graph.errors)

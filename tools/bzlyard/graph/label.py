@@ -20,6 +20,8 @@ def resolve(text: str, package: str = "//", names: Mapping[str, str] | None = No
         repo, slashes, rest = text.lstrip("@").partition("//")
         if not slashes:
             rest = f":{repo}"
+        if "+" in repo or "~" in repo:
+            repo = apparent_name(repo)
         if names:
             repo = names.get(repo, repo)
         prefix = f"@{repo}//" if repo else "//"
@@ -38,6 +40,12 @@ def resolve(text: str, package: str = "//", names: Mapping[str, str] | None = No
         name = path.rpartition("/")[2]
     _check(text, path, name)
     return f"{prefix}{path}:{name}"
+
+
+def apparent_name(canonical: str) -> str:
+    """The name in a canonical one: `module+`, `module~1.0` or `module++extension+name`."""
+    parts = canonical.replace("~", "+").split("+")
+    return parts[0] if len(parts) <= 2 else parts[-1]
 
 
 def _check(text: str, path: str, name: str) -> None:

@@ -56,6 +56,8 @@ class LoadError(msgspec.Struct, frozen=True):
 
     location: str
     message: str
+    packages: tuple[str, ...] = ()
+    """In `Graph.errors`, the packages that it stops."""
 
 
 class Package(msgspec.Struct, frozen=True, array_like=True, gc=False):
@@ -82,6 +84,8 @@ class Package(msgspec.Struct, frozen=True, array_like=True, gc=False):
     """The other packages that its edges and visibility name."""
     loose_deps: tuple[Label, ...] = ()
     """The labels that were given to stand-ins and are edges of no known target."""
+    refusal: LoadError | None = None
+    """Why Bazel would refuse the package, although its targets could be read. See `refusals`."""
 
 
 class Repository(msgspec.Struct, frozen=True):
@@ -129,6 +133,29 @@ class Externals(msgspec.Struct, frozen=True):
     deleted_packages: tuple[str, ...] = ()
     defaults: dict[str, Any] = {}
     """The arguments of `repo()` in REPO.bazel."""
+    build_files: dict[str, str] = {}
+    """For a `new_local_repository`, the label of the file that is its top BUILD file."""
+    build_texts: dict[str, str] = {}
+    """As `build_files`, where the declaration holds the text."""
+    systems: tuple[str, ...] = ("module", "workspace")
+    """Which of MODULE.bazel and WORKSPACE the pinned Bazel reads under the workspace's rc files."""
+    bazel_major: int = 0
+    """From .bazelversion; 0 where that names no release."""
+    refuses_empty_globs: bool = False
+    autoloads: bool = True
+    """Whether rules such as `cc_library` can be called with no `load`."""
+    fetched: tuple[str, ...] = ()
+    """The repositories in `paths` that `bzlyard fetch` brought."""
+    from_bazel: tuple[str, ...] = ()
+    """The repositories in `paths` that are Bazel's copies, in its output base."""
+
+
+def merged_errors(errors: Iterable[tuple[str, LoadError]]) -> list[LoadError]:
+    """Each of the packages' errors once, with all the packages that have it."""
+    stopped: dict[LoadError, list[str]] = {}
+    for package, error in errors:
+        stopped.setdefault(error, []).append(package)
+    return [LoadError(e.location, e.message, tuple(names)) for e, names in stopped.items()]
 
 
 class Graph:
@@ -153,7 +180,7 @@ class Graph:
     @property
     def errors(self) -> list[LoadError]:
         """Why packages did not load; a broken .bzl file is named once."""
-        return list(dict.fromkeys(p.error for p in self.packages.values() if p.error))
+        return merged_errors((p.name, p.error) for p in self.packages.values() if p.error)
 
     def checkout_path(self, label: str) -> str | None:
         """The path from the root of a file label or a package; None if outside the checkout."""

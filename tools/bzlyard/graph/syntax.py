@@ -2,6 +2,8 @@
 
 import ast
 import warnings
+from collections.abc import Iterator
+from typing import Any
 
 from bzlyard.base.errors import UserError
 
@@ -52,6 +54,41 @@ def call_names(tree: ast.AST) -> dict[int, str]:
         and isinstance(keyword.value, ast.Constant)
         and isinstance(keyword.value.value, str)
     }
+
+
+def literal_calls(tree: ast.AST) -> Iterator[tuple[str, list[Any], dict[str, Any]]]:
+    """Each call of a plain name, with those of its arguments that are constants."""
+    for call in ast.walk(tree):
+        if isinstance(call, ast.Call) and isinstance(call.func, ast.Name):
+            args = [arg.value for arg in call.args if isinstance(arg, ast.Constant)]
+            named = ((keyword.arg, keyword.value) for keyword in call.keywords)
+            given = {k: v.value for k, v in named if k and isinstance(v, ast.Constant)}
+            yield call.func.id, args, given
+
+
+def parameters_of(tree: ast.Module, function: str, attribute: str) -> list[str] | None:
+    """The parameters of a function, at any depth, if its name leaves no doubt.
+
+    A `lambda` is looked for in the entry of `attribute` first.
+    """
+    places: list[list[ast.AST]] = [[], [tree]]
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Dict):
+            entries = zip(node.keys, node.values, strict=True)
+            places[0] += [v for k, v in entries if getattr(k, "value", None) == attribute]
+        elif isinstance(node, ast.keyword) and f"@{node.arg}" == attribute:
+            places[0].append(node.value)
+    for roots in places:
+        found = {
+            tuple(argument.arg for argument in node.args.args)
+            for root in roots
+            for node in ast.walk(root)
+            if isinstance(node, ast.FunctionDef | ast.Lambda)
+            and getattr(node, "name", "lambda") == function
+        }
+        if len(found) == 1:
+            return list(found.pop())
+    return None
 
 
 def bound_names(statement: ast.stmt) -> set[str]:

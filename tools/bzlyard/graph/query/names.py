@@ -2,7 +2,7 @@
 
 import re
 
-from bzlyard.graph.label import Label, path_of, repo_of
+from bzlyard.graph.label import Label, apparent_name, path_of, repo_of
 from bzlyard.graph.model import Externals
 
 
@@ -31,9 +31,8 @@ class Names:
             return names[name]
         if unknown := re.match(r"\[unknown repo '([^']*)'", name):
             name = unknown[1]
-        elif len(parts := re.split("[~+]", name)) > 1:
-            # A canonical name: `module~`, `module~version` or `module~~extension~repository`.
-            name = parts[0] if len(parts) == 2 else parts[-1]
+        else:
+            name = apparent_name(name)
         return names.get(name, name)
 
     def spelling(self, package: str) -> str:

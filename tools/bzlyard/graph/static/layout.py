@@ -1,85 +1,131 @@
 """The files that shape a workspace: .bazelignore, .bazelrc and other modules' MODULE.bazel."""
 
-import ast
 import os
-from collections.abc import Iterable, Mapping
+import re
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
 
 from bzlyard.base.errors import UserError
 from bzlyard.base.files import decode
 from bzlyard.base.workspace import ROOT_MARKERS
 from bzlyard.bazel.flags import is_on, values
-from bzlyard.bazel.rc import read_rc
+from bzlyard.bazel.rc import Rc, read_rc
 from bzlyard.graph import syntax
-from bzlyard.graph.model import Repository
-from bzlyard.graph.static.tree import Tree
+from bzlyard.graph.label import apparent_name
+from bzlyard.graph.static.tree import Tree, join
+
+_BOTH = ("module", "workspace")
+_IN_CHECKOUT = "file://%workspace%"
 
 
 def is_repository(folder: str) -> bool:
     return any(os.path.isfile(f"{folder}/{marker}") for marker in ROOT_MARKERS)
 
 
-def ignored_folders(tree: Tree) -> list[str]:
-    lines = (line.strip() for line in _text(tree, ".bazelignore").splitlines())
+def ignored_folders(tree: Tree, top: str = "") -> list[str]:
+    """The folders in the .bazelignore of the repository at `top`."""
+    lines = (line.strip() for line in _text(tree, join(top, ".bazelignore")).splitlines())
     # Unlike `ignore_directories`, .bazelignore has no wildcards.
     return [os.path.normpath(x) for x in lines if x and not x.startswith("#") and "*" not in x]
 
 
+def bazel_major(tree: Tree) -> int:
+    """The major version that .bazelversion pins; 0 if it pins none."""
+    found = re.search(r"^[ \t]*(?:[\w-]+/)?(\d{1,2})\.", _text(tree, ".bazelversion"), re.M)
+    return int(found[1]) if found else 0
+
+
 def default_flags(tree: Tree) -> list[str]:
     """What the workspace's rc files give `bazel test` when it gets no flags of its own."""
+    return [option.text for option in _rc(tree).expand()]
 
+
+def possible_flags(tree: Tree) -> list[str]:
+    """The flags of every config, any of which a job may use."""
+    return [option.text for option in _rc(tree).options]
+
+
+def _rc(tree: Tree) -> Rc:
     def read(path: str) -> bytes | None:
         try:
             return tree.read(path)
         except (OSError, ValueError):
             return None
 
-    return [option.text for option in read_rc(Path(tree.root), read).expand()]
+    return read_rc(Path(tree.root), read)
 
 
-def deleted_packages(tree: Tree) -> tuple[str, ...]:
-    lists = values(default_flags(tree), "deleted_packages")
-    return tuple(f"//{name.lstrip('/')}" for names in lists for name in names.split(",") if name)
+def deleted_packages(flags: Sequence[str]) -> tuple[str, ...]:
+    lists = values(flags, "deleted_packages")
+    names = (name for names in lists for name in names.split(",") if name)
+    return tuple(name if name[0] == "@" else f"//{name.lstrip('/')}" for name in names)
 
 
-def uses_modules(tree: Tree) -> bool:
-    """Whether Bazel reads MODULE.bazel when it is given no flags."""
-    return is_on(default_flags(tree), "enable_bzlmod") is not False
+def systems(flags: Sequence[str], major: int) -> tuple[str, ...]:
+    """Which of MODULE.bazel and WORKSPACE Bazel reads. An unknown version may read both."""
+    modules, workspace = is_on(flags, "enable_bzlmod"), is_on(flags, "enable_workspace")
+    if modules is False or (modules is None and 0 < major < 7):
+        return ("workspace",)
+    return ("module",) if workspace is False or (major >= 8 and not workspace) else _BOTH
 
 
-def mappings(
-    tree: Tree, paths: Mapping[str, str], names: Mapping[str, str], declared: Iterable[Repository]
-) -> dict[str, dict[str, str]]:
-    """How each readable repository spells the others, from `repo_mapping` and its MODULE.bazel."""
-    found: dict[str, dict[str, str]] = {repo: {} for repo in paths}
-    for repository in declared:
-        mapping = repository.attrs.get("repo_mapping")
-        if repository.name in found and isinstance(mapping, dict) and not repository.shadowed:
-            found[repository.name] = {k.lstrip("@"): str(v).lstrip("@") for k, v in mapping.items()}
-    for repo, folder in paths.items():
-        try:
-            module = syntax.parse("MODULE.bazel", _text(tree, f"{folder}/MODULE.bazel"))
-        except UserError:
-            continue  # Its names then mean what they mean in the root.
-        for call in ast.walk(module):
-            if isinstance(call, ast.Call) and getattr(call.func, "id", "") in (
-                "module",
-                "bazel_dep",
-            ):
-                given = {
-                    k.arg: k.value.value for k in call.keywords if isinstance(k.value, ast.Constant)
-                }
-                if isinstance(given.get("repo_name"), str) and given.get("name"):
-                    found[repo][str(given["repo_name"])] = str(given["name"])
-    return {
-        repo: {spelling: names.get(name, name) for spelling, name in mapping.items()}
-        for repo, mapping in found.items()
-        if mapping
-    }
+def overrides(flags: Sequence[str]) -> dict[str, str]:
+    """The folder that the flags give a module or a repository; an empty one takes that back."""
+    options = ("override_module", "override_repository", "inject_repository")
+    pairs = (value.partition("=") for option in options for value in values(flags, option))
+    found = {apparent_name(name): path.removeprefix("%workspace%/") for name, _, path in pairs}
+    return {name: path for name, path in found.items() if path}
+
+
+def registry_folder(tree: Tree, flags: Sequence[str], module: str, version: str) -> str:
+    """The sources of a `local_path` module of a registry in the checkout; empty for any other."""
+    for url in values(flags, "registry"):
+        if not url.startswith(_IN_CHECKOUT):
+            continue
+        registry = os.path.normpath(url.removeprefix(_IN_CHECKOUT).lstrip("/") or ".")
+        if source := _json(tree, f"{registry}/modules/{module}/{version}/source.json"):
+            base = _json(tree, f"{registry}/bazel_registry.json").get("module_base_path", "")
+            path = os.path.join(registry, str(base), str(source.get("path", "")))
+            return path if source.get("type") == "local_path" else ""
+    return ""
+
+
+class ModuleFile(NamedTuple):
+    """What another module's MODULE.bazel says in literals."""
+
+    spellings: dict[str, str]
+    """The module behind each `repo_name`."""
+    registered: list[str]
+    """Its toolchains and execution platforms, as it writes them."""
+
+
+def read_module_file(tree: Tree, folder: str) -> ModuleFile:
+    found = ModuleFile({}, [])
+    try:
+        module = syntax.parse("MODULE.bazel", _text(tree, f"{folder}/MODULE.bazel"))
+    except UserError:
+        return found  # Its names then mean what they mean in the root.
+    for function, args, given in syntax.literal_calls(module):
+        if function in ("module", "bazel_dep"):
+            if isinstance(given.get("repo_name"), str) and given.get("name"):
+                found.spellings[given["repo_name"]] = str(given["name"])
+        elif function.startswith("register_") and not given.get("dev_dependency"):
+            found.registered.extend(text for text in args if isinstance(text, str))
+    return found
+
+
+def _json(tree: Tree, path: str) -> dict[str, Any]:
+    try:
+        return msgspec.json.decode(_text(tree, os.path.normpath(path)), type=dict[str, Any])
+    except (msgspec.DecodeError, RecursionError):
+        return {}
 
 
 def _text(tree: Tree, path: str) -> str:
     try:
         return decode(tree.read(path))
-    except OSError:
+    except (OSError, ValueError):
         return ""

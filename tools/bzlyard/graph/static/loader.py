@@ -132,7 +132,9 @@ class StaticLoader:
         keys, build_files, packages = {}, {}, []
         for name in names:
             build_files[name] = label = self._repositories.build_file(name) or ""
-            stamp = self._tree.stamp(self._repositories.path(label) or "")
+            stamp = self._tree.stamp(
+                self._repositories.path(self._repositories.source_of(label)) or ""
+            )
             key = digest(self._salt, label, stamp)
             known = self._memo.packages.get(key)
             if known is not None and self._tree.is_current(known[0]):

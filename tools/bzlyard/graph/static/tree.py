@@ -10,6 +10,7 @@ from bzlyard.base.files import read_bytes
 from bzlyard.base.workspace import BUILD_NAMES
 
 _MAX_FILE_BYTES = 16 * 2**20
+_MAX_NESTED_LINKS = 10_000
 
 
 def join(folder: str, name: str) -> str:
@@ -19,7 +20,8 @@ def join(folder: str, name: str) -> str:
 class Tree:
     """Paths are relative to the root, or absolute in a repository outside it.
 
-    `seen` maps what was read to a stamp of its content; the key of a folder's listing ends in `/`.
+    `seen` maps what was read to a stamp of its content; the key of a folder's listing ends in `/`,
+    and that of whether it has a BUILD file in `//`.
     Trees of one checkout may share `listings`, which holds the folders that no overlay changes.
     """
 
@@ -39,6 +41,7 @@ class Tree:
         self._changed_listings: dict[str, dict[str, bool]] = {}
         self._stamps: dict[str, str] = {}
         self._real_folders: dict[str, str] = {}
+        self._nested_links = 0
         self._changed: dict[str, set[str]] = {}
         for path in overlay:
             while path:
@@ -74,8 +77,17 @@ class Tree:
 
     def entries(self, folder: str) -> Mapping[str, bool]:
         """The names in a folder, each with whether it is a folder."""
-        self.seen[folder + "/"] = self.stamp(folder + "/")
+        self.note(folder + "/")
         return self.listing(folder)
+
+    def has_build_file(self, folder: str) -> bool:
+        """Records only this fact, so that other files may come and go in the folder."""
+        return self.note(folder + "//") == "package"
+
+    def note(self, key: str) -> str:
+        """Records that a result depends on a key of `seen`, and returns its stamp."""
+        stamp = self.seen[key] = self.stamp(key)
+        return stamp
 
     def listing(self, folder: str) -> Mapping[str, bool]:
         """As `entries`, with no record."""
@@ -94,7 +106,9 @@ class Tree:
     def stamp(self, key: str) -> str:
         """The present stamp of a key of `seen`."""
         if key not in self._stamps:
-            if key.endswith("/"):
+            if key.endswith("//"):
+                self._stamps[key] = "package" if self.build_file(key[:-2]) else ""
+            elif key.endswith("/"):
                 listing = self.listing(key[:-1]).items()
                 self._stamps[key] = digest("\0".join(sorted(n + "/" * d for n, d in listing)))
             else:
@@ -150,14 +164,20 @@ class Tree:
         return found
 
     def _may_follow(self, folder: str, link: str) -> bool:
-        """One link to a folder on a path, and never upward: that rules out endless trees."""
-        target, here = os.path.realpath(link) + "/", self._real(folder)
-        return (
-            os.path.isdir(target)
-            and self._is_allowed(target)
-            and not f"{here}/".startswith(target)
-            and here == os.path.join(self.root, folder).rstrip("/")
-        )
+        """A link to a folder is followed unless it leads back to one on the way to it."""
+        target = os.path.realpath(link) + "/"
+        if not os.path.isdir(target) or not self._is_allowed(target):
+            return False
+        if self._real(folder) != os.path.join(self.root, folder).rstrip("/"):
+            # Links behind links can make a tree that grows exponentially with no loop.
+            self._nested_links += 1
+            if self._nested_links > _MAX_NESTED_LINKS:
+                return False
+        while not f"{self._real(folder)}/".startswith(target):
+            if folder in ("", "/"):
+                return True
+            folder = os.path.dirname(folder)
+        return False
 
     def _real(self, folder: str) -> str:
         if folder not in self._real_folders:

@@ -31,7 +31,7 @@ class Substitute(NamedTuple):
 def model_source(name: str) -> str:
     """The model of a well-known repository: one file for the symbols of all of its .bzl files."""
     path = _MODELS / f"{name}.star"
-    return path.read_text() if re.fullmatch(r"[\w-]+", name) and path.is_file() else ""
+    return path.read_text() if re.fullmatch(r"\w[\w.-]*", name) and path.is_file() else ""
 
 
 def substitute(
@@ -46,6 +46,8 @@ def substitute(
     models = [_OLD_NAMES.get(spelling, spelling) for spelling in spellings]
     if name_of(label) == "requirements.bzl":
         models.append("pip_hub")
+    elif name_of(label) == "action_names.bzl" and {"bazel_tools", "rules_cc"} & {*models}:
+        models.append("cc_action_names")
     values: dict[str, Any] = {}
     for pattern, table in constants.items():
         if fnmatchcase(label, pattern if "//" in pattern else f"{pattern}//*"):

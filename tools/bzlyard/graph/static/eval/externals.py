@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -11,12 +11,14 @@ import msgspec
 from msgspec.structs import replace
 
 from bzlyard.base.errors import UserError
+from bzlyard.bazel.flags import is_on, values
 from bzlyard.graph.label import repo_of, resolve
 from bzlyard.graph.model import Externals, LoadError, Repository
 from bzlyard.graph.static import layout
 from bzlyard.graph.static.eval.absent import quote
+from bzlyard.graph.static.eval.failures import BUILT_INS, Failure
 from bzlyard.graph.static.eval.host import Context, user_frames
-from bzlyard.graph.static.eval.interpreter import Interpreter
+from bzlyard.graph.static.eval.interpreter import Interpreter, Unit
 from bzlyard.graph.static.eval.schema import RuleClass
 from bzlyard.graph.static.eval.text import statements
 
@@ -26,6 +28,7 @@ _LABEL_ATTRIBUTES = frozenset(
         requirements_darwin requirements_windows
     """.split()
 )
+_EMPTY_GLOBS = "incompatible_disallow_empty_glob"
 _LOCAL_KINDS = ("local_repository", "new_local_repository", "local_path_override")
 
 
@@ -61,23 +64,39 @@ class _Collector(Context):
         own, names = self._repositories.own, self._repositories.names
         own.update(self._interpreter.settings.mapped)
         self._tree.allow(own.values())
+        flags, major = layout.default_flags(self._tree), layout.bazel_major(self._tree)
+        systems = layout.systems(flags, major)
         with self._interpreter.within(self):
             self._run_file("//:REPO.bazel", "module")
             self._includes.append("//:MODULE.bazel")
             for label in self._includes:  # `include` adds to the list.
                 self._run_file(label, "module")
-            self._name_module_declarations()
+            for name, path in layout.overrides(flags).items():
+                self._locate(names.get(name) or name, path, is_local=True)
+            self._name_module_declarations(flags)
             for extension in self._imports:
                 with self._reporting():
                     self._run_extension(extension)
             self._extension = ""
+            errors = len(self._errors)
             self._run_file("//:WORKSPACE.bzlmod", "workspace")
             self._system = "workspace"
             if not self._run_file("//:WORKSPACE.bazel", "workspace"):
                 self._run_file("//:WORKSPACE", "workspace")
-        mappings = layout.mappings(self._tree, own, names, self._declared)
+            if "workspace" not in systems:  # Its pins are still listed, but it stops nothing.
+                del self._errors[errors:]
+        mappings = self._read_other_modules()
         ignored = (*layout.ignored_folders(self._tree), *self._ignored)
-        deleted = layout.deleted_packages(self._tree)
+        winners = [r for r in self._declared if r.name in own and not r.shadowed]
+        made = [r for r in winners if r.kind == "new_local_repository"]
+        build_files = {
+            r.name: str(r.attrs["build_file"]) for r in made if r.attrs.get("build_file")
+        }
+        for label in build_files.values():
+            self._tree.note(self._repositories.path(label) or "MODULE.bazel")
+        possible = layout.possible_flags(self._tree)
+        is_strict = major >= 8 or is_on(flags, _EMPTY_GLOBS)
+        may_be_lenient = any(is_on([flag], _EMPTY_GLOBS) is False for flag in possible)
         return Externals(
             declared=tuple(self._declared),
             names=dict(names),
@@ -89,14 +108,22 @@ class _Collector(Context):
             ignored=ignored,
             nested=tuple(
                 own[r.name]
-                for r in self._declared
-                if r.kind == "local_repository"
-                and r.name in own
-                and r.system == "workspace"
-                and not layout.uses_modules(self._tree)
+                for r in winners
+                if (r.kind, r.system) == ("local_repository", "workspace")
+                and "module" not in systems
             ),
-            deleted_packages=deleted,
+            deleted_packages=layout.deleted_packages(flags),
             defaults=self._defaults,
+            build_files=build_files,
+            build_texts={
+                r.name: str(r.attrs.get("build_file_content", ""))
+                for r in made
+                if r.name not in build_files
+            },
+            systems=systems,
+            bazel_major=major,
+            refuses_empty_globs=bool(is_strict and not may_be_lenient),
+            autoloads=major < 9 or any(values(possible, "incompatible_autoload_externally")),
         )
 
     def instantiate(self, rule: RuleClass, attrs: dict[str, Any], stack: str) -> None:
@@ -104,10 +131,12 @@ class _Collector(Context):
             super().instantiate(rule, attrs, stack)
         self._declare(rule.kind, attrs, stack, rule.definition, frozenset(rule.roles))
 
-    def stand_in(self, reason: str, attrs: dict[str, Any], stack: str) -> None:
+    def stand_in(self, reason: str, kind: str, attrs: dict[str, Any], stack: str) -> None:
+        self.touch([reason], stack)
         if isinstance(attrs.get("name"), str):
-            self._declare(re.split("[%.]", reason)[-1], attrs, stack, reason, doubts=(reason,))
-        else:
+            kind = kind or re.split("[%.]", reason)[-1]
+            self._declare(kind, attrs, stack, reason, doubts=(reason,))
+        elif not reason.startswith(BUILT_INS) and not self._interpreter.host.attempts.has_failed:
             call = Repository(repo_of(reason), "call", self._system, attrs, _stack(stack), reason)
             self._declared.append(replace(call, uncertain=(reason,)))
 
@@ -171,17 +200,65 @@ class _Collector(Context):
         with self._reporting():
             self._text = self._interpreter.read(unit)
         fatal = self._interpreter.fatal.get(unit.path)
+        loads: list[str] = []
         for line, statement in statements(self._text):
             if fatal and fatal.location == f"{unit.path}:{line}":
                 self._errors.append(fatal)
                 self._interpreter.timed_out = True
             if self._interpreter.timed_out:
                 break
-            if statement.startswith("load"):
-                self._settled = len(self._declared)
+            statement = "\n" * (line - 1) + statement
             with self._reporting():
-                self._interpreter.run(unit, "\n" * (line - 1) + statement)
+                if statement.lstrip().startswith("load"):
+                    self._settled = len(self._declared)
+                    self._interpreter.run(unit, statement)
+                    loads.append(statement)
+                else:
+                    self._run_statement(unit, statement, loads)
         return True
+
+    def _run_statement(
+        self, unit: Unit, text: str, loads: Sequence[str] = (), is_file: bool = True
+    ) -> None:
+        """Goes on past what unknown values break, and marks what is then declared as uncertain."""
+        declared, winners, registered = self._declared[:], dict(self._winners), self._registered[:]
+        reasons: list[str] = []
+
+        def run() -> None:
+            self.uses = {}
+            if reasons:
+                self._declared[:], self._registered[:] = declared, registered
+                self._winners = dict(winners)
+                for load in loads:  # Their files may be guarded by now.
+                    self._interpreter.run(unit, load)
+            self._interpreter.run(unit, text, is_file=is_file)
+
+        def unknowns(_: Failure) -> Sequence[str]:
+            reasons[:] = sorted(set().union(*self.uses.values()))
+            return reasons
+
+        self._interpreter.recovering(run, unknowns)
+        for index in range(len(declared), len(self._declared)) if reasons else ():
+            self._declared[index] = replace(self._declared[index], uncertain=tuple(reasons))
+
+    def _read_other_modules(self) -> dict[str, dict[str, str]]:
+        """Registers the readable modules' toolchains; returns how each repository spells others."""
+        names = self._repositories.names
+        spellings: dict[str, dict[str, str]] = {}
+        for declared in self._declared:
+            mapping = declared.attrs.get("repo_mapping")
+            if isinstance(mapping, dict) and not declared.shadowed:
+                pairs = ((old.lstrip("@"), str(new).lstrip("@")) for old, new in mapping.items())
+                spellings[declared.name] = dict(pairs)
+        for repo, folder in self._repositories.own.items():
+            module = layout.read_module_file(self._tree, folder)
+            spellings.setdefault(repo, {}).update(module.spellings)
+            self._registered += (f"@{repo}{p}" for p in module.registered if p.startswith("//"))
+        return {
+            repo: {spelling: names.get(name, name) for spelling, name in mapping.items()}
+            for repo, mapping in spellings.items()
+            if mapping
+        }
 
     @contextmanager
     def _reporting(self) -> Iterator[None]:
@@ -190,7 +267,7 @@ class _Collector(Context):
         except UserError as error:
             self._errors.append(LoadError(error.location, error.message))
 
-    def _name_module_declarations(self) -> None:
+    def _name_module_declarations(self, flags: Sequence[str]) -> None:
         """Applies the names that `repo_name` and `use_repo` chose, wherever those stood."""
         for index, declared in enumerate(self._declared):
             if declared.kind == "tag":
@@ -202,7 +279,14 @@ class _Collector(Context):
             elif declared.kind == "bazel_dep" or declared.kind.endswith("_override"):
                 name = self._repositories.names.get(declared.name) or declared.name
                 self._declared[index] = replace(declared, name=name)
-                self._locate(self._declared[index])
+                self._locate_declared(self._declared[index])
+        overridden = {r.name for r in self._declared if r.kind.endswith("_override")}
+        for dep in (
+            r for r in self._declared if r.kind == "bazel_dep" and r.name not in overridden
+        ):
+            module, version = dep.attrs.get("name", ""), str(dep.attrs.get("version", ""))
+            if folder := layout.registry_folder(self._tree, flags, module, version):
+                self._locate(dep.name, folder, is_local=True)
 
     def _run_extension(self, extension: str) -> None:
         file, _, symbol = extension.partition("%")
@@ -220,7 +304,7 @@ class _Collector(Context):
             f"run_extension(extension, {quote(self._module_name)}, tags)"
         )
         unit = self._interpreter.new_unit("//:MODULE.bazel", "workspace")
-        self._interpreter.run(unit, source, is_file=False)
+        self._run_statement(unit, source, is_file=False)
 
     def _declare(
         self,
@@ -248,29 +332,28 @@ class _Collector(Context):
         declared = Repository(name, kind, self._system, attrs, _stack(stack), definition)
         self._declared.append(replace(declared, shadowed=loses, uncertain=doubts))
         if not loses:
-            self._locate(declared)
+            self._locate_declared(declared)
 
-    def _locate(self, declared: Repository) -> None:
+    def _locate_declared(self, declared: Repository) -> None:
         """A repository with a `path` to a folder and nothing to download is vendored there."""
         path = declared.attrs.get("path")
-        if (
-            not isinstance(path, str)
-            or not path
-            or {"url", "urls", "remote"} & declared.attrs.keys()
-        ):
-            return
-        real = os.path.realpath(os.path.join(self._tree.root, path))
+        if path and isinstance(path, str) and not {"url", "urls", "remote"} & declared.attrs.keys():
+            self._locate(declared.name, path, declared.kind in _LOCAL_KINDS)
+
+    def _locate(self, name: str, path: str, is_local: bool) -> None:
+        """Makes a folder readable as a repository. `is_local`: Bazel is known to read it so."""
+        real = os.path.realpath(os.path.join(self._tree.root, path.replace("\0", "")))
         if real == self._tree.root:
-            self._repositories.names.setdefault(declared.name, "")
+            self._repositories.names.setdefault(name, "")
             return
         folder = real.removeprefix(self._tree.root + "/")
         if os.path.isabs(folder):
             # The checkout is untrusted, so outside it only a real repository becomes readable.
-            if declared.kind not in _LOCAL_KINDS or not layout.is_repository(real):
+            if not is_local or not layout.is_repository(real):
                 return
             self._tree.allow([folder])
         if self._tree.entries(folder):
-            self._repositories.own.setdefault(declared.name, folder)
+            self._repositories.own.setdefault(name, folder)
 
     def _canonical(self, attrs: dict[str, Any], labels: frozenset[str]) -> dict[str, Any]:
         def convert(value: Any, is_label: bool) -> Any:

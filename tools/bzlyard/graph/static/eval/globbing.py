@@ -4,33 +4,28 @@ import re
 from collections.abc import Iterator, Sequence
 from functools import cache
 
-from bzlyard.base.workspace import BUILD_NAMES
-from bzlyard.graph.static.tree import Tree, join
+from bzlyard.graph.label import package_id, path_of, repo_of
+from bzlyard.graph.static.repositories import Repositories
+from bzlyard.graph.static.tree import join
 
-_FILE, _FOLDER, _PACKAGE = range(3)
+FILE, FOLDER, PACKAGE = range(3)
 
 
-def glob(
-    tree: Tree, folder: str, include: Sequence[str], exclude: Sequence[str], folders: bool = False
+def matches(
+    repositories: Repositories,
+    package: str,
+    include: Sequence[str],
+    exclude: Sequence[str],
+    kinds: Sequence[int],
 ) -> list[str]:
-    """The package's files (and `folders`) that match, sorted. A bad pattern is a ValueError."""
-    return _matches(tree, folder, include, exclude, (_FILE, _FOLDER) if folders else (_FILE,))
+    """A package's files, folders or direct subpackages that match, sorted.
 
-
-def subpackages(
-    tree: Tree, folder: str, include: Sequence[str], exclude: Sequence[str]
-) -> list[str]:
-    """The direct subpackages that match, sorted."""
-    return _matches(tree, folder, include, exclude, (_PACKAGE,))
-
-
-def _matches(
-    tree: Tree, folder: str, include: Sequence[str], exclude: Sequence[str], kinds: Sequence[int]
-) -> list[str]:
+    A bad pattern is a ValueError.
+    """
     found = {
         path
         for pattern in include
-        for path, kind in _walk(tree, folder, "", _segments(pattern))
+        for path, kind in _walk(repositories, package, "", _segments(pattern))
         if kind in kinds and path
     }
     for segments in map(_segments, exclude):
@@ -48,28 +43,31 @@ def _segments(pattern: str) -> tuple[str, ...]:
     return tuple(s for i, s in enumerate(segments) if s != "**" or segments[i - 1 : i] != ["**"])
 
 
-def _walk(tree: Tree, top: str, path: str, segments: Sequence[str]) -> Iterator[tuple[str, int]]:
+def _walk(
+    repositories: Repositories, package: str, path: str, segments: Sequence[str]
+) -> Iterator[tuple[str, int]]:
     if not segments:
-        yield path, _FOLDER
+        yield path, FOLDER
         return
     segment, rest = segments[0], segments[1:]
     if segment == "**":
-        yield from _walk(tree, top, path, rest)
-    matches = _matcher(segment).fullmatch
-    for name, is_folder in tree.entries(join(top, path)).items():
-        if not matches(name):
+        yield from _walk(repositories, package, path, rest)
+    is_match, is_last = _matcher(segment).fullmatch, not rest or tuple(rest) == ("**",)
+    entries = repositories.tree.entries(join(repositories.path(package) or "", path))
+    for name, is_folder in entries.items():
+        if not is_match(name):
             continue
         child = join(path, name)
         if not is_folder:
-            if not rest or tuple(rest) == ("**",):
-                yield child, _FILE
-        elif tree.is_ignored(join(top, child)) or join(top, child) == ".git":
+            if is_last:
+                yield child, FILE
             continue
-        elif any(tree.entries(join(top, child)).get(build) is False for build in BUILD_NAMES):
-            if not rest or tuple(rest) == ("**",):
-                yield child, _PACKAGE
-        else:
-            yield from _walk(tree, top, child, segments if segment == "**" else rest)
+        inner = package_id(repo_of(package), join(path_of(package), child))
+        if repositories.is_package(inner):
+            if is_last:
+                yield child, PACKAGE
+        elif not repositories.is_ignored(inner):
+            yield from _walk(repositories, package, child, segments if segment == "**" else rest)
 
 
 def _path_matches(segments: Sequence[str], parts: Sequence[str]) -> bool:

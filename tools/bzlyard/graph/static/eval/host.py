@@ -4,6 +4,7 @@ import ast
 import json
 import re
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any, NoReturn
 
 import msgspec
@@ -13,16 +14,24 @@ from bzlyard.base.files import decode
 from bzlyard.graph import syntax
 from bzlyard.graph.label import repo_of, resolve
 from bzlyard.graph.static.eval import schema
+from bzlyard.graph.static.eval.guards import Attempts
 from bzlyard.graph.static.eval.schema import RuleClass
 from bzlyard.graph.static.repositories import Repositories
 
 _FRAME = re.compile(r"^  \* (.*:\d+), in (\S+)$", re.MULTILINE)
-_OUTERMOST = re.compile(r"\n  \* .*:(\d+), in <module>\n(?:      .*\n)*(?:  \* (.).*, in (\S+)\n)?")
+_OUTERMOST = re.compile(
+    r"\n  \* .*:(\d+), in <module>\n(?:      .*\n|  \* <prelude>:\d+, in bz_try\n)*"
+    r"(?:  \* (.).*, in (\S+)\n)?"
+)
 
 
 def user_frames(stack: str) -> list[tuple[str, str]]:
     """The (location, function) of each frame in a user's file, outermost first."""
     return [frame for frame in _FRAME.findall(stack) if not frame[0].startswith("<")]
+
+
+def has_model_frame(stack: str) -> bool:
+    return any(f[0][0] == "<" and not f[0].startswith("<prelude>") for f in _FRAME.findall(stack))
 
 
 def outermost_call(stack: str) -> tuple[int, str]:
@@ -31,11 +40,11 @@ def outermost_call(stack: str) -> tuple[int, str]:
     if found is None:
         return 1, ""
     macro = found[3] or ""
-    if found[2] == "<" and macro in ("rule_instance", "stand_in"):
+    if found[2] == "<" and macro in ("rule_instance", "stand_in", "bz_try_else"):
         macro = ""
     elif found[2] == "<" and macro == "symbolic_macro":
         # Its name is only in the frame's source line.
-        macro = "".join(re.findall(r"(\w+)\(", found[0])[:1])
+        macro = "".join(re.findall(r'(?<!_bz_)\b(?!_bz_)(\w+)(?:\(|", \()', found[0])[:1])
     return int(found[1]), macro
 
 
@@ -46,13 +55,18 @@ class Context:
         self.package = package
         self.uses: dict[int, set[str]] = {}
         self.defines_rules = False
+        self.load_visibility: tuple[str, ...] = ("public",)
         self.progress = 0
         """How many targets have been declared."""
+
+    def restrict_loads(self, visibility: list[Any]) -> None:
+        self.load_visibility = tuple(map(str, visibility))
 
     def touch(self, reasons: list[str], stack: str) -> None:
         self.uses.setdefault(outermost_call(stack)[0], set()).update(reasons)
 
-    def stand_in(self, reason: str, attrs: dict[str, Any], stack: str) -> None:
+    def stand_in(self, reason: str, kind: str, attrs: dict[str, Any], stack: str) -> None:
+        """A call of an unknown function. `kind` is that of the rule, if it is known to be one."""
         self.touch([reason], stack)
 
     def instantiate(self, rule: RuleClass, attrs: dict[str, Any], stack: str) -> None:
@@ -62,13 +76,16 @@ class Context:
 class Host:
     def __init__(self, repositories: Repositories) -> None:
         self.context = Context("//")
+        self.attempts = Attempts()
+        self.labels: dict[str, set[str]] = {}
+        """The labels of each file, by the path that messages and call stacks show."""
         self._repositories = repositories
         self._rules: list[RuleClass] = []
 
     def functions(self) -> dict[str, Callable[..., Any]]:
         in_context = """
             glob subpackages exports_files existing_rule existing_rules finalizing
-            default_visibility directive tag_names touch
+            default_visibility directive tag_names touch restrict_loads
         """.split()
         return {name: self._forward(name) for name in in_context} | {
             "package": self._forward("set_defaults"),
@@ -86,8 +103,11 @@ class Host:
             "attribute_names": lambda number: list(self._rules[number].attrs),
             "inherited_names": self._inherited_names,
             "instantiate": self._instantiate,
-            "stand_in": lambda reason, attrs, stack: self.context.stand_in(
-                reason, msgspec.json.decode(attrs), stack
+            "rule_kind": lambda number: self._rules[number].kind,
+            "enter": lambda operation: self.attempts.enter(operation),
+            "leave": lambda: self.attempts.leave(),
+            "stand_in": lambda reason, kind, attrs, stack: self.context.stand_in(
+                reason, kind, msgspec.json.decode(attrs), stack
             ),
         }
 
@@ -117,15 +137,14 @@ class Host:
         except OSError as error:
             raise ValueError(f"cannot read {label}: {error.strerror}") from None
 
-    def _parameters(self, function: str) -> list[str] | None:
-        """The parameters of the top-level function that prints as `path.name`, if known."""
+    def _parameters(self, function: str, attribute: str) -> list[str] | None:
+        """The parameters of the function that prints as `path.name`, if its source tells them."""
         path, _, name = function.rpartition(".")
         try:
-            body = syntax.parse(path, decode(self._repositories.tree.read(path))).body
+            tree = _parsed(path, self._repositories.read(min(self.labels.get(path) or ["//:"])))
         except (OSError, UserError):
             return None
-        found = [s for s in body if isinstance(s, ast.FunctionDef) and s.name == name]
-        return [argument.arg for argument in found[0].args.args] if found else None
+        return syntax.parameters_of(tree, name, attribute)
 
     def _module_name(self) -> str:
         repo = repo_of(self.context.package)
@@ -143,6 +162,8 @@ class Host:
             parent = self._rules[rule.parent]
             rule.roles, rule.attrs = parent.roles | rule.roles, parent.attrs | rule.attrs
             rule.tools += parent.tools
+            rule.is_complete &= parent.is_complete
+        rule.is_complete &= not self.context.uses
         self.context.defines_rules = True
         return self._add(rule)
 
@@ -151,14 +172,27 @@ class Host:
         if not rule.kind:
             rule.kind, rule.definition = name, f"{file}%{name}"
 
-    def _inherited_names(self, number: int | None) -> list[str]:
-        """What `inherit_attrs` gives a symbolic macro; None stands for `"common"`."""
+    def _inherited_names(self, number: int | None) -> dict[str, bool]:
+        """What `inherit_attrs` gives a symbolic macro, and whether each is configurable.
+
+        None stands for `"common"`.
+        """
         names = [*schema.COMMON_NAMES]
         if number is not None:
             rule = self._rules[number]
             names += rule.attrs or ("srcs", "hdrs", "deps", "data", "copts", "defines")
             names += schema.TEST_NAMES if rule.kind.endswith("_test") else ()
-        return [name for name in names if name != "visibility" and not name.startswith("_")]
+        roles = {} if number is None else self._rules[number].roles
+        return {
+            name: name not in schema.FIXED_NAMES and roles.get(name) != schema.OUTPUTS
+            for name in names
+            if name != "visibility" and not name.startswith("_")
+        }
+
+
+@lru_cache(maxsize=8)
+def _parsed(path: str, data: bytes) -> ast.Module:
+    return syntax.parse(path, decode(data))
 
 
 def _fail(message: str) -> NoReturn:

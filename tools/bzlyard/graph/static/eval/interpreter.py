@@ -5,22 +5,29 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from typing import TypeVar
 
 import starlark
 
 from bzlyard.base.errors import UserError
-from bzlyard.base.files import decode
+from bzlyard.base.files import decode, decode_strictly
 from bzlyard.graph import syntax
 from bzlyard.graph.label import Label, package_of, repo_of, resolve
 from bzlyard.graph.model import LoadError
 from bzlyard.graph.static.eval import absent, taint
 from bzlyard.graph.static.eval.clock import Clock
-from bzlyard.graph.static.eval.host import Context, Host, user_frames
+from bzlyard.graph.static.eval.failures import Failure
+from bzlyard.graph.static.eval.guards import Attempts, guard
+from bzlyard.graph.static.eval.host import Context, Host
+from bzlyard.graph.static.eval.load_checks import load_fault
 from bzlyard.graph.static.eval.prelude import GLOBALS, Prelude, parse
 from bzlyard.graph.static.eval.rewrite import Doubts, rewrite
+from bzlyard.graph.static.eval.source_checks import source_refusal
 from bzlyard.graph.static.eval.text import statements, without_tabs
 from bzlyard.graph.static.protocol import Settings
 from bzlyard.graph.static.repositories import Repositories
+
+T = TypeVar("T")
 
 _MAX_LOAD_DEPTH = 100
 _MAX_CALL_DEPTH = 200
@@ -39,6 +46,9 @@ class Unit:
     loads: set[Label] = field(default_factory=set)
     absent_loads: set[Label] = field(default_factory=set)
     doubts: Doubts = field(default_factory=lambda: Doubts({}, {}))
+    imported: set[str] = field(default_factory=set)
+    refusal: LoadError | None = None
+    """The first thing that Bazel would refuse in this file or in one that it loads."""
 
 
 @dataclass(frozen=True)
@@ -51,6 +61,11 @@ class _Bzl:
     absent_loads: frozenset[Label]
     touched: dict[str, tuple[str, ...]]
     timed_out: bool
+    guarded: frozenset[Label]
+    """Those of `loads` that were guarded when it was evaluated."""
+    refusal: LoadError | None
+    visibility: tuple[str, ...]
+    imported: set[str]
 
 
 class Interpreter:
@@ -69,6 +84,9 @@ class Interpreter:
         self.clock = Clock(settings.seconds)
         self._trace: Callable[[str], None] | None = None
         self._loading: list[Label] = []
+        self._modelled: dict[str, dict[str, str]] = {}
+        """For each file's path, the symbols that it takes from absent repositories."""
+        self._guarded: frozenset[Label] = frozenset()
         self._modules: dict[Label, _Bzl] = {}
         self._models: dict[tuple[str, str], starlark.FrozenModule] = {}
         self._substitutes: dict[tuple[str, ...], tuple[starlark.FrozenModule, frozenset[str]]] = {}
@@ -77,6 +95,8 @@ class Interpreter:
         self.repositories.tree.seen = {}
         self.timed_out = False
         self.clock.start()
+        # Only a .bzl file stays guarded, since other packages share its module.
+        self._guarded = frozenset(x for x in self._guarded if x.endswith((".bzl", ".scl")))
         self._trace = trace
 
     def forget_modules(self) -> None:
@@ -96,16 +116,65 @@ class Interpreter:
     def new_unit(self, label: Label, dialect: str) -> Unit:
         """`dialect` is `build`, `bzl`, `workspace` or `module`; it decides the globals."""
         module = self._prelude.new_module(dialect, package_of(label))
-        return Unit(label, self.repositories.shown(label), module)
+        path = self.repositories.shown(label)
+        self.host.labels.setdefault(path, set()).add(label)
+        return Unit(label, path, module)
+
+    def recovering(self, run: Callable[[], T], unknowns: Callable[[Failure], Sequence[str]]) -> T:
+        """Calls `run` until no operation in it fails because of an unknown value.
+
+        `run` starts afresh each time. `unknowns` gives the symbols that a failed statement used.
+        """
+        outer, self.host.attempts = self.host.attempts, Attempts()
+        try:
+            while True:
+                guarded = self._guarded
+                self.host.attempts.restart()
+                try:
+                    return run()
+                except Failure as failure:
+                    if self.timed_out or not failure.frames:
+                        raise
+                    reasons = unknowns(failure) or self._gap_in_model(failure)
+                    files = {x for path in failure.paths for x in self.host.labels.get(path, ())}
+                    if not files <= guarded and (reasons or failure.may_concern_sets):
+                        self._guarded |= files
+                    elif not (reasons and self.host.attempts.give_up_innermost(reasons)):
+                        raise
+        finally:
+            self.host.attempts = outer
+
+    def _gap_in_model(self, failure: Failure) -> list[str]:
+        """The symbol whose model, or whose version in the prelude, lacks what the code asks for."""
+        path, _, number = failure.location.rpartition(":")
+        for label in self.host.labels.get(path, ()):
+            lines = decode(self.repositories.read(label)).split("\n")
+            line = "".join(lines[int(number) - 1 : int(number)])
+            return failure.incomplete_symbols(line, self._modelled.get(path, {}))
+        return []
 
     def read(self, unit: Unit) -> str:
         """Reads a unit's file into its `text`."""
         try:
-            data = self.repositories.tree.read(self.repositories.path(unit.label) or "")
+            data = self.repositories.read(unit.label)
         except OSError as error:
             raise UserError(f"cannot read the file: {error.strerror}", f"{unit.path}:1") from None
         unit.text = without_tabs(decode(data))
         return unit.text
+
+    def run_file(self, unit: Unit) -> None:
+        """Evaluates a whole BUILD or .bzl file that has been read, and checks its source."""
+        data = self.repositories.read(unit.label)
+        try:
+            self.run(unit, unit.text)
+        except UserError as error:
+            if error.message.startswith("syntax error") and error.location.startswith(unit.path):
+                decode_strictly(data, unit.path)  # Such as UTF-16; a stray byte alone does no harm.
+            raise
+        if self.repositories.is_in_checkout(unit.label):
+            is_build_file = unit.label not in self._loading
+            own = source_refusal(unit.path, data, decode(data), is_build_file)
+            unit.refusal = own or unit.refusal
 
     def run(self, unit: Unit, text: str, *, is_file: bool = True) -> None:
         """Evaluates `text` in a unit. Raises UserError."""
@@ -121,17 +190,21 @@ class Interpreter:
 
     def _run(self, unit: Unit, text: str, path: str) -> None:
         try:
-            tree = parse(path, text)
+            tree = _parse_discarding_value(path, text)
             modules = self._load_all(unit, text, tree.loads())
-            adapted = rewrite(path, text, unit.doubts)
+            is_guarded = unit.label in self._guarded and path == unit.path
+            adapted = rewrite(path, text, unit.doubts, sets=is_guarded)
+            if is_guarded:
+                adapted = guard(path, adapted)
             if adapted is not text:
-                tree = parse(path, adapted)
+                tree = _parse_discarding_value(path, adapted)
             loader = starlark.FileLoader(modules.__getitem__)
             starlark.eval_with(self._options, unit.module, tree, GLOBALS, file_loader=loader)
         except starlark.StarlarkError as error:
             if f"--> {path}:1:1\n" in str(error) and "Parse error" in str(error)[:30]:
                 syntax.parse(path, text)  # Finds the bracket that the end of the file left open.
-            raise self._explain(str(error), unit.path) from None
+            late = self.timed_out and "cancelled" in str(error)
+            raise Failure(str(error), unit.path, self.clock.verdict * late) from None
         except (UserError, KeyboardInterrupt):
             raise
         except (RecursionError, MemoryError):
@@ -157,10 +230,10 @@ class Interpreter:
             except UserError as error:
                 if error.location:
                     raise
-                found = re.search(rf"^[^#\n]*[\"']{re.escape(written)}[\"']", text, re.MULTILINE)
-                line = text.count("\n", 0, found.start() if found else 0) + 1
-                message = f"cannot load {written}: {error.message}"
-                raise UserError(message, f"{unit.path}:{line}") from None
+                fault = _load_error(unit.path, text, written, error.message)
+                raise UserError(fault.message, fault.location) from None
+            if unit.refusal and not unit.refusal.location:
+                unit.refusal = _load_error(unit.path, text, written, unit.refusal.message)
         return modules
 
     def _load(self, unit: Unit, written: str, symbols: dict[str, str]) -> starlark.FrozenModule:
@@ -171,6 +244,7 @@ class Interpreter:
             raise UserError(str(error)) from None
         if not label.endswith((".bzl", ".scl")):
             raise UserError("only a .bzl or .scl file can be loaded")
+        unit.imported.update(symbols)
         for name in symbols:
             unit.doubts.stand_ins.pop(name, None)
             unit.doubts.touched.pop(name, None)
@@ -186,6 +260,8 @@ class Interpreter:
                 if self.timed_out:
                     raise
         unit.absent_loads.add(label)
+        modelled = self._modelled.setdefault(unit.path, {})
+        modelled.update({name: f"{label}%{symbol}" for name, symbol in symbols.items()})
         unit.doubts.stand_ins.update(
             {name: f"{label}%{symbol}" for name, symbol in symbols.items() if symbol in unknown}
         )
@@ -197,15 +273,20 @@ class Interpreter:
             raise UserError(f"the loads form a cycle: {' -> '.join(cycle)}")
         if len(self._loading) >= _MAX_LOAD_DEPTH:
             raise UserError(f"loads are nested deeper than the limit of {_MAX_LOAD_DEPTH}")
-        if label not in self._modules:
-            self._modules[label] = self._evaluate_bzl(label)
-        bzl = self._modules[label]
+        bzl = self._modules.get(label)
+        if bzl is None or (self._guarded and bzl.guarded != self._guarded & bzl.loads):
+            bzl = self._modules[label] = self._evaluate_bzl(label)
         self.repositories.tree.seen.update(bzl.inputs)
         self.timed_out |= bzl.timed_out
         unit.loads |= bzl.loads
         unit.absent_loads |= bzl.absent_loads
         if isinstance(bzl.value, UserError):
             raise UserError(bzl.value.message, bzl.value.location)
+        if unit.refusal is None and self.repositories.is_in_checkout(label):
+            fault = load_fault(self.repositories, label, bzl.visibility, package_of(unit.label))
+            for symbol in sorted(bzl.imported.intersection(symbols.values())):
+                fault = fault or f"it only loads `{symbol}` itself, which does not export it"
+            unit.refusal = LoadError("", fault) if fault else bzl.refusal
         unit.doubts.touched.update(
             {name: bzl.touched[symbol] for name, symbol in symbols.items() if symbol in bzl.touched}
         )
@@ -214,22 +295,31 @@ class Interpreter:
     def _evaluate_bzl(self, label: Label) -> _Bzl:
         tree = self.repositories.tree
         outer, tree.seen = tree.seen, {}
-        unit, context, touched = self.new_unit(label, "bzl"), Context(package_of(label)), {}
-        value: starlark.FrozenModule | UserError
-        self._loading.append(label)
-        try:
+        unit, context, guarded = self.new_unit(label, "bzl"), Context(""), self._guarded
+        touched: dict[str, tuple[str, ...]] = {}
+
+        def run() -> None:
+            nonlocal unit, context, guarded
+            if context.package:
+                unit = self.new_unit(label, "bzl")
+            context, guarded = Context(package_of(label)), self._guarded
             try:
-                text = self.read(unit)
+                self.read(unit)
             except UserError as error:
                 raise UserError(error.message) from None  # The load is at fault, not the file.
             if fatal := self.fatal.get(unit.path):
                 self.timed_out = True
                 raise UserError(fatal.message, fatal.location)
             with self.within(context):
-                self.run(unit, text)
+                self.run_file(unit)
                 self._name_rules(unit, context, label)
+
+        value: starlark.FrozenModule | UserError
+        self._loading.append(label)
+        try:
+            self.recovering(run, lambda failure: unknowns_behind(failure, unit, context))
             if context.uses:
-                touched = taint.spread(unit.path, text, context.uses).names
+                touched = taint.spread(unit.path, unit.text, context.uses).names
             value = unit.module.freeze()
         except UserError as error:
             value = error
@@ -237,24 +327,36 @@ class Interpreter:
             self._loading.pop()
             inputs, tree.seen = tree.seen, outer
         loads, absent_loads = frozenset({label, *unit.loads}), frozenset(unit.absent_loads)
-        return _Bzl(value, inputs, loads, absent_loads, touched, self.timed_out)
+        visibility = ("public",) if context.uses else context.load_visibility
+        return _Bzl(
+            value,
+            inputs,
+            loads,
+            absent_loads,
+            touched,
+            self.timed_out,
+            guarded & loads,
+            unit.refusal,
+            visibility,
+            unit.imported,
+        )
 
     def _name_rules(self, unit: Unit, context: Context, label: Label) -> None:
-        """A rule takes the name of the first global that holds it."""
-        if not context.defines_rules:
+        """A rule, known or not, takes the name of the first global that holds it."""
+        if not context.defines_rules and not context.uses:
             return
         assigned = ",".join(_ASSIGNED_NAMES.findall(unit.text))
         names = list(dict.fromkeys(re.findall(r"\w+", assigned)))
         while True:
-            calls = "\n".join(f'_bz_export({n}, "{n}", {absent.quote(label)})' for n in names)
+            lines = (f'{n} = _bz_export({n}, "{n}", {absent.quote(label)})' for n in names)
             try:
-                self.run(unit, calls, is_file=False)
+                starlark.eval(unit.module, parse("<bzlyard>", "\n".join(lines)), GLOBALS)
                 return
-            except UserError as error:
+            except starlark.StarlarkError as error:
                 # What looks like an assignment may be an example in a docstring.
-                missing = re.search(r"`(\w+)`", error.message)
+                missing = re.search(r"error: .*?`(\w+)`", str(error))
                 if missing is None or missing[1] not in names:
-                    raise
+                    raise UserError(Failure(str(error), unit.path).message) from None
                 names.remove(missing[1])
 
     def _substitute(
@@ -287,18 +389,24 @@ class Interpreter:
         self.timed_out |= late
         return late
 
-    def _explain(self, report: str, path: str) -> UserError:
-        """Turns the interpreter's report into the innermost line of the user's and a cause."""
-        trace, _, rest = f"\n{report}".partition("\nerror: ")
-        message, place, *_ = [*re.split(r"\n *--> ", rest, maxsplit=1), ""]
-        frames = [location for location, _ in user_frames(trace)]
-        if place and not place.startswith("<"):
-            frames.append(place.partition("\n")[0].rpartition(":")[0])
-        message = re.sub(r"^(ValueError|TypeError): |, expected one of .*", "", message.strip())
-        if "cancelled" in message and self.timed_out:
-            message = self.clock.verdict
-        elif message.startswith("Parse error"):
-            message = message.replace("Parse error", "syntax error", 1)
-        if len(set(frames)) > 1:
-            message += f" (called from {frames[0]})"
-        return UserError(message[:1000], frames[-1] if frames else f"{path}:1")
+
+def _load_error(path: str, text: str, written: str, cause: str) -> LoadError:
+    found = re.search(rf"^[^#\n]*[\"']{re.escape(written)}[\"']", text, re.MULTILINE)
+    line = text.count("\n", 0, found.start() if found else 0) + 1
+    return LoadError(f"{path}:{line}", f"cannot load {written}: {cause}")
+
+
+def _parse_discarding_value(path: str, text: str) -> starlark.AstModule:
+    """The interpreter hands Python the value of a last expression, and fails if it is not data."""
+    try:
+        return parse(path, f"{text}\n\nNone")
+    except starlark.StarlarkError:
+        return parse(path, text)  # For the error as it is in the file.
+
+
+def unknowns_behind(failure: Failure, unit: Unit, context: Context) -> Sequence[str]:
+    """The stand-ins that the failed top-level statement of a file used, or depends on."""
+    path, _, line = failure.frames[0].rpartition(":")
+    if path != unit.path or not context.uses:
+        return ()
+    return taint.spread(unit.path, unit.text, context.uses).lines.get(int(line), ())

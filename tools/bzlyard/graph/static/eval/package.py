@@ -2,7 +2,8 @@
 
 import contextlib
 import re
-from functools import cached_property
+from collections.abc import Sequence
+from functools import cached_property, partial
 from typing import Any
 
 import msgspec
@@ -15,8 +16,10 @@ from bzlyard.graph.label import Label, name_of, package_of, repo_of
 from bzlyard.graph.model import LoadError, Package, Target
 from bzlyard.graph.static.eval import globbing, schema, taint
 from bzlyard.graph.static.eval.attributes import convert, convert_all
+from bzlyard.graph.static.eval.failures import Failure
 from bzlyard.graph.static.eval.host import Context, outermost_call
-from bzlyard.graph.static.eval.interpreter import Interpreter, Unit
+from bzlyard.graph.static.eval.interpreter import Interpreter, Unit, unknowns_behind
+from bzlyard.graph.static.eval.package_checks import PackageChecks
 from bzlyard.graph.static.eval.schema import NAMES, OUTPUTS, RuleClass
 from bzlyard.graph.static.eval.stand_ins import Guesser
 from bzlyard.graph.static.eval.views import Call, Views
@@ -38,23 +41,27 @@ def evaluate_package(interpreter: Interpreter, name: str) -> Package:
     label = interpreter.repositories.build_file(name) or f"{name}:BUILD"
     unit = interpreter.new_unit(label, "build")
     builder = _Builder(interpreter.repositories, unit, None)
-    try:
+
+    def run(others: dict[str, Any] | None) -> None:
+        nonlocal unit, builder
+        if unit.text:
+            unit = interpreter.new_unit(label, "build")
+            builder = _Builder(interpreter.repositories, unit, others)
         with interpreter.within(builder):
-            interpreter.run(unit, interpreter.read(unit))
+            interpreter.read(unit)
+            interpreter.run_file(unit)
+
+    def unknowns(failure: Failure) -> Sequence[str]:
+        return unknowns_behind(failure, unit, builder)
+
+    try:
+        interpreter.recovering(partial(run, None), unknowns)
         if builder.has_finalizers:
             # A finalizer sees every other target, so the file runs again with those known.
-            unit = interpreter.new_unit(label, "build")
-            builder = _Builder(interpreter.repositories, unit, builder.views.so_far())
-            with interpreter.within(builder):
-                interpreter.run(unit, interpreter.read(unit))
+            interpreter.recovering(partial(run, builder.views.so_far()), unknowns)
         package = builder.finish()
     except UserError as error:
-        message = error.message
-        if used := sorted(set().union(*builder.uses.values())):
-            message += (
-                f"; the stand-in for {used[-1]} may be the cause, so fetch or map its repository"
-            )
-        package = Package(name, unit.path, error=LoadError(error.location, message))
+        package = Package(name, unit.path, error=LoadError(error.location, error.message))
     package = replace(
         package, loads=tuple(sorted(unit.loads)), absent_loads=tuple(sorted(unit.absent_loads))
     )
@@ -71,14 +78,14 @@ class _Builder(Context):
         self.has_finalizers = False
         self._final = final
         self._finalizing = False
-        self._tree = repositories.tree
-        self._folder = repositories.path(package) or ""
+        self._repositories = repositories
         self._unit = unit
         self._labels = repositories.labels_in(package)
+        self._checks = PackageChecks(repositories, unit, self._labels)
         self._targets: dict[str, Target] = {}
         self._written: dict[str, Call] = {}
         self.views = Views(unit, self._targets, self._written)
-        self._guesser = Guesser(self._labels, self._tree, self._folder)
+        self._guesser = Guesser(self._labels, repositories.tree, repositories.path(package) or "")
         self._guessed: dict[str, dict[str, Any]] = {}
         """The arguments of each stand-in that made a target."""
         self._loose: list[tuple[int, dict[str, Any]]] = []
@@ -88,7 +95,7 @@ class _Builder(Context):
         self._defaults_line = 0
         self._inherited: dict[str, Any] = {}
         if not repo_of(package):
-            self._apply_defaults(repositories.defaults)
+            self._apply_defaults(repositories.externals.defaults)
 
     def instantiate(
         self, rule: RuleClass, attrs: dict[str, Any], stack: str, doubts: tuple[str, ...] = ()
@@ -114,6 +121,8 @@ class _Builder(Context):
         tags = values.get("tags", ())
         if "tags" in values and not _is_tags(tags):
             raise ValueError(f"`tags` of {name!r} must be a list of strings, with no select")
+        if not doubts:
+            self._checks.check_call(rule, attrs, values, line, stack)
         if rule.attrs or rule.tools:
             doubts += self._add_implicit_edges(rule, values, computed, edges)
         more = (computed.get("@outputs") or {}).values() if computed else ()
@@ -135,7 +144,7 @@ class _Builder(Context):
             msgspec.json.encode(values),
         )
 
-    def stand_in(self, reason: str, attrs: dict[str, Any], stack: str) -> None:
+    def stand_in(self, reason: str, kind: str, attrs: dict[str, Any], stack: str) -> None:
         self.touch([reason], stack)
         name = attrs.get("name")
         arguments = {
@@ -143,10 +152,10 @@ class _Builder(Context):
         }
         if isinstance(name, str) and name not in self._targets:
             # A macro may take what no rule would, such as a pattern for a name.
-            if not _is_tags(attrs.get("tags") or ()):
+            if attrs.get("tags") is not None and not _is_tags(attrs["tags"]):
                 attrs["@tags"] = attrs.pop("tags")
             with contextlib.suppress(ValueError):
-                self.instantiate(self._guesser.rule(reason, attrs), attrs, stack, (reason,))
+                self.instantiate(self._guesser.rule(kind or reason, attrs), attrs, stack, (reason,))
                 self._guessed[name] = arguments
                 return
         self._loose.append((outermost_call(stack)[0], arguments))
@@ -163,17 +172,26 @@ class _Builder(Context):
         for file in files:
             self._exports[self._labels[file]] = tuple(self._labels[label] for label in audience)
 
-    def glob(self, include: list[str], exclude: list[str], folders: bool, empty: bool) -> list[str]:
-        found = globbing.glob(
-            self._tree, self._folder, _patterns(include), _patterns(exclude), folders
-        )
-        return _checked([f":{p}" if p[0] == "@" else p for p in found if p.isprintable()], empty)
+    def glob(
+        self, include: Any, exclude: Any, folders: bool, empty: bool | None, stack: str
+    ) -> list[str]:
+        kinds = (globbing.FILE, globbing.FOLDER) if folders else (globbing.FILE,)
+        found = self._matches(include, exclude, kinds, empty is not False)
+        if empty is None and not found and self._repositories.externals.refuses_empty_globs:
+            message = f"glob({include}) matches nothing; pass allow_empty = True if that is right"
+            self._checks.add(outermost_call(stack)[0], message)
+        return [f":{path}" if path[0] == "@" else path for path in found if path.isprintable()]
 
-    def subpackages(self, include: list[str], exclude: list[str], empty: bool) -> list[str]:
-        found = globbing.subpackages(
-            self._tree, self._folder, _patterns(include), _patterns(exclude)
+    def subpackages(self, include: Any, exclude: Any, empty: bool) -> list[str]:
+        return self._matches(include, exclude, (globbing.PACKAGE,), empty)
+
+    def _matches(self, include: Any, exclude: Any, kinds: Sequence[int], empty: bool) -> list[str]:
+        found = globbing.matches(
+            self._repositories, self.package, _patterns(include), _patterns(exclude), kinds
         )
-        return _checked(found, empty)
+        if not found and not empty:
+            raise ValueError("the patterns match nothing, and allow_empty is False")
+        return found
 
     def finalizing(self, starting: bool) -> bool:
         """Returns whether a finalizer runs in this pass."""
@@ -218,6 +236,7 @@ class _Builder(Context):
             uncertain=doubts,
             reaches=tuple(sorted(reached)),
             loose_deps=loose,
+            refusal=self._checks.refusal(dict(zip(self._targets, targets, strict=True)), lines),
         )
 
     def _add_guessed_edges(self) -> tuple[Label, ...]:
@@ -308,9 +327,3 @@ def _patterns(value: Any) -> list[str]:
     if not isinstance(value, list) or not all(isinstance(item, str) for item in value):
         raise ValueError("glob patterns must be a list of strings")
     return value
-
-
-def _checked(found: list[str], allow_empty: bool) -> list[str]:
-    if not found and not allow_empty:
-        raise ValueError("the patterns match nothing, and allow_empty is False")
-    return found

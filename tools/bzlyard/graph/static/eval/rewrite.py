@@ -23,7 +23,7 @@ _LABEL_MEMBERS = frozenset(
 _SET_MEMBERS = frozenset(
     """
         add discard remove pop update union intersection difference symmetric_difference issubset
-        issuperset isdisjoint intersection_update difference_update
+        issuperset isdisjoint intersection_update difference_update symmetric_difference_update
     """.split()
 )
 _POSITIONAL = {
@@ -60,9 +60,9 @@ class Doubts(NamedTuple):
     touched: dict[str, tuple[str, ...]]
 
 
-def rewrite(path: str, text: str, doubts: Doubts) -> str:
-    """Returns `text` itself where nothing needs to change."""
-    sets = bool(_SET_HINT.search(text))
+def rewrite(path: str, text: str, doubts: Doubts, sets: bool = False) -> str:
+    """Returns `text` itself where nothing needs to change. `sets` may come from other files."""
+    sets = sets or bool(_SET_HINT.search(text))
     hints = [_ASSIGNMENT_HINT, _MEMBER_HINT, _METHOD_HINT, _RANGE_HINT, _TUPLE_HINT, _SLICE_HINT]
     if names := [*doubts.stand_ins, *doubts.touched]:
         hints.append(re.compile("|".join(map(re.escape, names))))
@@ -125,6 +125,12 @@ class _Rewriter:
     def _open(self, node: ast.AST, parent: ast.AST) -> list[tuple[int, int, str]]:
         """Records the edits before a node's children, and returns those that come after them."""
         if isinstance(node, ast.Attribute) and node.attr in self._members:
+            if (
+                isinstance(parent, ast.Call)
+                and parent.func is node
+                and _is_lenient(node.attr, parent.args)
+            ):
+                return []
             self._insert(self._start(node), "_bz_member(")
             return [(self._dot(node), self._end(node), f', \0"{node.attr}")')]
         if isinstance(parent, ast.Slice) and not parent.step and _may_be_none(node):
@@ -137,6 +143,10 @@ class _Rewriter:
             symbol, helper = ("+=", "_bz_add") if isinstance(node.op, ast.Add) else ("|=", "_bz_or")
             at = self._source.index(symbol.encode(), self._end(node.target))
             self._edits.append((at, at + 2, f"= {helper}({ast.unparse(node.target)}, ("))
+            return [(self._end(node), self._end(node), "))")]
+        if isinstance(node, ast.AugAssign) and (symbol := self._own_operator(node)):
+            name, at = ast.unparse(node.target), self._token(f"{symbol}=", self._end(node.target))
+            self._edits.append((at, at + 2, f'= _bz_operate_in_place({name}, "{symbol}", ('))
             return [(self._end(node), self._end(node), "))")]
         if isinstance(node, ast.BinOp) and (symbol := self._own_operator(node)):
             at = self._token(symbol, self._end(node.left))
@@ -160,9 +170,9 @@ class _Rewriter:
                 )
         return []
 
-    def _own_operator(self, node: ast.BinOp) -> str:
+    def _own_operator(self, node: ast.BinOp | ast.AugAssign) -> str:
         """The operator, if it may act on sets, or may add a tuple to a select."""
-        if isinstance(node.op, ast.Add):
+        if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add):
             return "+" * any(isinstance(side, ast.Tuple) for side in (node.left, node.right))
         return _SET_OPERATORS.get(type(node.op), "") if self._sets else ""
 
@@ -197,6 +207,8 @@ class _Rewriter:
             result = label if _is_item(parent, parents[-2]) else _expected(parent, parents[-2])
             if result == "[]" and isinstance(parents[-2], ast.BinOp | ast.AugAssign):
                 result = None  # The lists that it was given.
+            elif result is None and _is_kept(parent, parents[-2]):
+                return f"_bz_unknown({quoted})"
             return f"_bz_stand_in_function({quoted}, {result})"
         value = _expected(node, parent)
         if _is_item(node, parent) and (name.isupper() or not self._is_bzl):
@@ -205,8 +217,9 @@ class _Rewriter:
             value = '"0"' if _TEXT_CONSTANTS.search(name) else "[]"
         if value is None and isinstance(parent, ast.keyword) and not name[0].isupper():
             value = "[]" if not self._is_bzl or _LIST_ARGUMENTS.search(parent.arg or "") else None
-        if value is None:
-            return f"_bz_stand_in_function({quoted}, None)"
+        if value is None and name[0].isupper() and not name.isupper():
+            return f"_bz_unknown({quoted})"  # A provider, which decides nothing while loading.
+        value = value or f"_bz_unknown({quoted})"
         return f"_bz_touched([{quoted}], {value})"
 
     def _insert(self, at: int, new: str) -> None:
@@ -250,10 +263,16 @@ def _is_item(node: ast.expr, parent: ast.AST) -> bool:
     return isinstance(parent, ast.List) or getattr(parent, "elt", None) is node
 
 
+def _is_kept(call: ast.Call, parent: ast.AST) -> bool:
+    """Whether a call's result is stored or used further, so that it may well be no list."""
+    return isinstance(parent, ast.Assign | _Access) or getattr(parent, "func", None) is call
+
+
 def _expected(node: ast.expr, parent: ast.AST) -> str | None:
     """Source for an empty value of the type that `parent` needs of `node`, if that is plain."""
     if isinstance(parent, ast.Attribute):
-        return "{}" if parent.attr in _DICT_METHODS else '"0"'
+        is_text = parent.attr in _STRING_METHODS
+        return "{}" if parent.attr in _DICT_METHODS else '"0"' if is_text else None
     if isinstance(parent, ast.BinOp | ast.AugAssign):
         if isinstance(parent.op, ast.BitOr):
             return "{}"

@@ -33,6 +33,13 @@ COMMON_NAMES = (
     *"tags testonly features deprecation exec_properties exec_group_compatible_with".split(),
 )
 TEST_NAMES = ("args", "size", "timeout", "flaky", "shard_count", "local", "env", "env_inherit")
+FIXED_NAMES = frozenset(
+    """
+        tags testonly deprecation visibility compatible_with restricted_to exec_compatible_with
+        exec_group_compatible_with applicable_licenses package_metadata size timeout flaky local
+    """.split()
+)
+"""The common attributes that take no `select`."""
 
 # Native rules use a name in one sense throughout, so one table serves them all.
 NATIVE_ROLES = (
@@ -92,6 +99,7 @@ class Attribute(msgspec.Struct):
     kind: str
     default: Any = None
     computed: bool = False
+    mandatory: bool = False
     tools: list[str] = []
 
 
@@ -106,13 +114,20 @@ class RuleClass(msgspec.Struct):
     tools: list[str] = []
     parent: int | None = None
     is_repository: bool = False
+    is_built_in: bool = False
+    """It was reached with no `load`."""
+    is_complete: bool = False
+    """`attrs` has all of its own attributes: no stand-in took part in its definition."""
 
 
-def modelled_class(kind: str, labels: list[str], outputs: list[str]) -> RuleClass:
+def modelled_class(
+    kind: str, labels: list[str], outputs: list[str], is_built_in: bool = False
+) -> RuleClass:
     own = dict.fromkeys(labels, LABELS) | dict.fromkeys(outputs, OUTPUTS)
     own |= EXTRA_ROLES.get(kind, {})
     roles = NATIVE_ROLES | own if own else NATIVE_ROLES
-    return RuleClass(kind, roles=roles, outputs=list(IMPLICIT_OUTPUTS.get(kind, ())))
+    implicit = list(IMPLICIT_OUTPUTS.get(kind, ()))
+    return RuleClass(kind, roles=roles, outputs=implicit, is_built_in=is_built_in)
 
 
 def declared_roles(attrs: dict[str, Attribute]) -> dict[str, str]:

@@ -53,7 +53,7 @@ def _is_absolute(text: str) -> bool:
 
 
 def _is_nested(value: Any) -> bool:
-    return isinstance(value, list) and any(isinstance(item, list) for item in value)
+    return isinstance(value, list) and any(isinstance(item, list | dict) for item in value)
 
 
 def _scalars(value: Any) -> list[Any]:

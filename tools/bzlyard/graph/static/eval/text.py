@@ -8,11 +8,9 @@ _STRING = "|".join(
     rf"|{quote}(?:[^\\{quote}\n]++|\\.)*+{quote}"
     for quote in "\"'"
 )
-_STATEMENT_TOKENS = re.compile(
-    rf"{_STRING}|\#[^\n]*|\\\n|(?P<open>[(\[{{])|(?P<close>[)\]}}])"
-    r"|(?P<start>\n(?=[^\s\#])(?!else\b|elif\b))",
-    re.DOTALL,
-)
+_NESTING = rf"{_STRING}|\#[^\n]*|\\\n|(?P<open>[(\[{{])|(?P<close>[)\]}}])"
+_STATEMENT_TOKENS = re.compile(rf"{_NESTING}|(?P<start>\n(?=[^\s\#])(?!else\b|elif\b))", re.DOTALL)
+_INDENT_TOKENS = re.compile(rf"{_NESTING}|(?P<tab>\n *\t[ \t]*+(?=[^\n\#]))", re.DOTALL)
 _TAB_TOKENS = re.compile(rf"{_STRING}|\#[^\n]*|(\t|\f)", re.DOTALL)
 
 
@@ -36,3 +34,18 @@ def without_tabs(text: str) -> str:
     if "\t" not in text and "\f" not in text:
         return text
     return _TAB_TOKENS.sub(lambda found: "    " if found[1] else found[0], text)
+
+
+def strings(text: str) -> Iterator[re.Match[str]]:
+    """Each string literal, without its prefix."""
+    return (found for found in _TAB_TOKENS.finditer(text) if found[0][0] in "\"'")
+
+
+def indenting_tab(text: str) -> int:
+    """The first line of a statement that is indented with a tab; 0 if there is none."""
+    depth = 0
+    for token in _INDENT_TOKENS.finditer(text):
+        depth += (token.lastgroup == "open") - (token.lastgroup == "close")
+        if token.lastgroup == "tab" and depth <= 0:
+            return text.count("\n", 0, token.end()) + 1
+    return 0

@@ -200,3 +200,59 @@ def build_test(name, targets, tags = [], size = "small", **kwargs):
             **{key: value for key, value in kwargs.items() if key.endswith("compatible_with")}
         )
     _empty_test(name = name, data = list(batches), tags = tags, size = size, **kwargs)
+
+def _as_extension(macro, doc = None):
+    def implementation(_module_ctx):
+        macro()
+
+    return module_extension(implementation = implementation, doc = doc)
+
+modules = struct(
+    as_extension = _as_extension,
+    use_all_repos = lambda _module_ctx, reproducible = False: None,
+)
+
+_TEST_TOOLCHAIN = Label("//toolchains/unittest:toolchain_type")
+
+def _make_unittest(impl, attrs = {}, doc = "", toolchains = []):
+    return rule(impl, attrs = attrs, test = True, toolchains = toolchains + [_TEST_TOOLCHAIN])
+
+def _make_analysistest(impl, expect_failure = False, attrs = {}, fragments = [], config_settings = {}, extra_target_under_test_aspects = [], doc = ""):
+    subject = attr.label(mandatory = True, aspects = extra_target_under_test_aspects)
+    return _make_unittest(impl, attrs | {"target_under_test": subject})
+
+def _suite(name, *test_rules):
+    """Each of `test_rules` is a rule, or a partial call of one."""
+    tests = ["%s_test_%d" % (name, index) for index in range(len(test_rules))]
+    for test, test_rule in zip(tests, test_rules):
+        if _is_partial(test_rule):
+            _call_partial(test_rule, name = test)
+        else:
+            test_rule(name = test)
+    native.test_suite(name = name, tests = tests)
+
+def _is_partial(value):
+    return type(value) == "struct" and all([hasattr(value, name) for name in ("function", "args", "kwargs")])
+
+def _call_partial(partial, *args, **kwargs):
+    return partial.function(*(args + partial.args), **(partial.kwargs | kwargs))
+
+partial = struct(
+    call = _call_partial,
+    is_instance = _is_partial,
+    make = lambda func, *args, **kwargs: struct(function = func, args = args, kwargs = kwargs),
+)
+
+def _in_analysis(names):
+    """Functions that only a rule's implementation calls, which never runs here."""
+    return {name: lambda *_args, **_kwargs: None for name in names.split(" ")}
+
+unittest = struct(make = _make_unittest, suite = _suite, **_in_analysis("begin end fail"))
+analysistest = struct(
+    make = _make_analysistest,
+    **_in_analysis("begin end fail target_actions target_bin_dir_path target_under_test")
+)
+asserts = struct(**_in_analysis("equals expect_failure false new_set_equals set_equals true"))
+
+def register_unittest_toolchains():
+    native.register_toolchains("@bazel_skylib//toolchains/unittest:cmd_toolchain", "@bazel_skylib//toolchains/unittest:bash_toolchain")

@@ -17,16 +17,18 @@ GLOBALS = starlark.Globals.extended_by(
 _DIALECT = starlark.Dialect.extended()
 _DIALECT.enable_types = starlark.DialectTypes.PARSE_ONLY
 
-_FILES = ("values", "rules", "repositories")
+_FILES = ("values", "unknowns", "rules", "repositories")
 # These replace built-ins, so the prelude defines them with a trailing underscore.
 _REPLACED = ["type", "str", "fail", "print", "getattr", "hasattr", "json", "sorted"]
 _HELPERS = """
     member add or operate method bound touched stand_in_function export label_in attr_in
+    operate_in_place unknown try try_else iterable keywords store
 """.split()
 _VALUES = ["select", "depset", "set"]
 _PACKAGE = """
     glob subpackages package package_group exports_files licenses package_name repository_name
     repo_name module_name module_version package_relative_label existing_rule existing_rules
+    package_default_visibility
 """.split()
 _BZL = """
     native rule aspect provider macro subrule transition analysis_test_transition exec_group
@@ -63,6 +65,10 @@ def parse(path: str, text: str) -> starlark.AstModule:
     return starlark.parse(path, text, _DIALECT)
 
 
+def _import(dialect: str, name: str) -> str:
+    return f'{name} = "{"model_native" if (dialect, name) == ("model", "native") else name}"'
+
+
 class Prelude:
     """Makes modules that hold the globals of one kind of file."""
 
@@ -73,9 +79,12 @@ class Prelude:
         native = [*_PACKAGE, *NATIVE_RULES, *_WORKSPACE]
         source = [
             *((Path(__file__).with_name(f"{name}.star")).read_text() for name in _FILES),
-            *(f'{kind} = modelled_rule("{kind}")' for kind in NATIVE_RULES),
+            *(f'{kind} = modelled_rule("{kind}", is_built_in = True)' for kind in NATIVE_RULES),
             *(f"{name} = provider()" for name in _PROVIDERS),
             f'native = struct(bazel_version = "7.7.1", {", ".join(f"{n} = {n}" for n in native)})',
+            # A model stands for a rule set, so its rules count as loaded ones.
+            f"rule_sets = {{kind: modelled_rule(kind) for kind in {json.dumps(NATIVE_RULES)}}}",
+            "model_native = struct(**({n: getattr(native, n) for n in dir(native)} | rule_sets))",
             f"profile = struct(**json.decode({quote(json.dumps(profile))}))",
         ]
         starlark.eval(module, parse("<prelude>", "\n".join(source)), GLOBALS)
@@ -83,8 +92,8 @@ class Prelude:
         self._loader = starlark.FileLoader(lambda _: frozen)
         shared = [f'{n} = "{n}_"' for n in _REPLACED] + [f'_bz_{n} = "bz_{n}"' for n in _HELPERS]
         self._loads = {
-            dialect: "load('', {}, {})".format(
-                ", ".join(map(quote, [*_VALUES, *names])), ", ".join(shared)
+            dialect: "load('', {})".format(
+                ", ".join([*shared, *(_import(dialect, name) for name in (*_VALUES, *names))])
             )
             for dialect, names in _DIALECTS.items()
         }

@@ -64,8 +64,12 @@ def _tag(attrs, given):
             values[name] = _host_label(values[name], "//")
     return struct(**values)
 
+_MACHINE = "@bazel_tools//:builtins%module_ctx."
+
 def run_extension(extension, name, tags):
     """Runs an extension for the root module alone, with no way to touch the machine."""
+    if _is_unknown(extension):
+        return
     classes = {
         kind: [_tag(attrs, given) for tag, given in tags if tag == kind]
         for kind, attrs in extension.tag_classes.items()
@@ -78,9 +82,10 @@ def run_extension(extension, name, tags):
         is_isolated = False,
         modules = [struct(is_root = True, name = name, tags = struct(**classes), version = "")],
         os = struct(arch = "amd64", environ = {}, name = "linux"),
-        path = lambda label: label,
+        path = lambda label: bz_touched([_MACHINE + "path"], label),
         read = lambda label, **_rest: _host_read(label),
         report_progress = _nothing,
         root_module_has_non_dev_dependency = True,
         watch = _nothing,
+        **{name: bz_unknown(_MACHINE + name) for name in ("download", "download_and_extract", "execute", "extract", "file", "which")}
     ))

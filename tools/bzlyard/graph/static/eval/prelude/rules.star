@@ -1,7 +1,7 @@
 """Rules, macros and the functions of BUILD files."""
 
 def _attribute(kind, label):
-    def declare(default = None, mandatory = False, aspects = [], **_rest):
+    def declare(default = None, mandatory = False, aspects = [], configurable = True, **_rest):
         compute = default if type(default) == "function" else None
         if compute or default == None:
             default = None
@@ -14,7 +14,7 @@ def _attribute(kind, label):
         elif kind == "string_keyed_label_dict":
             default = {key: label(value) for key, value in default.items()}
         tools = [tool for one in aspects for tool in getattr(one, "tools", [])]
-        return struct(kind = kind, default = default, computed = bool(compute), compute = compute, tools = tools)
+        return struct(kind = kind, default = default, computed = bool(compute), compute = compute, tools = tools, mandatory = mandatory == True, configurable = configurable == True)
 
     return declare
 
@@ -55,7 +55,7 @@ def _computer(attrs, outputs):
         functions["@outputs"] = outputs
     if not functions:
         return None
-    parameters = {name: _host_parameters(str(function)) for name, function in functions.items()}
+    parameters = {name: _host_parameters(str(function), name) for name, function in functions.items()}
 
     def compute(given):
         known = {"name": given.get("name"), "tags": [], "testonly": False} | _defaults(attrs)
@@ -63,11 +63,31 @@ def _computer(attrs, outputs):
         results = {}
         for name, function in functions.items():
             names = parameters[name]
-            if names != None and all([n in known and not _is_select(known[n]) for n in names]):
-                results[name] = _plain(function(*[known[n] for n in names]))
+            if names == None or not all([n in known for n in names]):
+                continue
+            calls = [[]]
+            for n in names:
+                calls = [call + [value] for call in calls for value in _alternatives(known[n])][:_MAX_COMBINATIONS + 1]
+            if len(calls) == 1:
+                results[name] = _plain(function(*calls[0]))
+            elif calls and len(calls) <= _MAX_COMBINATIONS and name != "@outputs":
+                values = [_plain(function(*call)) for call in calls]
+                results[name] = [x for value in values for x in (value if type(value) == "list" else [value]) if x]
         return results
 
     return compute
+
+_MAX_COMBINATIONS = 64
+
+def _alternatives(value):
+    """Each value that an attribute can have; none where that is not plain."""
+    if not _is_select(value):
+        return [value]
+    if type(value) == "list" and len(value) == 2:
+        return [branch for branch in value[1].values() if branch != None]
+    if type(value) == "string" and value.count("\0") == 2 and value[0] + value[-1] == "\0\0":
+        return [branch for branch in json.decode(value[1:-1]).values() if branch != None]
+    return []
 
 def _with_labels(attrs, given):
     """The attributes that are set, with Label values as Bazel hands them to a function."""
@@ -108,10 +128,11 @@ def bz_export(value, name, file):
     number = _rule_number(value)
     if number != None:
         _host_name_rule(number, name, file)
+    return _named_unknown(value, name) if _is_unknown(value) else value
 
-def modelled_rule(kind, labels = [], outputs = []):
+def modelled_rule(kind, labels = [], outputs = [], is_built_in = False):
     """A rule with the usual label attributes (`srcs`, `deps` and so on), and those given."""
-    return _callable_rule(_host_model_rule(kind, labels, outputs))
+    return _callable_rule(_host_model_rule(kind, labels, outputs, is_built_in))
 
 def _toolchain_types(toolchains):
     types = [getattr(toolchain, "toolchain_type", toolchain) for toolchain in toolchains]
@@ -122,6 +143,7 @@ def rule(implementation = None, attrs = None, outputs = None, toolchains = [], e
     tools = _toolchain_types(toolchains) + [t for group in groups for t in group]
     description = {
         "attrs": _declared(attrs),
+        "is_complete": len(_declared(attrs)) == len(attrs or {}) and (parent == None or _rule_number(parent) != None),
         "outputs": outputs.values() if type(outputs) == "dict" else [],
         "parent": _rule_number(parent),
         "tools": tools + [tool for one in subrules for tool in getattr(one, "tools", [])],
@@ -143,16 +165,21 @@ def macro(implementation, attrs = None, inherit_attrs = None, finalizer = False,
     if type(inherit_attrs) == "function" and str(inherit_attrs) == "<prelude>.symbolic_macro":
         inherited = inherit_attrs(_bz_describe = True)
     else:
-        inherited = _host_inherited_names(_rule_number(inherit_attrs)) if inherit_attrs else []
-    defaults = {name: None for name in inherited if name not in (attrs or {})} | _defaults(own)
+        inherited = _host_inherited_names(_rule_number(inherit_attrs)) if inherit_attrs else {}
+    inherited = {name: configurable for name, configurable in inherited.items() if name not in (attrs or {})}
+    defaults = {name: None for name in inherited} | _defaults(own)
+    configurable = inherited | {name: a.configurable and not a.kind.startswith("output") for name, a in own.items()}
 
     def symbolic_macro(**kwargs):
         if "_bz_describe" in kwargs:
-            return [name for name in defaults if not name.startswith("_")]
-        given = _with_labels(own, kwargs)
+            return {name: value for name, value in configurable.items() if not name.startswith("_")}
+        given = defaults | _with_labels(own, kwargs)
         given.setdefault("visibility", _host_default_visibility())
+        for name, value in given.items():
+            if configurable.get(name) and value != None and not _is_select(value):
+                given[name] = select({"//conditions:default": value})
         if not finalizer or _host_finalizing(True):
-            implementation(**(defaults | given))
+            implementation(**given)
             if finalizer:
                 _host_finalizing(False)
         return None
@@ -180,8 +207,11 @@ def exec_group(toolchains = [], **_rest):
 transition = _opaque
 analysis_test_transition = _opaque
 configuration_field = _nothing
-visibility = _nothing
 licenses = _nothing
+
+def visibility(value):
+    _host_restrict_loads(_plain(value if type(value) == "list" else [value]))
+
 config = _namespace("bool int string string_list string_set exec target none")
 config_common = struct(
     FeatureFlagInfo = _opaque,
@@ -208,8 +238,8 @@ android_common = struct()
 py_internal = struct()
 proto = struct(encode_text = lambda value: json.encode(_plain(value)))
 
-def glob(include = [], exclude = [], exclude_directories = 1, allow_empty = True):
-    return _host_glob(include, exclude, not exclude_directories, allow_empty)
+def glob(include = [], exclude = [], exclude_directories = 1, allow_empty = None):
+    return _host_glob(include, exclude, not exclude_directories, allow_empty, call_stack() if allow_empty == None else "")
 
 def subpackages(include, exclude = [], allow_empty = False):
     return _host_subpackages(include, exclude, allow_empty)
@@ -236,6 +266,10 @@ def module_name():
 
 def module_version():
     return ""
+
+def package_default_visibility():
+    own = "//%s:__pkg__" % package_name()
+    return [package_relative_label(label) for label in _host_default_visibility() + [own]]
 
 def package_relative_label(text):
     return _host_label(text, _host_current_package())

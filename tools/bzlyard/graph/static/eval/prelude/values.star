@@ -8,6 +8,7 @@ whose values are `_MEMBER`.
 _SELECT = "\0select"
 _MEMBER = "\0member"
 _EMPTY_DEPSET = range(7, 7, 13)  # Unlike a struct, it is false.
+_LABEL_MEMBERS = ("name", "package", "relative", "repo_name", "same_package_label", "workspace_name", "workspace_root", "to_list")
 _PLAIN_TYPES = {"NoneType": 1, "bool": 1, "dict": 1, "int": 1, "list": 1, "string": 1, "tuple": 1}
 
 def select(x, no_match_error = ""):
@@ -112,7 +113,7 @@ def _replace(own, new):
 def _update(own, *others, **kwargs):
     """An empty set cannot be told from an empty dict, so the argument decides."""
     pairs = [type(e) in ("tuple", "list") for other in others if type(other) != "dict" for e in other]
-    if _is_set(own) or not all(pairs):
+    if _is_set(own) or not all(pairs) or any([_is_set(other) for other in others]):
         _replace(own, _set_result("union", own, others))
     else:
         own.update(*others, **kwargs)
@@ -163,9 +164,17 @@ def bz_operate(left, operator, right):
         return _set_result(name, left, [right])
     return left - right if operator == "-" else left & right if operator == "&" else left ^ right
 
+def bz_operate_in_place(left, operator, right):
+    """`left -= right` and its kin, which change a set itself."""
+    result = bz_operate(left, operator, right)
+    if type(left) != "dict":
+        return result
+    _replace(left, result)
+    return left
+
 def bz_member(value, name):
     """`value.name`, for the names that labels and sets have."""
-    if type(value) == "dict":
+    if type(value) == "dict" and name not in _LABEL_MEMBERS:
         return _set_member(value, name)
     if name == "to_list" and type(value) == "range":
         return lambda: []
@@ -208,22 +217,3 @@ json_ = struct(
     encode_indent = lambda value, prefix = "", indent = "\t": _host_format_json(json.encode(value), indent).replace("\n", "\n" + prefix),
     indent = lambda text, prefix = "", indent = "\t": _host_format_json(text, indent).replace("\n", "\n" + prefix),
 )
-
-def bz_touched(reasons, value):
-    """Records that a value came from stand-ins."""
-    _host_touch(reasons, call_stack())
-    return value
-
-def bz_stand_in_function(reason, result):
-    """A function of an absent repository. With a name it is taken for a rule."""
-
-    def stand_in(*args, **kwargs):
-        _host_stand_in(reason, json.encode(_plain(kwargs | ({"@args": args} if args else {}))), call_stack())
-        if result != None:
-            return result
-
-        # Most such functions choose among lists, as `if_cuda` does. Keeping all loses no edge.
-        lists = [value for value in list(args) + kwargs.values() if type(value) == "list"]
-        return [item for value in lists for item in value]
-
-    return stand_in
