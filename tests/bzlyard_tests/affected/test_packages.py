@@ -52,13 +52,21 @@ def change(tmp_path):
         ({"README.md": "", "lib/stray.cc": "", "lib/b.cc": ""}, {"b_test"}),
         ({"lib/BUILD": None, "lib/BUILD.bazel": FILES["lib/BUILD"]}, set()),
         ({"lib/BUILD": None}, {"a_test", "b_test", "gen_test", "data_test"}),
-        ({"lib/BUILD": "\ufeff# Moved.\n" + FILES["lib/BUILD"].replace("\n", "\r\n")}, set()),
+        ({"lib/BUILD": "# Moved.\n" + FILES["lib/BUILD"].replace("\n", "\r\n")}, set()),
         ({"new/BUILD": 'cc_test(name = "new_test")'}, {"new_test"}),
         ({"app/BUILD": None}, set()),
     ],
 )
 def test_files(change, files, expected):
     assert change.write(files).tests() == expected
+
+
+def test_what_bazel_will_refuse_is_an_error_only_if_the_change_brings_it(tmp_path):
+    files = {"a/BUILD": 'cc_test(name = "a", dep = [])', "b/BUILD": 'cc_test(name = "b")'}
+    change = Scenario(tmp_path / "repo", {"MODULE.bazel": "", **files})
+    assert change.write({"a/BUILD": f"\n{files['a/BUILD']}"}).tests() == set()
+    with pytest.raises(AssertionError, match="b/BUILD:1: the file starts with a byte order mark"):
+        change.write({"b/BUILD": f"\ufeff{files['b/BUILD']}"}).tests()
 
 
 @pytest.mark.parametrize(

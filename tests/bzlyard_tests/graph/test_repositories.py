@@ -241,7 +241,7 @@ def test_users_extend_profiles(tmp_path):
     assert sorted(tags_under(make(tmp_path, files), "--profile", "both")) == ["cuda", "rocm", "tpu"]
 
 
-def test_what_bazel_has_fetched_is_read(bazel_workspace):
+def test_what_bazel_has_fetched_is_read_while_it_matches(bazel_workspace, tmp_path, monkeypatch):
     rule = f"""
         def _impl(ctx):
             for path, text in {LIBRARY!r}.items():
@@ -259,7 +259,15 @@ def test_what_bazel_has_fetched_is_read(bazel_workspace):
     # The link that a build leaves, which the test workspaces have turned off.
     outputs = workspace.run("info", "output_base").stdout.strip()
     (root / "bazel-out").symlink_to(f"{outputs}/execroot/__main__/bazel-out")
+    assert assert_reads_library(root).externals.from_bazel == ("lib",)
+    # An edit that leaves the pin alone keeps the copy, and one that changes the pin does not.
+    write_tree(root, {"WORKSPACE": f"# A comment.\n{declaration}"})
     assert_reads_library(root)
+    write_tree(root, {"WORKSPACE": declaration.replace('"lib"', '"lib", version = "2"')})
+    assert load(root).packages["//app"].absent_loads
+    # Nor does a first look after the edit take the old copy for the new pin's.
+    monkeypatch.setenv("BZLYARD_CACHE_DIR", str(tmp_path))
+    assert load(root).packages["//app"].absent_loads
 
 
 LOCAL = (

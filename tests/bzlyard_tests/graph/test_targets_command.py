@@ -1,5 +1,7 @@
 """`bzlyard targets`: patterns, output, and files as editors save them."""
 
+import dataclasses
+
 import pytest
 
 from tests.bzlyard_tests.graph.generator import generate
@@ -45,7 +47,7 @@ def test_patterns_match_as_in_bazel(bazel_workspace, directory, patterns):
     workspace = bazel_workspace({})
     make(workspace.root, FILES)
     terms = [f"- {p[1:]}" if p[0] == "-" else f"+ {p}" for p in patterns]
-    inside = type(workspace)(workspace.root / directory, workspace.executable, True)
+    inside = dataclasses.replace(workspace, root=workspace.root / directory)
     expected = inside.query(" ".join(["set()", *terms]))
     result = run_cli("-C", inside.root, "targets", "--", *patterns)
     assert (result.code, result.stderr) == (0, "")

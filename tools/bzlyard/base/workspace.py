@@ -18,6 +18,8 @@ class Workspace(NamedTuple):
     loader: str = "static"
     profile: str = ""
     directory: str = ""
+    read_fetched: bool = True
+    """False keeps the loader out of Bazel's output base, whatever the configuration says."""
 
 
 def open_workspace(

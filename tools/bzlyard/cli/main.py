@@ -22,6 +22,8 @@ _COMMANDS = {
     "history": "show flaky and slow tests, and the use of pools, from earlier runs",
     "affected": "list the targets and tests that a change affects",
     "deps": "find and fix missing and unused dependencies",
+    "doctor": "show what loads, what is uncertain, and what would help most",
+    "fetch": "bring pinned repositories into the cache, so that the graph and the lint see them",
     "bump": "move pins to newer versions, rebase their patches and test the result",
     "patches": "check the patches of the pins",
     "pins": "list and check the pins of outside dependencies",

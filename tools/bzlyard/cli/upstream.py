@@ -1,4 +1,4 @@
-"""The options that `bump` and `patches` share: where sources come from, and how tests run."""
+"""The options of `bump`, `patches` and `fetch`: where sources come from, and how tests run."""
 
 import argparse
 import dataclasses
@@ -16,7 +16,7 @@ from bzlyard.cli.progress import live_progress
 from bzlyard.pins.upstream.access import Access
 
 
-def add_upstream_options(parser: argparse.ArgumentParser) -> None:
+def add_source_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("sources").add_argument
     add("--distdir", metavar="DIR", action="append", help="look for archives here first")
     add("--registry", metavar="URL", action="append", help="in place of the registries in .bazelrc")
@@ -25,6 +25,10 @@ def add_upstream_options(parser: argparse.ArgumentParser) -> None:
     add(
         "--run-patch-cmds", action="store_true", help="run the checkout's patch_cmds and patch_tool"
     )
+
+
+def add_upstream_options(parser: argparse.ArgumentParser) -> None:
+    add_source_options(parser)
     add = parser.add_argument_group("tests").add_argument
     add("--job", metavar="NAME", help="test as this job of ci/jobs.yaml does")
     add("--bazel-flag", metavar="FLAG", action="append", help="as in --bazel-flag=--config=ci")

@@ -1,6 +1,7 @@
 """What one load of a checkout leaves for the next."""
 
 from bzlyard.graph.model import Package
+from bzlyard.graph.static.copies import Copy
 
 
 class Memo:
@@ -9,3 +10,5 @@ class Memo:
     def __init__(self) -> None:
         self.listings: dict[str, dict[str, bool]] = {}
         self.packages: dict[str, tuple[dict[str, str], Package]] = {}
+        self.copies: dict[str, Copy] = {}
+        """The working tree's copies of repositories. They serve an overlay with the same pins."""

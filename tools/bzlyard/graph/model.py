@@ -139,6 +139,8 @@ class Externals(msgspec.Struct, frozen=True):
     """As `build_files`, where the declaration holds the text."""
     systems: tuple[str, ...] = ("module", "workspace")
     """Which of MODULE.bazel and WORKSPACE the pinned Bazel reads under the workspace's rc files."""
+    registries: tuple[str, ...] = ()
+    """As the workspace's rc files name them."""
     bazel_major: int = 0
     """From .bazelversion; 0 where that names no release."""
     refuses_empty_globs: bool = False

@@ -56,12 +56,21 @@ def call_names(tree: ast.AST) -> dict[int, str]:
     }
 
 
-def literal_calls(tree: ast.AST) -> Iterator[tuple[str, list[Any], dict[str, Any]]]:
-    """Each call of a plain name, with those of its arguments that are constants."""
+def literal_calls(tree: ast.Module) -> Iterator[tuple[str, list[Any], dict[str, Any]]]:
+    """Each call of a plain name, with those arguments that are constants or globals holding one."""
+    constants = {
+        getattr(s.targets[0], "id", ""): s.value
+        for s in tree.body
+        if isinstance(s, ast.Assign) and isinstance(s.value, ast.Constant)
+    }
+
+    def known(node: ast.expr) -> ast.expr:
+        return constants.get(node.id, node) if isinstance(node, ast.Name) else node
+
     for call in ast.walk(tree):
         if isinstance(call, ast.Call) and isinstance(call.func, ast.Name):
-            args = [arg.value for arg in call.args if isinstance(arg, ast.Constant)]
-            named = ((keyword.arg, keyword.value) for keyword in call.keywords)
+            args = [arg.value for arg in map(known, call.args) if isinstance(arg, ast.Constant)]
+            named = ((keyword.arg, known(keyword.value)) for keyword in call.keywords)
             given = {k: v.value for k, v in named if k and isinstance(v, ast.Constant)}
             yield call.func.id, args, given
 

@@ -13,7 +13,9 @@ from bzlyard.graph.label import repo_of
 from bzlyard.graph.memo import Memo
 from bzlyard.graph.model import Externals, Graph, LoadError, Package
 from bzlyard.graph.patterns import Pattern, asks_for
-from bzlyard.graph.static.fetched import fetched_repositories
+from bzlyard.graph.static.copies import Copy, fetched_copies
+from bzlyard.graph.static.output_base import bazels_copies
+from bzlyard.graph.static.pin_keys import PinKeys
 from bzlyard.graph.static.protocol import EXTERNALS, Layout, Result, Setup
 from bzlyard.graph.static.repositories import Repositories
 from bzlyard.graph.static.settings import read_settings
@@ -36,6 +38,7 @@ class StaticLoader:
         self._memo = memo
         self._root = workspace.root
         self._setup = Setup(str(workspace.root), dict(overlay), read_settings(workspace))
+        self._reads_output_base = workspace.read_fetched and self._setup.settings.read_fetched
         self._tree = Tree(self._setup.root, overlay, memo.listings)
         self._repositories = Repositories(self._tree)
         self._cache = Cache("graph", list[Result])
@@ -91,22 +94,41 @@ class StaticLoader:
         if isinstance(result, LoadError):
             raise UserError(result.message, result.location or "WORKSPACE or MODULE.bazel")
         externals = msgspec.msgpack.decode(result.value, type=Externals)
-        fetched = fetched_repositories(self._setup.root, externals) if settings.read_fetched else {}
-        fetched = {name: path for name, path in fetched.items() if name not in externals.paths}
-        self.externals = msgspec.structs.replace(externals, paths=fetched | externals.paths)
+        copies = self._copies(externals)
+        fetched = {name: copy.folder for name, copy in copies.items()}
+        self.externals = msgspec.structs.replace(
+            externals,
+            paths=fetched | externals.paths,
+            fetched=tuple(name for name, copy in copies.items() if not copy.is_from_bazel),
+            from_bazel=tuple(name for name, copy in copies.items() if copy.is_from_bazel),
+        )
         # A package does not depend on the pins, so a bump leaves its cache entry good.
         bare = msgspec.structs.replace(externals, declared=(), registered=(), files=(), errors=())
-        self._layout = Layout(bare, fetched)
+        self._layout = Layout(
+            bare, fetched, [name for name, copy in copies.items() if copy.is_module]
+        )
         self._repositories.lay_out(self._layout)
         self._salt = digest(self._salt, msgspec.msgpack.encode(self._layout))
         if self._workers is not None:
             self._workers.tell_all(self._layout)
 
+    def _copies(self, externals: Externals) -> dict[str, Copy]:
+        """The copies of pinned repositories that match their pins, the preferred source last."""
+        keys = PinKeys(externals, self._tree)
+        copies = bazels_copies(self._tree, externals, keys) if self._reads_output_base else {}
+        if self._setup.overlay:
+            copies |= {n: copy for n, copy in self._memo.copies.items() if copy.pin == keys.own(n)}
+        copies |= fetched_copies(externals, keys)
+        copies = {name: copies[name] for name in sorted(copies.keys() - externals.paths.keys())}
+        if not self._setup.overlay:
+            self._memo.copies = copies
+        return copies
+
     def _named(self, pattern: Pattern) -> list[str]:
         if self._repositories.path(pattern.package) is None:
             raise UserError(
                 f"{pattern.text}: the repository @{repo_of(pattern.package)} is not on this "
-                "machine; fetch it with Bazel, or map it under graph.repositories in bzlyard.yaml"
+                "machine; run `bzlyard fetch`, or map it under graph.repositories in bzlyard.yaml"
             )
         if pattern.recursive:
             names = list(self._repositories.packages_beneath(pattern.package))

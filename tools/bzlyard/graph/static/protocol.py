@@ -32,6 +32,8 @@ class Layout(msgspec.Struct, tag=True):
 
     externals: Externals
     fetched: dict[str, str]
+    modules: list[str]
+    """Those of `fetched` that are modules, whose MODULE.bazel tells how they spell the others."""
 
 
 class Job(msgspec.Struct, tag=True):

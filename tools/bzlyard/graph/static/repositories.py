@@ -27,6 +27,7 @@ class Repositories:
         self._deleted: frozenset[str] = frozenset()
         self._absolute: dict[str, dict[str, str]] = {}
         self._nested: frozenset[str] = frozenset()
+        self._modules: frozenset[str] = frozenset()
         self._ignored: dict[str, tuple[str, ...]] = {}
         self._names_in: dict[str, dict[str, str]] = {}
 
@@ -36,6 +37,7 @@ class Repositories:
         self.mappings = externals.mappings
         self._deleted = frozenset(externals.deleted_packages)
         self._nested = frozenset(externals.nested)
+        self._modules = frozenset(told.modules)
         self._names_in.clear()
         self._absolute.clear()
         self.tree.allow(f for f in (*self.own.values(), *self.fetched.values()) if f[:1] == "/")
@@ -43,7 +45,7 @@ class Repositories:
 
     def names_in(self, repo: str) -> Mapping[str, str]:
         """The root's name for each repository that `repo` spells in another way."""
-        if repo not in self.fetched:
+        if repo not in self._modules:
             return self.names | self.mappings[repo] if repo in self.mappings else self.names
         self.tree.note(f"{self.fetched[repo]}/MODULE.bazel")
         if repo not in self._names_in:

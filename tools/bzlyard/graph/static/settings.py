@@ -53,6 +53,11 @@ def read_settings(workspace: Workspace) -> Settings:
     )
 
 
+def profile_name(workspace: Workspace) -> str:
+    """The profile that a load uses."""
+    return workspace.profile or workspace.config.convert(_Section, "graph").profile
+
+
 def profile_names(workspace: Workspace) -> list[str]:
     return list(_built_in() | workspace.config.convert(_Section, "graph").profiles)
 

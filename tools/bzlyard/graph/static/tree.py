@@ -65,6 +65,9 @@ class Tree:
             for glob in self._ignored_globs
         )
 
+    def is_overlaid(self, path: str) -> bool:
+        return path in self._overlay
+
     def read(self, path: str) -> bytes:
         """Raises OSError, also for a link that leaves the known repositories."""
         try:

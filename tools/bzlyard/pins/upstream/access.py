@@ -54,3 +54,7 @@ class Unavailable(UserError):
 
 class Rejected(Unavailable):
     """A download could be had, but it is not the right one."""
+
+
+class TooLarge(Unavailable):
+    """A download passes `Access.download_mib`."""

@@ -15,7 +15,7 @@ from bzlyard.base.errors import UserError
 from bzlyard.base.secrets import mask_flag
 from bzlyard.pins.addresses import by_trust
 from bzlyard.pins.checksums import Checksum, checksum_of
-from bzlyard.pins.upstream.access import Access, Rejected, Unavailable
+from bzlyard.pins.upstream.access import Access, Rejected, TooLarge, Unavailable
 
 _PAUSES = (0.0, 0.5, 2.0, 4.0)
 _SILENCE_SECONDS = 30
@@ -23,6 +23,7 @@ _MAX_SECONDS = 3600
 _MAX_REDIRECTS = 10
 _PROGRESS_SECONDS = 2
 _KEEP_SECONDS = 14 * 24 * 3600
+_TOO_LARGE = "it is larger than the limit of"
 _MAX_DOCUMENT_BYTES = 32 * 2**20
 
 
@@ -91,6 +92,8 @@ def download(
     tried = "; ".join(f"{mask_flag(url)}: {why}" for url, why in reasons.items())
     if rejected:
         raise Rejected(f"no download is usable ({tried})")
+    if any(why.startswith(_TOO_LARGE) for why in reasons.values()):
+        raise TooLarge(f"cannot download it ({tried}); raise bump.limits.download_mib")
     raise Unavailable(f"cannot download it ({tried}); check the version, or use --distdir")
 
 
@@ -143,7 +146,7 @@ def _copy(
         is_absent = isinstance(error, FileNotFoundError | NotADirectoryError)
         raise _Failure(error.strerror or str(error), is_absent=is_absent) from None
     if max(done, total) > limit:
-        raise _Failure(f"it is larger than the limit of {limit // 2**20} MiB")
+        raise _Failure(f"{_TOO_LARGE} {limit // 2**20} MiB")
 
 
 @contextlib.contextmanager

@@ -83,6 +83,13 @@ class Registries:
             for _, folder in self._folders(module, version)
         )
 
+    def document(self, module: str, version: str, name: str) -> tuple[str, bytes]:
+        """The address and the contents of a file of a version, such as `MODULE.bazel`."""
+        for _, folder in self._folders(module, version):
+            if (data := read_document(self._access, f"{folder}/{name}")) is not None:
+                return f"{folder}/{name}", data
+        raise Unavailable(f"no registry has version {version!r} of {module}")
+
     def source(self, module: str, version: str) -> tuple[str, ModuleSource]:
         """The address of the version's folder, and its source with every mirror spelled out."""
         for registry, folder in self._folders(module, version):

@@ -121,6 +121,7 @@ class _Collector(Context):
                 if r.name not in build_files
             },
             systems=systems,
+            registries=tuple(values(flags, "registry")),
             bazel_major=major,
             refuses_empty_globs=bool(is_strict and not may_be_lenient),
             autoloads=major < 9 or any(values(possible, "incompatible_autoload_externally")),

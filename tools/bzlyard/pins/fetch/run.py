@@ -1,0 +1,191 @@
+"""Chooses the repositories to fetch, and brings each."""
+
+import contextlib
+import dataclasses
+from collections.abc import Container, Sequence
+from enum import StrEnum
+from functools import cached_property
+
+import msgspec
+from msgspec.structs import replace
+
+from bzlyard.base.cache import digest
+from bzlyard.base.errors import UserError
+from bzlyard.base.files import read_bytes
+from bzlyard.base.workspace import Workspace
+from bzlyard.graph.absences import absent_repositories
+from bzlyard.graph.label import repo_of, resolve
+from bzlyard.graph.loading import load_externals, load_graph
+from bzlyard.graph.model import Graph
+from bzlyard.graph.static import copies
+from bzlyard.pins.fetch import store
+from bzlyard.pins.fetch.assembly import assemble
+from bzlyard.pins.fetch.pinned import PinnedRepositories
+from bzlyard.pins.fetch.resolution import ModuleLock, select_versions
+from bzlyard.pins.kinds import kind_of, module
+from bzlyard.pins.listing import unknown_name
+from bzlyard.pins.model import Pin
+from bzlyard.pins.sources import Sources
+from bzlyard.pins.upstream.access import Access, TooLarge
+from bzlyard.pins.upstream.registry import Registries
+
+DEFAULT_MIB = 64
+"""The largest download that a fetch with no names takes."""
+
+_MAX_ROUNDS = 8
+
+
+class Status(StrEnum):
+    FETCHED = "fetched"
+    PRESENT = "present"
+    SKIPPED = "skipped"
+    FAILED = "failed"
+
+
+class Outcome(msgspec.Struct, frozen=True):
+    """What became of one repository. `message` says why it was skipped, or failed."""
+
+    name: str
+    status: Status
+    version: str = ""
+    message: str = ""
+
+
+_USABLE = (Status.FETCHED, Status.PRESENT)
+
+
+class Fetcher:
+    """Serves one run. Bazel's own copies do not count: the next runner may not have them."""
+
+    def __init__(self, workspace: Workspace, access: Access, *, run_commands: bool = False) -> None:
+        self._workspace = workspace._replace(read_fetched=False, loader="static")
+        self._access, self._run_commands = access, run_commands
+        self._pinned = PinnedRepositories(workspace)
+        self._keys, self._externals = self._pinned.keys, self._pinned.externals
+        self._sources = Sources(workspace.root, {})
+        self._lock = ModuleLock(self._sources.read("MODULE.bazel.lock"))
+        self._outcomes: dict[str, Outcome] = {}
+        self._is_limited = False
+
+    def fetch_named(self, names: Sequence[str]) -> list[Outcome]:
+        """A repository that is asked for by name and cannot be had has failed."""
+        repositories = dict.fromkeys(self._repository_named(n.removeprefix("@")) for n in names)
+        outcomes = list(map(self._fetch, repositories))
+        store.prune()
+        unmet = (o for o in outcomes if o.status is Status.SKIPPED)
+        failed = {o.name for o in unmet} - self._externals.paths.keys()
+        return [replace(o, status=Status.FAILED) if o.name in failed else o for o in outcomes]
+
+    def fetch_used(self, limit_mib: int) -> list[Outcome]:
+        """Fetches what the checkout uses, and then what the used parts of those copies use."""
+        self._access = dataclasses.replace(self._access, download_mib=limit_mib)
+        self._is_limited = True
+        for _ in range(_MAX_ROUNDS):
+            graph = load_graph(self._workspace, closure=True).graph
+            used = {*absent_repositories(graph), *graph.externals.fetched} - self._outcomes.keys()
+            if Status.FETCHED not in [self._fetch(name).status for name in sorted(used)]:
+                break
+        store.prune()
+        # The rest are generated, as `@local_config_cuda` is, or built into Bazel.
+        pinned = (o for o in self._outcomes.values() if o.version or self._pinned.pin_of(o.name))
+        return sorted(pinned, key=lambda outcome: outcome.name)
+
+    def _repository_named(self, name: str) -> str:
+        if found := self._pinned.repository_named(name):
+            return found
+        if name in self._known_versions():
+            return name
+        raise unknown_name(name, [known for pin in self._pinned.pins for known in pin.names])
+
+    def _fetch(self, name: str) -> Outcome:
+        if name in self._outcomes:
+            return self._outcomes[name]
+        pin = self._pinned.pin_of(name)
+        # This stands while the work is under way, for a pin whose patch lies in its own sources.
+        outcome = self._outcomes[name] = Outcome(name, Status.FAILED)
+        if not self._keys.declarations(name) and name in self._known_versions():
+            pin = Pin(name, module.KIND.name, "", "MODULE.bazel:1", repository=name, module=name)
+        elif obstacle := self._pinned.obstacle(name, self._run_commands):
+            outcome, pin = Outcome(name, Status.SKIPPED, pin.version if pin else "", obstacle), None
+        try:
+            if pin and kind_of(pin).version_index:
+                pin = replace(pin, version=self._resolution().versions.get(pin.module, pin.version))
+                outcome = self._copy_module(name, pin)
+            elif pin:
+                outcome = self._copy(name, pin, copies.folder_name(name, self._keys.own(name)))
+        except UserError as error:
+            outcome = Outcome(name, Status.FAILED, pin.version if pin else "", str(error))
+            if isinstance(error, TooLarge) and self._is_limited:
+                message = f"it is larger than {self._access.download_mib} MiB; name it to fetch it"
+                outcome = replace(outcome, status=Status.SKIPPED, message=message)
+        self._outcomes[name] = outcome
+        return outcome
+
+    def _copy_module(self, name: str, pin: Pin) -> Outcome:
+        resolution = self._resolution()
+        folder = resolution.folders.get(name)
+        if folder is None or not store.renew(folder):
+            registries = Registries(self._access, pin.urls)
+            source = self._lock.read(registries, (pin.module, pin.version), "source.json")
+            folder = copies.folder_name(name, digest(self._keys.own(name), pin.version, source))
+        outcome = self._copy(name, pin, folder)
+        resolution.folders[name] = folder
+        copies.resolutions().put(self._keys.resolution(), resolution)
+        return outcome
+
+    def _copy(self, name: str, pin: Pin, folder: str) -> Outcome:
+        if store.renew(folder):
+            return Outcome(name, Status.PRESENT, pin.version)
+        self._access.tell(f"fetching @{name} {pin.version}".strip())
+        with store.staging(folder) as top:
+            assemble(self._access, pin, self._pinned.attributes(name), self._read, top)
+        return Outcome(name, Status.FETCHED, pin.version)
+
+    def _read(self, text: str) -> bytes:
+        """A patch or a BUILD file, from the checkout or from a copy of another repository."""
+        with contextlib.suppress(OSError, ValueError):
+            label = resolve(text, "//", self._externals.names)
+            graph = Graph(self._workspace.root, (), self._externals)
+            if (path := graph.checkout_path(label)) is not None:
+                if (data := self._sources.read(path)) is not None:
+                    return data
+            elif graph.disk_path(label) or self._fetch(repo_of(label)).status in _USABLE:
+                graph = Graph(graph.root, (), load_externals(self._workspace))
+                return read_bytes(graph.disk_path(label) or "")
+        raise UserError(f"cannot read {text}, which the pin names")
+
+    def _known_versions(self) -> Container[str]:
+        """The modules in the graph. A failed resolution is reported for the root's own."""
+        return () if isinstance(self._resolved, UserError) else self._resolved.versions
+
+    def _resolution(self) -> copies.Resolution:
+        if isinstance(self._resolved, UserError):
+            raise self._resolved
+        return self._resolved
+
+    @cached_property
+    def _resolved(self) -> copies.Resolution | UserError:
+        lock = digest(repr(self._lock.selected(())))
+        known = copies.resolutions().get(self._keys.resolution())
+        if known and known.lock == lock:
+            return known
+        root = self._pinned.root_module()
+        if root.asked:
+            self._access.tell("resolving the versions of modules")
+        try:
+            versions = select_versions(self._access, root, self._lock, self._module_file)
+        except UserError as error:
+            return UserError(f"cannot resolve the modules: {error}")
+        return copies.Resolution(versions, {}, lock)
+
+    def _module_file(self, pin: Pin) -> bytes | None:
+        """That of a module from no registry. If it cannot be had, its own demands go unheard."""
+        name = pin.repository
+        folder = self._externals.paths.get(name)
+        if folder is None and self._fetch(name).status in _USABLE:
+            folder = str(copies.store_directory() / copies.folder_name(name, self._keys.own(name)))
+        with contextlib.suppress(OSError):
+            if folder is not None:
+                return read_bytes(self._workspace.root / folder / "MODULE.bazel")
+        self._access.tell(f"resolving without the MODULE.bazel of {pin.module}")
+        return None
