@@ -6,7 +6,8 @@ import socket
 import pytest
 
 from bzlyard.bazel.events import BuildEvents
-from bzlyard.bazel.execute import Listener, run_tests
+from bzlyard.bazel.execute import BUILD_ONLY, run_tests
+from bzlyard.bazel.invocation import Listener
 from bzlyard.bazel.results import Status
 from tests.support.trees import write_tree
 
@@ -90,12 +91,13 @@ _EXPECTED = {
     "//:unfetched": Status.ERROR,
     "@vendored//:pass": Status.PASSED,
 }
+_SPELLINGS = {"@vendored//:pass": "@@vendored~//:pass"}
 
 
 @pytest.fixture(scope="module")
 def mixed(root):
     recorder = Recorder()
-    outcome = run_tests(root, list(_EXPECTED), _FLAGS, listener=recorder)
+    outcome = run_tests(root, list(_EXPECTED), _FLAGS, spellings=_SPELLINGS, listener=recorder)
     assert outcome.errors == []
     return {result.label: result for result in outcome.results}, recorder
 
@@ -113,7 +115,7 @@ def test_failures_say_why(mixed):
     assert "no such header" in results["//:unbuilt"].log
     assert "no such package 'absent'" in results["//:unanalysed"].reason
     assert "Error downloading" in results["//:unfetched"].reason
-    assert "--profile" in results["//:undeclared"].reason
+    assert "not declared" in results["//:undeclared"].reason
     assert "incompatible" in results["//:other_os"].reason
 
 
@@ -135,20 +137,14 @@ def test_a_secret_reaches_neither_output_nor_results(mixed):
 def test_a_second_run_is_cached(root, mixed):
     outcome = run_tests(root, ["//:pass", "//:odd#name"], _FLAGS)
     assert outcome.passed
-    assert [(r.label, r.cached) for r in outcome.results] == [
-        ("//:odd#name", False),
-        ("//:pass", True),
-    ]
+    assert {r.label: r.cached for r in outcome.results} == {"//:odd#name": False, "//:pass": True}
     assert not mixed[0]["//:pass"].cached
 
 
-def test_a_wildcard_finds_tests_and_an_absent_exclusion_is_harmless(root):
-    patterns = ["@vendored//:all", "-@vendored//:absent"]
-    outcome = run_tests(root, [], _FLAGS, patterns=patterns)
-    assert outcome.passed
-    assert [result.label for result in outcome.results] == ["@vendored//:pass"]
-    outcome = run_tests(root, [], _FLAGS, patterns=["//absent:all"])
-    assert "could not load //absent:all" in outcome.errors[0].message
+def test_a_target_that_is_only_built_gets_a_result_if_it_fails(root):
+    outcome = run_tests(root, [], [*_FLAGS, *BUILD_ONLY], builds=["//:fail", "//:unbuilt"])
+    assert [(r.label, r.status) for r in outcome.results] == [("//:unbuilt", Status.BUILD_FAILED)]
+    assert outcome.errors == []
 
 
 @pytest.mark.parametrize(
@@ -190,9 +186,9 @@ def test_an_unreachable_executor_is_no_test_failure(root):
 def test_a_bazel_that_dies_on_thousands_of_labels(tmp_path, monkeypatch, script, complaint):
     write_tree(tmp_path, {"bazel": f"#!/bin/sh\n{script}\n"})
     monkeypatch.setenv("BZLYARD_BAZEL", str(tmp_path / "bazel"))
-    outcome = run_tests(tmp_path, [f"//package:test_{n}" for n in range(20_000)])
-    assert [result.status for result in outcome.results] == [Status.NOT_RUN] * 20_000
-    assert complaint in outcome.errors[0].message
+    outcome = run_tests(tmp_path, [f"//package:test_{n}" for n in range(20_000)] + ["//:a#b"])
+    assert [result.status for result in outcome.results] == [Status.NOT_RUN] * 20_001
+    assert all(complaint in error.message for error in outcome.errors) and outcome.errors
 
 
 def _event(kind, **payload):

@@ -82,7 +82,7 @@ def test_a_build_failure_is_the_changes_fault_and_outranks_findings(workspace):
     assert "BUILD FAILED //app:filter" in _ci(workspace, "//app/...", code=1).stdout
 
 
-def test_build_all_catches_a_broken_target_that_no_test_needs(workspace):
+def test_a_target_that_no_test_needs_is_built(workspace):
     tools = """
 genrule(name = "tool", srcs = ["tool.sh"], outs = ["out"], cmd = "sh $< >$@")
 filegroup(name = "user", srcs = [":tool"])
@@ -94,8 +94,8 @@ filegroup(name = "other_os", target_compatible_with = ["@platforms//os:qnx"])
         _ci(workspace, "--build-all", "//tools/...", "--format=json", code=0).json()["tests"] == []
     )
     repo.write({"tools/tool.sh": "echo misprint >&2; false\n"})
-    _ci(workspace, "--base=HEAD", code=0)
-    report = _ci(workspace, "--base=HEAD", "--build-all", "--format=json", code=1).json()
+    _ci(workspace, "--base=HEAD", "--build_tests_only", code=0)
+    report = _ci(workspace, "--base=HEAD", "--format=json", code=1).json()
     assert _statuses(report) == {"//tools:tool": "build_failed", "//tools:user": "build_failed"}
     assert [test["log"] for test in report["tests"]] == [
         "misprint\n",

@@ -227,7 +227,7 @@ load("//lib:defs.bzl", "POOLS")
     [
         ({"lib/lib.txt": "1"}, [], True),
         ({"lib/lib.txt": "1", "lib/added.txt": ""}, [], True),
-        ({"lib/lib.txt": "1", "c/notes.txt": ""}, ["//c:old"], False),
+        ({"lib/lib.txt": "1", "c/notes.txt": ""}, [], True),
         (
             {"lib/lib.txt": "1", "lib/defs.bzl": 'POOLS = {"old": "gpu", "new": "gpu"}'},
             ["//c:new"],
@@ -235,7 +235,7 @@ load("//lib:defs.bzl", "POOLS")
         ),
     ],
 )
-def test_an_old_finding_blocks_only_a_change_to_its_package(repo, change, expected, left_out):
+def test_only_a_finding_that_the_change_brings_counts(repo, change, expected, left_out):
     repo.commit(_USERS)
     repo.write(change)
     report = _plan(repo, "--base=HEAD", "//c/...", code=3 if expected else 0)

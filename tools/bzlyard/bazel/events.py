@@ -2,14 +2,15 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
 import msgspec
 
-from bzlyard.bazel.logs import failed_cases, log_tail
+from bzlyard.bazel.labels import canonical
+from bzlyard.bazel.logs import failed_cases, is_download_failure, log_tail
 from bzlyard.bazel.results import SEVERITY, SHARED_LOG, Attempt, Result, Status
 
 Json = dict[str, Any]
@@ -22,8 +23,6 @@ _STATUSES = {
     "FAILED_TO_BUILD": Status.BUILD_FAILED,
     "REMOTE_FAILURE": Status.ERROR,
 }
-# Bazel exits with 1 for a failed download as for a compile error; only the text tells them apart.
-_FETCH_FAILURES = ("Error downloading", "Error cloning", "Error accessing registry")
 # The categories and codes of failure_details.proto that no change to the code would cause.
 _MACHINE_CATEGORIES = ("crash", "filesystem", "remoteExecution", "remoteOptions", "sandbox")
 _MACHINE_CODES = frozenset(
@@ -40,6 +39,7 @@ _MACHINE_CODES = frozenset(
 )
 # Bazel ends a failed action's message with the start of its command line, which helps nobody.
 _CUT_COMMAND = re.compile(r"(?<=\)) \S+ .* \.\.\. \(remaining \d+ arguments? skipped\)$")
+_UNANALYSED = ("ANALYSIS_FAILURE", "LOADING_FAILURE")
 _MAX_LOG_CHARACTERS_IN_ALL = 4 * 2**20
 
 
@@ -58,19 +58,27 @@ class _Test:
 
 
 class BuildEvents:
-    """Reads the events of one `bazel test`. `mask` is applied to all text taken from them."""
+    """Reads the events of one `bazel test`. `mask` is applied to all text taken from them.
 
-    def __init__(self, labels: Iterable[str], mask: Callable[[str], str] = str) -> None:
+    `names` has the caller's name for each canonical label that it spells otherwise.
+    """
+
+    def __init__(
+        self,
+        labels: Iterable[str],
+        mask: Callable[[str], str] = str,
+        names: Mapping[str, str] | None = None,
+    ) -> None:
         self.exit_name = ""
         """Bazel's name for its exit code, once the build has finished."""
         self.failure = ""
+        self.blames_the_build = False
+        """Whether the build as a whole failed, for a reason that is not the machine's."""
         self.unreadable = 0
         self.bad_patterns: dict[str, str] = {}
         self._labels = dict.fromkeys(labels)
-        self._by_path: dict[str, list[str]] = defaultdict(list)
-        for label in self._labels:
-            if label.startswith("@"):
-                self._by_path[label.partition("//")[2]].append(label)
+        self.expects_tests = bool(self._labels)
+        self._names = names or {}
         self._mask = mask
         self._tests: dict[str, _Test] = defaultdict(_Test)
         self._expanded: set[str] | None = None
@@ -89,14 +97,17 @@ class BuildEvents:
             return None
 
     def results(self, unfinished: Status, reason: str) -> list[Result]:
-        """A result for each label, and for each other test that Bazel came upon.
+        """A result for each label, and for each other target that failed or ran as a test.
 
         A test of which the events give no verdict gets the status `unfinished`.
         """
         results = []
         first_with_log: dict[str, str] = {}
         for label in sorted({*self._labels, *self._tests}):
-            result = self._result(label) or self._without_verdict(label, unfinished, reason)
+            result = self._result(label)
+            if label not in self._labels and (result is None or result.status is Status.SKIPPED):
+                continue
+            result = result or self._without_verdict(label, unfinished, reason)
             # One compile error can fail thousands of tests.
             if result.status is Status.BUILD_FAILED and result.log:
                 first = first_with_log.setdefault(result.log, label)
@@ -111,7 +122,9 @@ class BuildEvents:
             self._take_pattern(identity, event)
         elif kind == "buildFinished" and aborted is None:
             self.exit_name = event["finished"]["exitCode"].get("name", "")
-            self.failure = self._mask(event["finished"].get("failureDetail", {}).get("message", ""))
+            detail = event["finished"].get("failureDetail", {})
+            self.failure = self._mask(detail.get("message", ""))
+            self.blames_the_build = bool(detail) and not _is_machine_failure(detail)
         elif kind in ("configuredLabel", "unconfiguredLabel") and aborted:
             self._causes[identity["label"]] = self._mask(aborted.get("description", ""))
         elif kind == "actionCompleted" and aborted is None:
@@ -120,8 +133,10 @@ class BuildEvents:
                     event["action"].get("stderr", {}).get("uri", "")
                 )
                 return self._take_failed_action(identity, event["action"])
-        elif kind in ("targetConfigured", "targetCompleted") and "aspect" not in identity:
-            return self._take_target(self._label(identity["label"]), event)
+        elif kind in ("targetConfigured", "targetCompleted"):
+            # An aspect that fails fails its target; one that is skipped says nothing of it.
+            if "aspect" not in identity or aborted is None or aborted.get("reason") in _UNANALYSED:
+                return self._take_target(self._label(identity["label"]), event)
         elif kind == "testResult" and aborted is None:
             self._take_attempt(self._tests[self._label(identity["label"])], identity, event[kind])
         elif kind == "testSummary" and aborted is None:
@@ -137,7 +152,9 @@ class BuildEvents:
         if "aborted" in event:
             if event["aborted"].get("reason") == "LOADING_FAILURE":
                 why = self._mask(event["aborted"].get("description", "Bazel could not load it"))
-                self.bad_patterns.update(dict.fromkeys(identity["pattern"][:1], why))
+                self.bad_patterns.update(
+                    dict.fromkeys(map(self._label, identity["pattern"][:1]), why)
+                )
             return
         children = (child.get("targetConfigured") for child in event.get("children", ()))
         self._expanded = {self._label(child["label"]) for child in children if child}
@@ -201,24 +218,12 @@ class BuildEvents:
         return text
 
     def _label(self, text: str) -> str:
-        """The caller's spelling of a label, which Bazel gives with its canonical repository."""
-        repo, _, path = text.lstrip("@").partition("//")
-        if not repo:
-            return f"//{path}"
-        known = self._by_path.get(path, [])
-        names = repo.replace("+", "~").split("~")
-        for label in known:
-            if label[1:].partition("//")[0] in names:
-                return label
-        # `repo_name` lets the root call a module by any name.
-        return known[0] if len(known) == 1 and len(names) > 1 else f"@{repo.rstrip('~+')}//{path}"
+        label = canonical(text)
+        return self._names.get(label, label)
 
     def _result(self, label: str) -> Result | None:
         if label in self.bad_patterns:
-            why = self.bad_patterns[label]
-            if f"target '{label.partition(':')[2]}' not declared" in why:
-                why += "; match --profile to Bazel's configuration, or use --loader bazel"
-            return Result(label, Status.ERROR, reason=why)
+            return Result(label, Status.ERROR, reason=self.bad_patterns[label])
         test = self._tests.get(label)
         if test is None:
             return None
@@ -228,11 +233,11 @@ class BuildEvents:
             return Result(label, test.failure[0], reason=test.failure[1], log=log)
         if test.summary:
             return _ran(label, test, test.summary)
-        if test.aborted in ("ANALYSIS_FAILURE", "LOADING_FAILURE"):
+        if test.aborted in _UNANALYSED:
             causes = dict.fromkeys(filter(None, (*map(self._causes.get, test.causes), test.detail)))
             why = "\n".join(causes)[:2000] or "Bazel could not analyse it; see Bazel's output"
-            fetch = any(text in why for text in _FETCH_FAILURES)
-            return Result(label, Status.ERROR if fetch else Status.BUILD_FAILED, reason=why)
+            status = Status.ERROR if is_download_failure(why) else Status.BUILD_FAILED
+            return Result(label, status, reason=why)
         if test.aborted == "SKIPPED" and not test.attempts:
             return Result(label, Status.SKIPPED, reason="incompatible with the target platform")
         return None
@@ -240,9 +245,6 @@ class BuildEvents:
     def _without_verdict(self, label: str, status: Status, reason: str) -> Result:
         finished = self.exit_name in ("SUCCESS", "NO_TESTS_FOUND", "TESTS_FAILED", "BUILD_FAILURE")
         left_out = self._expanded is not None and label not in self._expanded
-        unloaded = self.bad_patterns.get(f"{label.partition(':')[0]}:all")
-        if unloaded:
-            return Result(label, Status.ERROR, reason=unloaded)
         if finished and left_out:
             return Result(label, Status.SKIPPED, reason="left out by Bazel's filters or flags")
         test = self._tests.get(label, _Test())

@@ -11,12 +11,18 @@ from bzlyard.base.files import read_bytes
 _TAIL_BYTES = 16 * 2**10
 _MAX_XML_BYTES = 16 * 2**20
 _MAX_CASES = 100
+_DOWNLOAD_FAILURES = ("Error downloading", "Error cloning", "Error accessing registry")
 _COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _BAZEL_HEADER = re.compile(r"\Aexec \$\{PAGER.*\nExecuting tests from .*\n(?:-{20,}\n)?")
 
 
 def without_colour(text: str) -> str:
     return _COLOUR.sub("", text)
+
+
+def is_download_failure(message: str) -> bool:
+    """Bazel exits with 1 for a failed download as for a compile error; only the text differs."""
+    return any(text in message for text in _DOWNLOAD_FAILURES)
 
 
 def _local_path(uri: str) -> str:

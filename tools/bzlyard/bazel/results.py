@@ -33,6 +33,8 @@ FAILURES = frozenset({Status.BUILD_FAILED, Status.FAILED, Status.TIMEOUT})
 BROKEN = FAILURES | {Status.ERROR}
 SHARED_LOG = "See the log of {}."
 """The log of a test that the same action broke as another test."""
+WHOLE_BUILD = "//..."
+"""The label of a failure that belongs to no target or package."""
 SEVERITY = {status: rank for rank, status in enumerate(Status)}
 
 

@@ -1,6 +1,5 @@
 """Runs Bazel in the worktree: to refresh its lock file, and to test the edits."""
 
-import time
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from typing import NamedTuple
@@ -11,14 +10,14 @@ from bzlyard.affected.reach import UNKNOWN_USE
 from bzlyard.base import process
 from bzlyard.base.errors import UserError
 from bzlyard.base.secrets import Masker
-from bzlyard.bazel.execute import Listener, run_tests
+from bzlyard.bazel.execute import run_tests
 from bzlyard.bazel.flags import last_value
+from bzlyard.bazel.invocation import Listener
 from bzlyard.bazel.program import find_bazel, stop_server
 from bzlyard.bazel.rc import effective_flags
 from bzlyard.bazel.results import BROKEN, FAILURES, Result, Status
+from bzlyard.ci.gate import run_gate
 from bzlyard.ci.jobs import Job
-from bzlyard.ci.pipeline import carry_out
-from bzlyard.ci.plan import make_plan
 from bzlyard.ci.selection import compare
 from bzlyard.graph.label import Label
 from bzlyard.vcs.scratch import Scratch
@@ -103,16 +102,11 @@ class Prover:
 
     def test(self, scratch: Scratch) -> Proof:
         """Runs the tests that the worktree's edits affect."""
-        self._has_started |= scratch.workspace.loader == "bazel"
-        planned = make_plan(scratch.workspace, self._job, scratch.base)
-        if planned.patterns:
-            find_bazel()
-            if problem := self._ready(scratch):
-                return Proof(problem=problem)
-            self._has_started = True
-        with self._progress(planned.tests) as listener:
-            root = scratch.workspace.root
-            report = carry_out(root, self._job, planned, start=time.time(), listener=listener)
+        find_bazel()
+        if problem := self._ready(scratch):
+            return Proof(problem=problem)
+        self._has_started = True
+        report = run_gate(scratch.workspace, self._job, scratch.base, progress=self._progress)
         if report.signal:
             raise KeyboardInterrupt
         return Proof(report.tests, "\n".join(map(str, report.errors)))

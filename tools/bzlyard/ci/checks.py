@@ -1,6 +1,6 @@
 """The checks that `bzlyard ci` runs before the tests."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -46,36 +46,36 @@ CHECKS: dict[str, Callable[[Scope], Iterable[Finding]]] = {
 _OF_THE_GRAPH = ("pools", "copied-binaries")
 
 
-class Before(NamedTuple):
-    """The merge base, and the BUILD files of the packages in which a file has changed since."""
-
-    graph: Graph
-    overlay: Mapping[str, bytes | None]
-    edited: Collection[str]
-
-
 def run_checks(
-    scope: Scope, names: Sequence[str] | None = None, before: Before | None = None
+    scope: Scope, names: Sequence[str] | None = None, base: Graph | None = None
 ) -> tuple[list[Finding], list[Finding]]:
     """Runs the named checks, or all of them. Returns the findings that count, and the others.
 
     Most changes to a compiler affect most of its tests, so one old finding would block them all.
-    It does not count if the merge base has it too and no file of its package has changed.
+    It does not count if `base`, the graph of the merge base, has it too.
     """
     counted, old = [], []
     for name in CHECKS if names is None else names:
         found = list(CHECKS[name](scope))
-        known = _old(name, scope, before, found) if before and name in _OF_THE_GRAPH else set()
+        known = _old(name, scope, base, found) if base and found else set()
         counted += [finding for finding in found if finding not in known]
         old += [finding for finding in found if finding in known]
     return counted, old
 
 
-def _old(name: str, scope: Scope, before: Before, findings: list[Finding]) -> set[Finding]:
-    remote = {f for f in findings if split_location(f.location)[0] not in before.edited}
-    if not remote or not before.overlay:
-        return remote
-    targets = [t for now in scope.targets if (t := before.graph.targets.get(now.label))]
-    then = scope._replace(graph=before.graph, targets=targets, overlay=before.overlay)
+def _old(name: str, scope: Scope, base: Graph, findings: list[Finding]) -> set[Finding]:
+    comparison = scope.comparison
+    if comparison is None or scope.policy.source in comparison.change.statuses:
+        return set()
+    if name == "generated-pools":
+        changed = comparison.change.statuses
+        is_edited = scope.workspace.config.name in changed
+        return {f for f in findings if not (is_edited or split_location(f.location)[0] in changed)}
+    if name not in _OF_THE_GRAPH:
+        return set()
+    if not comparison.overlay:
+        return set(findings)
+    targets = [t for now in scope.targets if (t := base.targets.get(now.label))]
+    then = scope._replace(graph=base, targets=targets, overlay=comparison.overlay)
     earlier = {replace(finding, location="") for finding in CHECKS[name](then)}
-    return {finding for finding in remote if replace(finding, location="") in earlier}
+    return {finding for finding in findings if replace(finding, location="") in earlier}

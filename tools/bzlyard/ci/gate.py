@@ -4,16 +4,34 @@ import contextlib
 import time
 from collections.abc import Callable, Sequence
 
+from msgspec.structs import replace
+
+from bzlyard.base.errors import UserError
 from bzlyard.base.workspace import Workspace
-from bzlyard.bazel.execute import Listener
-from bzlyard.bazel.results import Result
+from bzlyard.bazel.analysis import Analysis, analyze_job
+from bzlyard.bazel.configured import ConfiguredGraph, reading_graph
+from bzlyard.bazel.invocation import Listener
+from bzlyard.bazel.results import Problem, Result
+from bzlyard.ci.breakage import blame
+from bzlyard.ci.choice import Choice, static_choice
+from bzlyard.ci.confirmation import Confirmation
 from bzlyard.ci.jobs import Job
-from bzlyard.ci.pipeline import carry_out
 from bzlyard.ci.plan import make_plan
-from bzlyard.report.model import Report
+from bzlyard.ci.proposal import Proposal, Request, make_request, propose
+from bzlyard.ci.run import run_plan
+from bzlyard.graph.loading import absolute_patterns
+from bzlyard.graph.patterns import parse_pattern
+from bzlyard.report.model import Plan, Report
 
 Progress = Callable[[Sequence[Result]], contextlib.AbstractContextManager[Listener]]
-"""Is given the planned tests, and listens while Bazel works."""
+"""Listens while Bazel works. It is given the planned tests, or none while Bazel analyses."""
+
+
+class Interrupted(Exception):
+    """A signal stopped Bazel before there was a plan."""
+
+    def __init__(self, signal: int) -> None:
+        self.signal = signal
 
 
 def _silent(_: Sequence[Result]) -> contextlib.AbstractContextManager[Listener]:
@@ -33,6 +51,61 @@ def run_gate(
     The report's `exit_code` is the verdict. Bazel's server is left running.
     """
     start = time.time()
-    planned = make_plan(workspace, job, base, name)
+    request = make_request(workspace, job, base, name)
+    try:
+        planned = make_plan(request, *choose_with_bazel(request, progress))
+    except Interrupted as stop:
+        return Report(Plan(job=name), signal=stop.signal, start=start)
     with progress(planned.tests) as listener:
-        return carry_out(workspace.root, job, planned, start=start, listener=listener)
+        return run_plan(workspace.root, job, planned, start=start, listener=listener)
+
+
+def choose_statically(request: Request) -> tuple[Proposal, Choice]:
+    proposal = propose(request)
+    return proposal, static_choice(request, proposal)
+
+
+def choose_with_bazel(request: Request, progress: Progress = _silent) -> tuple[Proposal, Choice]:
+    """Has Bazel analyse the job, unless nothing that counts has changed. May raise Interrupted."""
+    if request.change and not request.change.statuses:
+        return choose_statically(request)
+    workspace, flags = request.workspace, request.job.bazel_flags
+    patterns = absolute_patterns(workspace, request.job.patterns)
+    try:
+        with progress(()) as listener:
+            analysis = analyze_job(workspace.root, patterns, flags, listener)
+    except UserError as error:  # The report still says which tests did not run.
+        proposal, choice = choose_statically(request)
+        errors = [*choice.errors, Problem(error.location, error.message)]
+        return proposal, choice._replace(errors=errors)
+    if analysis.signal:
+        raise Interrupted(analysis.signal)
+    with contextlib.ExitStack() as stack:
+        read_graph: Callable[[], ConfiguredGraph] = ConfiguredGraph
+        if request.change:
+            read_graph = stack.enter_context(reading_graph(workspace.root, flags, analysis))
+        # This runs while Bazel answers, and after its fetches, so that a fresh machine reads the
+        # same repositories as a used one.
+        proposal = _propose_beside(request, patterns, analysis)
+        confirmation = Confirmation(request, proposal, analysis)
+        with progress(()) as listener:
+            faults = blame(workspace, patterns, flags, analysis, confirmation.baseline(), listener)
+        if faults.signal:
+            raise Interrupted(faults.signal)
+        return proposal, confirmation.choose(faults, read_graph)
+
+
+def _propose_beside(request: Request, patterns: Sequence[str], analysis: Analysis) -> Proposal:
+    """Bazel has the last word on patterns: the static loader may lack what they name."""
+    try:
+        return propose(request)
+    except UserError:
+        named = [p for p in map(parse_pattern, patterns) if p.name and not p.negative]
+        if analysis.errors:
+            wider = ["//..."]
+        elif named:
+            wider = [*patterns, *(f"{pattern.package}:all" for pattern in named)]
+            wider = [text for text in wider if text not in {pattern.text for pattern in named}]
+        else:
+            raise
+        return propose(request._replace(job=replace(request.job, patterns=tuple(wider))))

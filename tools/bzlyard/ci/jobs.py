@@ -1,5 +1,6 @@
 """Jobs: named sets of patterns, configs, tag filters and flags, read from `ci/jobs.yaml`."""
 
+import os
 import posixpath
 from typing import Annotated, Any
 
@@ -35,14 +36,23 @@ class Job(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """None means all."""
     gpus: Annotated[int, msgspec.Meta(ge=0)] | None = None
     """None means as many as are found."""
-    require_all: bool = False
-    build_all: bool = False
+    require_all: bool | None = None
+    """None means wherever `CI` is set."""
+    build_all: bool | None = None
+    """None leaves it to Bazel's flags, by which all is built."""
+
+    @property
+    def must_run_all(self) -> bool:
+        """Whether a selected test that lacks its hardware fails the job."""
+        in_ci = os.environ.get("CI", "").lower() not in ("", "0", "false")
+        return in_ci if self.require_all is None else self.require_all
 
     @property
     def bazel_flags(self) -> list[str]:
         filters = [f"--test_tag_filters={','.join(self.tags)}"] if self.tags else []
-        builds = ["--nobuild_tests_only"] if self.build_all else []
-        return [*(f"--config={name}" for name in self.configs), *filters, *builds, *self.flags]
+        builds = {True: ["--nobuild_tests_only"], False: ["--build_tests_only"], None: []}
+        configs = [f"--config={name}" for name in self.configs]
+        return [*configs, *filters, *builds[self.build_all], *self.flags]
 
 
 class _Section(msgspec.Struct, frozen=True, forbid_unknown_fields=True):

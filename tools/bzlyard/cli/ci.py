@@ -3,6 +3,7 @@
 import argparse
 import difflib
 import os
+import re
 import signal
 import sys
 import time
@@ -17,9 +18,11 @@ from bzlyard.base.errors import EXIT_CLEAN, UserError
 from bzlyard.base.workspace import Workspace
 from bzlyard.bazel.flags import split_words, takes_value
 from bzlyard.bazel.results import Problem, Status
+from bzlyard.ci.gate import Interrupted, choose_statically, choose_with_bazel
 from bzlyard.ci.jobs import Job, choose_job, read_jobs
-from bzlyard.ci.pipeline import carry_out
 from bzlyard.ci.plan import make_plan
+from bzlyard.ci.proposal import make_request
+from bzlyard.ci.run import run_plan
 from bzlyard.ci.timings import read_times
 from bzlyard.cli.options import add_format, workspace_from
 from bzlyard.cli.output import note, print_json, print_lines
@@ -52,11 +55,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "Bazel's --remote_header, --tls_certificate and the like apply",
     )
     add("--gpus", metavar="N", type=_count, help="assume N GPUs here; default: look for them")
-    add("--require-all", action="store_true", help="exit 2 if a test lacks its hardware")
+    add(
+        "--require-all",
+        action="store_true",
+        help="exit 2 if a test lacks its hardware; default in CI",
+    )
     add(
         "--build-all",
         action="store_true",
-        help="also build the affected targets that no test needs",
+        help="build the affected targets that no test needs, whatever the job or .bazelrc says",
     )
     add("--no-checks", action="store_true", help="only run the tests")
     add("--times", metavar="FILE", help="an earlier report.json, to time the tests left out")
@@ -92,13 +99,21 @@ def _parse(
         else:
             group, has_value = theirs, takes_value(word)
             if name.startswith("--") and not takes_value(name):
-                close = difflib.get_close_matches(name, options, 1, cutoff=0.82)
-                if close:
-                    parser.error(f"unknown option {name}; did you mean {close[0]}?")
+                _refuse_if_ours(parser, name)
         group += [word, pending.pop()] if has_value and pending else [word]
     args, unknown = parse(ours, namespace)
     args.bazel_words = [*theirs, *reversed(pending)]
     return args, unknown
+
+
+def _refuse_if_ours(parser: argparse.ArgumentParser, name: str) -> None:
+    """Bazel's flags have no `-` in their names, and none is close to an option of this command."""
+    options = parser._option_string_actions
+    has_dash = bool(re.fullmatch(r"--\w+(-\w+)+", name))
+    close = difflib.get_close_matches(name, options, 1, cutoff=0.6 if has_dash else 0.82)
+    if close or has_dash:
+        hint = f"did you mean {close[0]}?" if close else "put it after -- if it is Bazel's"
+        parser.error(f"unknown option {name}; {hint}")
 
 
 def _run(args: argparse.Namespace) -> int:
@@ -144,11 +159,19 @@ def _open_workspace(args: argparse.Namespace) -> Workspace:
 def _plan_and_run(args: argparse.Namespace, workspace: Workspace, start: float) -> Report:
     job = _with_arguments(workspace, choose_job(workspace, args.job), args)
     times = read_times(Path(args.directory, args.times)) if args.times else {}
-    planned = make_plan(workspace, job, args.base, args.job or "", remote=args.remote is not None)
-    run = partial(carry_out, workspace.root, job, planned, start=start, times=times)
-    if args.dry_run or not planned.patterns:
+    is_remote = args.remote is not None
+    request = make_request(workspace, job, args.base, args.job or "", remote=is_remote)
+    choose = (
+        choose_statically if args.dry_run else partial(choose_with_bazel, progress=live_progress)
+    )
+    try:
+        planned = make_plan(request, *choose(request))
+    except Interrupted as stop:
+        return Report(Plan(job=request.name), signal=stop.signal, start=start)
+    run = partial(run_plan, workspace.root, job, planned, start=start, times=times)
+    if args.dry_run or not (planned.tests or planned.builds):
         return run(dry_run=args.dry_run)
-    if args.remote is not None:
+    if is_remote:
         from bzlyard.rbe.remote import require_workers
 
         require_workers(workspace, args.remote, planned.tests)

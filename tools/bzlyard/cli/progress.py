@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from bzlyard.bazel.execute import Listener
+from bzlyard.bazel.invocation import Listener
 from bzlyard.bazel.results import BROKEN, Result, Status
 from bzlyard.cli.output import printable
 from bzlyard.report.text import result_line

@@ -58,6 +58,19 @@ def load_externals(
         return loader.externals
 
 
+def absolute_patterns(workspace: Workspace, patterns: Sequence[str]) -> list[str]:
+    """A command's patterns as Bazel must get them in the workspace's root."""
+    texts = []
+    for pattern in parse_patterns((_as_label(workspace, p) for p in patterns), workspace.directory):
+        text, sign = pattern.text.strip(), "-" * pattern.negative
+        body = text.removeprefix("-")
+        if not body.startswith(("//", "@")):
+            slash = "/" if workspace.directory and body[:1] != ":" else ""
+            text = f"{sign}//{workspace.directory}{slash}{body}"
+        texts.append(text)
+    return texts
+
+
 def _as_label(workspace: Workspace, pattern: str) -> str:
     """Reads a bare path as Bazel does: it names a target of the nearest package above it."""
     path = pattern.removeprefix("-")

@@ -45,7 +45,7 @@ def render_markdown(report: Report) -> str:
             *(f"- {wording.counted(n, 'test')}: {code(why)}" for why, n in reasons),
             *(f"\n{advice}" for advice in wording.gpu_advice(report)),
         ],
-        "Notes": [f"- {code(note)}" for note in report.plan.notes],
+        "Notes": [f"- {code(note)}" for note in wording.notes(report)],
     }
     for title, items in sections.items():
         if items:

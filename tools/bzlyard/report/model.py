@@ -16,6 +16,13 @@ class PoolPlan(msgspec.Struct, frozen=True):
     tests: tuple[Label, ...]
 
 
+class Correction(msgspec.Struct, frozen=True):
+    """A test on which Bazel overruled the static graph."""
+
+    label: Label
+    reason: str
+
+
 class Plan(msgspec.Struct, frozen=True):
     """What was selected, and how Bazel is asked to run it. `flags` has its secrets masked."""
 
@@ -28,11 +35,17 @@ class Plan(msgspec.Struct, frozen=True):
     """How many tests the job has in all."""
     pools: tuple[PoolPlan, ...] = ()
     open_packages: tuple[str, ...] = ()
-    """Packages that may hold tests unknown to the loader; Bazel gets them as wildcards."""
+    """In a dry run, the packages that may hold tests unknown to the static loader."""
     flags: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
     builds: int = 0
-    """How many targets that are no tests are built too."""
+    """How many other targets are built."""
+    analyzed: bool = False
+    """Whether Bazel analysed the job and completed the selection."""
+    added: tuple[Correction, ...] = ()
+    dropped: tuple[Correction, ...] = ()
+    unaccounted: tuple[str, ...] = ()
+    """Those of `changed` that nothing is known to read."""
 
 
 class Saving(msgspec.Struct, frozen=True):

@@ -51,7 +51,7 @@ def render_text(report: Report) -> Iterator[str]:
     for finding in report.findings:
         yield f"{finding.location}: {finding.code}: {finding.label}: {finding.message}"
     yield from (f"error: {error}" for error in report.errors)
-    yield from (f"note: {note}" for note in report.plan.notes)
+    yield from (f"note: {note}" for note in wording.notes(report))
     if report.dry_run and report.plan.flags:
         yield f"Bazel flags: {shlex.join(report.plan.flags)}"
     yield wording.scope(report)

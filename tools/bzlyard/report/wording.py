@@ -15,6 +15,8 @@ from bzlyard.bazel.results import (
 from bzlyard.pools.devices import NO_EXECUTOR
 from bzlyard.report.model import Report
 
+_MAX_CORRECTIONS = 20
+
 
 class PoolRow(NamedTuple):
     """A pool's tests, worst first. `seconds` leaves out cached results."""
@@ -112,7 +114,9 @@ def headline(report: Report) -> str:
     if report.status == "error":
         return "Could not run everything" if report.tests else "Could not run"
     if report.status == "failed":
-        noun = "target" if report.plan.builds and Status.BUILD_FAILED in counts else "test"
+        selected = {label for pool in report.plan.pools for label in pool.tests}
+        others = (t for t in report.tests if t.status in FAILURES and t.label not in selected)
+        noun = "target" if any(others) else "test"
         return f"{counted(sum(counts.get(status, 0) for status in FAILURES), noun)} failed"
     passed = counts.get(Status.PASSED, 0) + counts.get(Status.FLAKY, 0)
     parts = [counted(len(report.findings), "finding")] if report.findings else []
@@ -142,6 +146,25 @@ def scope(report: Report) -> str:
         f"{selected:,} of {counted(plan.candidates, 'test')} selected: "
         f"{files} changed since {plan.merge_base[:10]}.{builds}"
     )
+
+
+def corrections(report: Report) -> list[str]:
+    """What Bazel made of the static selection: a line for each reason."""
+    lines = []
+    for verb, tests in (("added", report.plan.added), ("dropped", report.plan.dropped)):
+        by_reason: dict[str, list[str]] = {}
+        for test in tests:
+            by_reason.setdefault(test.reason, []).append(test.label)
+        lines += [f"Bazel {verb} {first_few(labels)}: {why}" for why, labels in by_reason.items()]
+    if lines[_MAX_CORRECTIONS:]:
+        lines[_MAX_CORRECTIONS:] = ["report.json lists all that Bazel added and dropped"]
+    if report.plan.analyzed and report.plan.unaccounted:
+        lines.append(f"nothing in this job reads {first_few(report.plan.unaccounted)}")
+    return lines
+
+
+def notes(report: Report) -> list[str]:
+    return [*report.plan.notes, *corrections(report)]
 
 
 def not_run_reasons(report: Report) -> dict[str, int]:

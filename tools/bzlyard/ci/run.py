@@ -1,16 +1,18 @@
-"""Carries out a plan, and records what came of it."""
+"""Builds and tests what a plan holds, and makes the report."""
 
 import re
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from bzlyard.base.errors import UserError
-from bzlyard.bazel.execute import Listener, Outcome, run_tests
+from bzlyard.bazel.execute import BUILD_ONLY, Outcome, run_tests
 from bzlyard.bazel.flags import last_value
-from bzlyard.bazel.results import BROKEN, Problem, Result, Status
+from bzlyard.bazel.invocation import Listener
+from bzlyard.bazel.results import Problem, Result, Status
 from bzlyard.ci import timings
 from bzlyard.ci.jobs import Job
 from bzlyard.ci.plan import Planned
@@ -23,7 +25,7 @@ _NO_WORKER = re.compile(
 )
 
 
-def carry_out(
+def run_plan(
     root: Path,
     job: Job,
     planned: Planned,
@@ -37,17 +39,18 @@ def carry_out(
     outcome = Outcome([], []) if dry_run else _run(root, job.bazel_flags, planned, listener)
     tests = {test.label: test for test in planned.tests}
     for result in outcome.results:
-        if result.label in planned.builds:
-            if result.status in BROKEN:
-                tests[result.label] = replace(result, location=planned.builds[result.label])
-            continue
-        known = tests.get(result.label, result)
+        built = replace(result, location=planned.builds.get(result.label, ""))
+        known = tests.get(result.label, built)
         tests[result.label] = replace(
             result, pool=known.pool, rule=known.rule, location=known.location
         )
     errors = [*planned.errors, *outcome.errors, *_empty_pools(tests.values())]
-    if job.require_all and (held := [t for t in planned.tests if t.status is Status.NOT_RUN]):
+    # A test that does not even build is the change's fault, wherever it could have run.
+    held = [t for t in planned.tests if t.status is tests[t.label].status is Status.NOT_RUN]
+    if held and (job.require_all if dry_run else job.must_run_all):
         message = f"every test must run, but {len(held)} cannot: {held[0].label} {held[0].reason}"
+        if job.require_all is None:
+            message += "; CI is set, so to allow that, give the job `require_all: false`"
         errors.append(Problem("", message))
     # A filtered run times only a part of each test.
     if not last_value(job.bazel_flags, "test_filter"):
@@ -60,7 +63,7 @@ def carry_out(
         plan=planned.plan,
         findings=tuple(planned.findings),
         tests=tuple(tests[label] for label in sorted(tests)),
-        errors=tuple(errors),
+        errors=tuple(dict.fromkeys(errors)),
         savings=Savings(
             timings.saving(planned.unaffected, known_times), timings.saving(rerouted, known_times)
         ),
@@ -85,8 +88,14 @@ def _empty_pools(tests: Iterable[Result]) -> Iterator[Problem]:
 
 def _run(root: Path, flags: Sequence[str], planned: Planned, listener: Listener | None) -> Outcome:
     labels = [test.label for test in planned.tests if test.status is Status.PLANNED]
+    held = [test.label for test in planned.tests if test.status is Status.NOT_RUN]
+    run = partial(run_tests, root, spellings=planned.spellings, listener=listener)
     try:
-        return run_tests(root, labels, flags, patterns=planned.patterns, listener=listener)
+        tested = run(labels, flags, builds=list(planned.builds))
+        if tested.signal:
+            return tested
+        built = run([], [*flags, *BUILD_ONLY], builds=held)
     except UserError as error:
         results = [Result(k, Status.NOT_RUN, reason="Bazel did not start") for k in labels]
         return Outcome(results, [Problem(error.location, error.message)])
+    return Outcome(tested.results + built.results, tested.errors + built.errors, built.signal)

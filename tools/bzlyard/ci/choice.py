@@ -1,0 +1,150 @@
+"""Which tests to run and which targets to build, and the static graph's own answer to that."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+from bzlyard.affected.reach import loose_step
+from bzlyard.affected.selection import Selection
+from bzlyard.affected.wording import caveats
+from bzlyard.bazel.flags import is_on
+from bzlyard.bazel.rc import effective_flags
+from bzlyard.bazel.results import Problem, Result
+from bzlyard.ci.filters import active_filters, passes_build_filters, passes_test_filters
+from bzlyard.ci.proposal import Proposal, Request
+from bzlyard.graph.label import Label, package_of
+from bzlyard.graph.loading import Loaded
+from bzlyard.graph.model import Graph, Target
+from bzlyard.graph.patterns import Pattern, includes, match
+from bzlyard.graph.suites import tests_matching
+from bzlyard.pools.assign import Assignment, assign
+from bzlyard.report.model import Correction
+
+NO_TEST_MATCHES = Problem("", "no test matches the patterns, tag filters and pools given")
+
+
+class Candidate(NamedTuple):
+    """A test of the job, with its pool."""
+
+    target: Target
+    place: Assignment
+
+
+class Choice(NamedTuple):
+    """The same on every machine: it takes no account of the GPUs that are here."""
+
+    candidates: Mapping[Label, Candidate]
+    """The job's tests, whatever has changed."""
+    tests: Sequence[Label]
+    """Those among them to run."""
+    builds: Mapping[Label, str]
+    """The targets that are only built, with their locations."""
+    flags: Sequence[str]
+    """The effective flags. They are not masked."""
+    everything: bool
+    errors: Sequence[Problem] = ()
+    notes: Sequence[str] = ()
+    open_packages: Sequence[str] = ()
+    unaccounted: Sequence[str] = ()
+    # The rest is Bazel's answer.
+    analyzed: bool = False
+    settled: Sequence[Result] = ()
+    """The targets whose verdict the analysis gave: they are broken, or are incompatible tests."""
+    added: Sequence[Correction] = ()
+    dropped: Sequence[Correction] = ()
+    spellings: Mapping[Label, str] = {}
+    """Bazel's canonical labels, where they differ."""
+
+
+def place_tests(request: Request, tests: Iterable[Target]) -> dict[Label, Candidate]:
+    """Leaves out the tests of pools that are not the job's."""
+    pools = request.job.pools
+    placed = (Candidate(test, assign(request.policy, test)) for test in tests)
+    return {
+        c.target.label: c for c in placed if not pools or c.place.pool in pools or c.place.error
+    }
+
+
+def static_choice(request: Request, proposal: Proposal) -> Choice:
+    """Needs no Bazel, and so may lack what only Bazel can see."""
+    job, loaded = request.job, proposal.loaded
+    selection = proposal.selected.selection if proposal.selected else None
+    flags = effective_flags(request.workspace.root, job.bazel_flags)
+    filters, matched = active_filters(flags), tests_matching(*loaded)
+    runnable = {test.label: test for test in matched if passes_test_filters(test, filters)}
+    candidates = place_tests(request, runnable.values())
+    affected = None if selection is None else set(selection.targets)
+    builds = {
+        target.label: target.location
+        for target in (() if is_on(flags, "build_tests_only") else match(*loaded, manual=False))
+        if (affected is None or target.label in affected)
+        and target.label not in runnable
+        and target.kind not in ("test_suite", "package_group")
+        and passes_build_filters(target, filters)
+    }
+
+    errors, notes = load_problems(loaded, selection is not None)
+    unseen = _open_packages(loaded, selection)
+    if unseen:
+        more = f" and {len(unseen) - 3} more" if len(unseen) > 3 else ""
+        notes.append(
+            f"{', '.join(unseen[:3])}{more} could not be read in full, so Bazel may find tests "
+            "there that this plan lacks"
+        )
+    wants_tests = matched or job.pools or (job.patterns and not (job.build_all and match(*loaded)))
+    if wants_tests and not (candidates or errors or _open_packages(loaded, None)):
+        errors.append(NO_TEST_MATCHES)
+    return Choice(
+        candidates,
+        [label for label in candidates if affected is None or label in affected],
+        builds,
+        flags,
+        everything=selection is None or selection.everything,
+        errors=errors,
+        notes=[*selection.notes, *notes, *caveats(selection)] if selection else notes,
+        open_packages=unseen,
+        unaccounted=selection.unaccounted if selection else (),
+    )
+
+
+def load_problems(loaded: Loaded, selecting: bool) -> tuple[list[Problem], list[str]]:
+    """Errors where a test may have been lost, and notes where at most a check saw less."""
+    graph, patterns = loaded
+    named = {pattern.package for pattern in patterns if not pattern.negative}
+    errors: dict[Problem, None] = {}
+    for name, package in graph.packages.items():
+        if package.error and (
+            name in named
+            or _is_covered(patterns, name)
+            or (selecting and graph.checkout_path(name) is not None)
+        ):
+            errors[Problem(package.error.location, package.error.message)] = None
+    others = (Problem(e.location, e.message) for e in (*graph.errors, *graph.externals.errors))
+    notes = [f"not read: {other}" for other in others if other not in errors]
+    swept = [n for n, p in graph.packages.items() if p.error and _is_covered(patterns, n)]
+    if swept:
+        notes.append(
+            f"to leave out a package that does not load, add a pattern such as -{swept[0]}:all"
+        )
+    return list(errors), notes
+
+
+def _is_covered(patterns: Sequence[Pattern], package: str) -> bool:
+    """Whether a wildcard takes the package's targets, whatever their names."""
+    return includes(patterns, f"{package}:")
+
+
+def _open_packages(loaded: Loaded, selection: Selection | None) -> list[str]:
+    """The packages that may hold tests which the static graph lacks."""
+    graph, patterns = loaded
+    touched = None if selection is None or selection.everything else _touched(graph, selection)
+    return sorted(
+        name
+        for name, package in graph.packages.items()
+        if (package.error or (package.uncertain and (touched is None or name in touched)))
+        and _is_covered(patterns, name)
+    )
+
+
+def _touched(graph: Graph, selection: Selection) -> set[str]:
+    touched = {*map(package_of, selection.targets), *selection.seeds.packages}
+    return touched | {name for name in graph.packages if loose_step(name) in selection.causes}
