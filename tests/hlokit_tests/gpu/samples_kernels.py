@@ -24,7 +24,7 @@ def scan(dtype, dims, axis, opcode="add", reverse=False, tile=8192, **options):
     return Sample(module([full, part], body, step), flags=(f"scan_tile_size={tile}",), **options)
 
 
-def affine_scan(dims, axis, reverse=False, tile=8192, dtype="u32"):
+def affine_scan(dims, axis, reverse=False, tile=8192, dtype="u32", kinds="scan"):
     """Composes the maps x -> a * x + b, which do not commute, in wrapping integers."""
     full, part = text(dtype, dims), text(dtype, dims[:axis] + dims[axis + 1 :])
     step = f"""step {{
@@ -43,7 +43,7 @@ def affine_scan(dims, axis, reverse=False, tile=8192, dtype="u32"):
     shapes = [dims, dims, *[dims[:axis] + dims[axis + 1 :]] * 2]
     inputs = [np.asarray(RANDOM.integers(0, 99, d) * 2 + 1, dtypes.to_numpy(dtype)) for d in shapes]
     hlo = module([full, full, part, part], body, step)
-    return Sample(hlo, tuple(inputs), flags=(f"scan_tile_size={tile}",), kinds="scan")
+    return Sample(hlo, tuple(inputs), flags=(f"scan_tile_size={tile}",), kinds=kinds)
 
 
 SCANS |= {
@@ -56,8 +56,11 @@ SCANS |= {
     "many_warps_in_order": affine_scan((2, 5004), 1, reverse=True, tile=2048),
     "a_warp_carries_through_its_row": affine_scan((515, 100), 1, tile=32),
     "a_block_carries_through_its_row": scan("s32", (512, 301), 1, reverse=True, tile=128),
-    "major_axis_by_threads": affine_scan((2, 19, 1030), 1, reverse=True),
-    "major_axis_by_tiles": affine_scan((2, 300, 3), 1, tile=64),
+    "major_axis_by_threads": affine_scan((2, 16, 130), 1, reverse=True),
+    "major_axis_by_tiles": affine_scan((97, 150, 3), 1, tile=64),
+    "major_axis_in_ragged_strips": affine_scan((2, 19, 70), 1, reverse=True),
+    "major_axis_in_segments": affine_scan((8, 601, 33), 1, True, tile=16, kinds="scan scan"),
+    "major_axis_in_whole_tiles": scan("bf16", (512, 32), 0, kinds="scan scan"),
     "all_unit": scan("f32", (1, 1, 1), 1),
     "one_element": scan("f32", (1,), 0, "maximum"),
     "empty_axis": scan("f32", (3, 0), 1, kinds=""),

@@ -96,6 +96,7 @@ def _normal(*dims):
 _LARGE = {
     "scan": lambda: scan("s32", (2**26 + 4,), 0),
     "scan_of_rows": lambda: scan("s32", (8192, 8192), 1, reverse=True),
+    "scan_of_columns": lambda: affine_scan((40001, 100), 0, kinds="scan scan"),
     "scan_in_order": lambda: affine_scan((2**22 + 1,), 0, dtype="u64"),
     "top_k": lambda: top_k("f32", (1024, 65536), 40, _normal(1024, 65536)),
     "top_k_split": lambda: top_k("f32", (64, 131072), 50, _normal(64, 131072), kinds="topk topk"),
