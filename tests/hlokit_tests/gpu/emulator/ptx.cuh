@@ -61,6 +61,8 @@ template <class T> T atomicCAS(T* at, T expected, T value) {
 inline void publish_word(unsigned long long* word, unsigned long long value) { emulator::pause(), *word = value; }
 inline unsigned long long poll_word(const unsigned long long* word) { return emulator::pause(), *word; }
 
+inline void __nanosleep(unsigned) {}
+
 inline int __ffs(int x) { return __builtin_ffs(x); }
 inline int __clzll(long long x) { return x ? __builtin_clzll(x) : 64; }
 inline int __popcll(unsigned long long x) { return __builtin_popcountll(x); }

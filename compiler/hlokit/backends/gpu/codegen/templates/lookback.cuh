@@ -5,6 +5,9 @@
 
 enum TileState : u32 { PENDING, TILE_TOTAL, ROW_PREFIX };
 
+// Polling competes in L2 with the very writes that it waits for. These are CUB's default pauses.
+constexpr u32 FIRST_POLL_NANOSECONDS = 450, NEXT_POLL_NANOSECONDS = 350;
+
 // Each 32 bits of the value travel in one word with the state, so no fence is needed.
 template <class T>
 __device__ inline void publish_tile(u64* states, s64 tile, TileState state, T value) {
@@ -37,16 +40,19 @@ template <class Op, class T>
 __device__ inline T look_back(const u64* states, s64 tile) {
   const int lane = threadIdx.x % 32;
   T carry = {};
+  __nanosleep(FIRST_POLL_NANOSECONDS);
   for (s64 nearest = tile - 1;; nearest -= 32) {
     T value = {};
     u32 state, prefixes;
     int last;
-    do {
+    while (true) {
       // A row's first tile publishes only a prefix, so no lane past it is ever needed.
       state = lane <= nearest ? poll_tile(states, nearest - lane, value) : PENDING;
       prefixes = __ballot_sync(ALL_LANES, state == ROW_PREFIX);
       last = prefixes ? __ffs(prefixes) - 1 : 31;
-    } while (__ballot_sync(ALL_LANES, state == PENDING && lane <= last));
+      if (!__ballot_sync(ALL_LANES, state == PENDING && lane <= last)) break;
+      __nanosleep(NEXT_POLL_NANOSECONDS);
+    }
 #pragma unroll
     for (int step = 1; step < 32; step *= 2) {
       T earlier = shuffle(value, lane + step);
