@@ -11,6 +11,7 @@ import argparse
 import os
 import sys
 import time
+import traceback
 from collections.abc import Callable
 from importlib import import_module
 from typing import Any, NamedTuple
@@ -74,6 +75,7 @@ _NEAR_XLA: tuple[str, Callable[[dict[str, float]], bool]] = (
 _CASES = {
     "cumsum": _scan("f32[67108864]"),
     "cumsum-rows": _scan("f32[8192,8192]"),
+    "cumsum-columns": _Case("f32[8192,8192]", lambda x: x.cumsum(0), lambda _, x: x.cumsum(0)),
     "top-40": _top_k("f32[1024,65536]", 40),
     "top-50": _top_k("f32[64,131072]", 50),
     "conv-bias-relu": _Case(
@@ -174,14 +176,20 @@ def main() -> None:
     print(f"{device.name}; {versions}, PyTorch {torch.__version__ if torch else 'missing'}\n")
     print("| Work | Operands | hlokit | XLA | PyTorch | Copy | Error | Goal | Met |")
     print("|---|---|---:|---:|---:|---:|---:|---|---|")
+    failures = []
     for name in names:
         case = _CASES[name]
-        times, difference = _measure(case, cupy, torch)
+        try:
+            times, difference = _measure(case, cupy, torch)
+        except Exception:  # Four libraries can fail here, and the other cases are still wanted.
+            failures.append(f"\n{name}: {traceback.format_exc()}")
+            continue
         columns = ("hlokit", "XLA", "PyTorch", "copy")
         cells = [f"{times[key] * 1e6:,.0f} µs" if key in times else "" for key in columns]
         met = ("yes" if case.meets(times) else "no") if case.meets else ""
         row = [name, case.shapes, *cells, f"{difference:.0e}", case.goal, met]
         print(f"| {' | '.join(row)} |", flush=True)
+    sys.exit("".join(failures) or None)
 
 
 if __name__ == "__main__":
