@@ -57,7 +57,7 @@ def test_lists_each_launch_with_its_binary(hlokit, arch):
 
 def test_prints_a_table_the_module_or_the_source(hlokit):
     assert "launches: 1, binaries: 1" in hlokit(SOFTMAX, "compile --arch sm_90")[1]
-    assert "tile_size=2000" in hlokit(SCANS["bf16"].hlo, "compile --arch sm_90 --format hlo")[1]
+    assert 'tile_size="2000"' in hlokit(SCANS["bf16"].hlo, "compile --arch sm_90 --format hlo")[1]
     assert "load_vec<8>" in hlokit(SOFTMAX, "compile --arch sm_90 --format cuda")[1]
 
 
