@@ -14,6 +14,11 @@ inputs:
   arguments:
     description: More arguments for `bzlyard ci`, one a line.
     default: ""
+  fetch:
+    description: >-
+      Whether to run `bzlyard fetch` first, and keep its copies in GitHub's cache. With them the
+      lint sees into dependencies such as Abseil.
+    default: "true"
   artifact:
     description: The name of the uploaded report, which must be unique in a run. Empty uploads none.
     default: bzlyard-report
@@ -34,12 +39,44 @@ runs:
   steps:
     # -I: the checkout is the working directory, and must not supply `venv` or `pip`.
     - name: Install bzlyard
+      id: install
       shell: bash
       env:
         PYTHON: ${{ inputs.python }}
       run: |
         "$PYTHON" -I -m venv "$RUNNER_TEMP/bzlyard"
         "$RUNNER_TEMP/bzlyard/bin/python" -I -m pip install --quiet "$GITHUB_ACTION_PATH/../.."
+        echo "cache=${BZLYARD_CACHE_DIR:-${XDG_CACHE_HOME:-$HOME/.cache}/bzlyard}" >>"$GITHUB_OUTPUT"
+
+    - name: Restore fetched repositories
+      id: copies
+      if: inputs.fetch == 'true'
+      uses: actions/cache/restore@55cc8345863c7cc4c66a329aec7e433d2d1c52a9 # v6.1.0
+      with:
+        path: ${{ steps.install.outputs.cache }}/repositories-*
+        key: bzlyard-fetch-${{ hashFiles('**/*MODULE.bazel', '**/MODULE.bazel.lock', '**/WORKSPACE*', '**/*.bzl', '**/*.BUILD', '**/*.patch') }}
+        restore-keys: bzlyard-fetch-
+
+    # What cannot be fetched stays absent. The lint then says less, and Bazel's verdict is the same.
+    - name: Fetch pinned repositories
+      id: fetch
+      if: inputs.fetch == 'true'
+      shell: bash
+      env:
+        BZLYARD: ${{ runner.temp }}/bzlyard/bin/bzlyard
+        INPUT_DIRECTORY: ${{ inputs.directory }}
+        INPUT_JOB: ${{ inputs.job }}
+      run: |
+        "$BZLYARD" -C "${INPUT_DIRECTORY:-.}" fetch ${INPUT_JOB:+"--job=$INPUT_JOB"} ||
+          echo "::warning title=bzlyard fetch::Some repositories could not be fetched; the log says why."
+
+    # Before any test runs, so that the checkout's code cannot alter what is saved.
+    - name: Save fetched repositories
+      if: inputs.fetch == 'true' && steps.copies.outputs.cache-hit != 'true'
+      uses: actions/cache/save@55cc8345863c7cc4c66a329aec7e433d2d1c52a9 # v6.1.0
+      with:
+        path: ${{ steps.install.outputs.cache }}/repositories-*
+        key: ${{ steps.copies.outputs.cache-primary-key }}
 
     # Inputs reach the shell only as variables, so that none is ever read as code.
     - name: Run bzlyard ci

@@ -78,6 +78,20 @@ def test_cancelling_the_action_twice_ends_a_bazel_that_ignores_signals(repo, tmp
     assert "Interrupted" in (tmp_path / "summary").read_text()
 
 
+def test_the_action_goes_on_when_a_fetch_fails(repo, tmp_path):
+    pin = 'archive_override(module_name = "gone", urls = ["file:///gone.zip"])'
+    repo.write({"sub/MODULE.bazel": pin, "sub/BUILD": 'alias(name = "a", actual = "@gone")'})
+    program = shlex.join([sys.executable, "-m", "bzlyard"])
+    write_tree(tmp_path, {"bzlyard": f'#!/bin/sh\nexec {program} "$@"\n'})
+    steps = yaml.safe_load((_ROOT / "ci/action/action.yml").read_text())["runs"]["steps"]
+    [script] = [step["run"] for step in steps if step.get("id") == "fetch"]
+    env = os.environ | {"BZLYARD": str(tmp_path / "bzlyard"), "INPUT_DIRECTORY": "sub"}
+    done = subprocess.run(["bash", "-ec", script], cwd=repo.root, env=env, capture_output=True)
+    assert done.returncode == 0
+    assert b"failed  @gone" in done.stdout
+    assert b"::warning title=bzlyard fetch::" in done.stdout
+
+
 def test_no_workflow_expands_an_expression_inside_a_script():
     paths = [_ROOT / "ci/action/action.yml", *_ROOT.glob("ci/workflows/github*.yml")]
     documents = [yaml.safe_load(path.read_text()) for path in paths]
