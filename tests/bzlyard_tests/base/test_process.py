@@ -2,6 +2,7 @@
 
 import ast
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -13,6 +14,7 @@ import pytest
 import bzlyard
 from bzlyard.base import process
 from bzlyard.base.errors import UserError
+from tests.support.repos import git_repo
 from tests.support.trees import write_tree
 
 _HANDLER = """
@@ -30,6 +32,10 @@ library = ctypes.CDLL(sys.argv[1])
 assert library.install() == 0
 assert process.run(["echo", "a"]).stdout == b"a\\n"
 assert process.run(["cat"], stdin=b"b", cwd=pathlib.Path("/")).stdout == b"b"
+from bzlyard.vcs import commits, git
+assert "git" not in sys.modules
+assert commits.Commits(git.Git(pathlib.Path(sys.argv[2]))).read("HEAD").subject == "Start"
+assert "git" in sys.modules
 pid = process.clone()
 if pid == 0:
     os._exit(7)
@@ -56,7 +62,8 @@ def test_no_atfork_handler_runs_though_a_fork_would_run_it(tmp_path):
     write_tree(tmp_path, {"handler.cc": _HANDLER})
     build = [compiler, "-shared", "-fPIC", "-pthread", "handler.cc", "-o", "handler.so"]
     subprocess.run(build, cwd=tmp_path, check=True)
-    command = [sys.executable, "-c", _WITH_HANDLER, tmp_path / "handler.so"]
+    repo = git_repo(tmp_path / "repo")
+    command = [sys.executable, "-c", _WITH_HANDLER, tmp_path / "handler.so", repo.root]
     assert subprocess.check_output(command, text=True).split() == ["0", "1"]
 
 
@@ -103,6 +110,10 @@ def test_no_product_module_starts_a_child_another_way():
     assert {name: ways for name, ways in found.items() if ways} == {
         "base/process.py": {"os.posix_spawn"}
     }
+    importing = [
+        p for p in root.rglob("*.py") if re.search(r"(?m)^ *(from|import) git\b", p.read_text())
+    ]
+    assert importing == [root / "vcs/commits.py"]
 
 
 def test_output_and_exit_code():

@@ -4,7 +4,7 @@ import random
 from types import SimpleNamespace
 
 from bzlyard.bazel.results import Result, Status
-from bzlyard.bump.model import Change, Request, Update
+from bzlyard.bump.model import Request, Update, UpdateEdits
 from bzlyard.bump.proof import Proof
 from bzlyard.bump.trial import Trial
 
@@ -15,7 +15,7 @@ def run_trial(names, fails, request=None):
     worktree = SimpleNamespace(
         workspace=None, restore=files.clear, write=files.update, edits=files.copy
     )
-    editor = SimpleNamespace(change=lambda _, update: Change(update, {update.name: b""}))
+    editor = SimpleNamespace(change=lambda _, update: UpdateEdits(update, {update.name: b""}))
     prover = SimpleNamespace(
         refresh_lock=lambda _: "",
         test=lambda _: Proof(

@@ -5,7 +5,7 @@ import pytest
 from bzlyard.base.errors import UserError
 from bzlyard.github.client import Client, GitHubError
 from bzlyard.github.pulls import Proposal, checks_of, close_pull, open_pulls, propose
-from bzlyard.github.repository import Repository, connect, git_remote
+from bzlyard.github.repository import GitHubRepository, connect, git_remote
 from bzlyard.vcs.git import Git
 from tests.support.github import TOKEN, Answer, fake_github
 from tests.support.repos import git_repo
@@ -27,7 +27,7 @@ def pauses():
 
 @pytest.fixture
 def repo(hub, pauses):
-    return Repository(Client(hub.url, TOKEN, pauses.append), "acme", "compiler")
+    return GitHubRepository(Client(hub.url, TOKEN, pauses.append), "acme", "compiler")
 
 
 def test_reads_every_page_and_passes_over_forks(hub, repo):

@@ -190,3 +190,14 @@ def test_git_settings_neither_drop_the_upstream_nor_pass_for_a_conflict(forks):
     assert forks.clone.head == ours
     forks.sync()
     assert (forks.clone.root / "theirs").read_text() == "2"
+
+
+def test_a_repository_with_sha_256_ids_is_synced_from_inside_a_hook(tmp_path, monkeypatch):
+    monkeypatch.setenv("GIT_DEFAULT_HASH", "sha256")
+    forks = make_forks(tmp_path)
+    forks.commit({"ours": ""})
+    theirs = forks.upstream.commit({"theirs": ""})
+    with monkeypatch.context() as hook:
+        hook.setenv("GIT_DIR", str(forks.upstream.root / ".git"))
+        assert [commit["id"] for commit in forks.sync()["commits"]] == [theirs]
+    assert len(theirs) == 64 and forks.clone.git("rev-parse", "HEAD^2") == theirs

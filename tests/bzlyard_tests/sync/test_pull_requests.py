@@ -3,7 +3,7 @@
 import pytest
 from markdown_it import MarkdownIt
 
-from bzlyard.sync.model import Commit, Synced
+from bzlyard.sync.model import IncomingCommit, SyncResult
 from bzlyard.sync.summary import markdown
 from tests.bzlyard_tests.sync.forks import make_forks
 from tests.support.github import fake_github
@@ -151,8 +151,8 @@ def test_someones_commits_on_the_branch_are_kept(hub, forks):
 
 def test_the_body_holds_any_subject_as_text_and_fits():
     subject = "` | <img src=x> @everyone [a](https://a.example) ``"
-    commits = [Commit("0" * 40, subject, "<b>")] * 1000
-    body = markdown(Synced("main", "a:main", "merge", incoming=5000, commits=commits))
+    commits = [IncomingCommit("0" * 40, subject, "<b>")] * 1000
+    body = markdown(SyncResult("main", "a:main", "merge", incoming=5000, commits=commits))
     page = MarkdownIt("commonmark").enable("table").render(body)
     assert len(body) < 65_536 and "more." in body
     assert "<img" not in page and "<a " not in page and "<b>" not in page

@@ -15,10 +15,13 @@ from bzlyard.bump.wording import Group, versions_in
 from bzlyard.github.markdown import fence
 from bzlyard.github.pulls import Proposal, PullRequest, open_pulls, propose
 from bzlyard.github.repository import connect, git_remote
+from bzlyard.vcs.commits import Commits
 from bzlyard.vcs.git import Git
 
 
 class Tip(NamedTuple):
+    """The commit that a branch is at. `is_ours` says that a bump made it."""
+
     commit: str
     tree: str
     parents: str
@@ -37,11 +40,12 @@ def current_branch(git: Git) -> str:
 
 
 class Branches:
-    """Raises UserError at once if pull requests are wanted and cannot be made."""
+    """Reads, sets and publishes the branches. Fails at once if pull requests cannot be made."""
 
     def __init__(self, git: Git, request: Request, author: Author) -> None:
         self._git, self._request, self._author = git, request, author
         self._hub = connect(git, request.remote) if request.pull_request else None
+        self._commits = Commits(git)
         self._remote = git_remote(git, request.remote)
         self._base = current_branch(git)
         self._remote_tips: dict[str, str] = {}
@@ -56,27 +60,18 @@ class Branches:
         return [self.tip(commit) for commit in dict.fromkeys(filter(None, commits))]
 
     def tip(self, commit: str) -> Tip:
-        text = self._git.output("cat-file", "commit", commit).decode(errors="replace")
-        head, _, message = text.partition("\n\n")
-        fields = [line.partition(" ") for line in head.split("\n")]
-        people = [value for key, _, value in fields if key in ("author", "committer")]
+        read = self._commits.read(commit)
         # Another job may commit under the same name, so the trailer must be there too.
-        is_ours = all(f"<{self._author.email}>" in person for person in people)
-        return Tip(
-            commit,
-            fields[0][2],
-            " ".join(value for key, _, value in fields if key == "parent"),
-            is_ours and bool(versions_in(message)),
-            message,
-        )
+        is_ours = {read.author_email, read.committer_email} == {self._author.email}
+        is_ours = is_ours and bool(versions_in(read.message))
+        return Tip(commit, read.tree, read.parents, is_ours, read.message)
 
     def obstacle(self, group: Group, branch: str) -> str:
         """Why the branch must be left as it is."""
         theirs = [tip.commit for tip in self.tips(branch) if not tip.is_ours]
         if any(not self._git.contains("HEAD", commit) for commit in theirs):
             return f"{branch} has somebody else's commits; merge or delete it first"
-        listing = os.fsdecode(self._git.output("worktree", "list", "--porcelain"))
-        if f"branch refs/heads/{branch}" in listing.split("\n"):
+        if self._commits.worktree_of(branch):
             return f"{branch} is checked out"
         for other in self._open_pulls:
             if other.head == branch and other.base != self._base:
@@ -98,8 +93,7 @@ class Branches:
                 for pull in self._open_pulls
                 if pull.head.startswith(start) and pull.base == self._base
             }
-        listing = self._git.output("for-each-ref", "--no-merged=HEAD", "--format=%(refname)")
-        names = (name.removeprefix("refs/heads/") for name in os.fsdecode(listing).split())
+        names = self._commits.refs("refs/heads/", not_in="HEAD")
         return {name for name in names if name.startswith(start)}
 
     def move(self, commits: Mapping[str, str], expected: Mapping[str, str]) -> None:

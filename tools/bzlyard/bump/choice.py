@@ -6,8 +6,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 from bzlyard.base.errors import UserError
-from bzlyard.bump.dependabot import Rules
-from bzlyard.bump.model import Move, Update
+from bzlyard.bump.dependabot import UpdateRules
+from bzlyard.bump.model import PinMove, Update
 from bzlyard.bump.offers import Offer, Offers, Upstream, guess
 from bzlyard.pins.addresses import by_trust, is_commit
 from bzlyard.pins.kinds import kind_of
@@ -55,7 +55,7 @@ def hold_reason(pins: Dependency) -> str:
 def choose_newest(
     pins: Dependency,
     upstream: Upstream,
-    rules: Rules,
+    rules: UpdateRules,
     hints: str,
     tell: Callable[[str], None],
     followers: Callable[[Update], Mapping[Pin, Offers]],
@@ -215,7 +215,7 @@ def _update(
         old,
         new,
         location=first.location,
-        moves=tuple(Move(pin, offer.value) for pin, (_, offer) in chosen.items()),
+        moves=tuple(PinMove(pin, offer.value) for pin, (_, offer) in chosen.items()),
         key=pins[0].name,
         homepage=upstream.homepage,
         releases={was: now.release for was, now in chosen.values() if not is_commit(was)},

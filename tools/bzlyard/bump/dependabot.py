@@ -70,7 +70,7 @@ class _BranchName(_Keys, frozen=True):
     separator: Literal["/", "-", "_"] = "/"
 
 
-class Rules(_Keys, frozen=True):
+class UpdateRules(_Keys, frozen=True):
     """One entry of `updates`. `Rules()` holds the defaults."""
 
     package_ecosystem: str = ""
@@ -183,11 +183,11 @@ class Rules(_Keys, frozen=True):
 class Dependabot(NamedTuple):
     """`unused` has a line for each key that is not acted on."""
 
-    updates: tuple[Rules, ...]
+    updates: tuple[UpdateRules, ...]
     unused: tuple[str, ...]
     root: Path
 
-    def rules_for(self, ecosystem: str, directory: str, branch: str = "") -> Rules | None:
+    def rules_for(self, ecosystem: str, directory: str, branch: str = "") -> UpdateRules | None:
         """The entry for a directory: the one that targets `branch`, or else the default branch."""
         ours = [r for r in self.updates if _ECOSYSTEMS[r.package_ecosystem] == ecosystem]
         ours.sort(key=lambda rules: (rules.target_branch != branch, bool(rules.target_branch)))
@@ -235,11 +235,11 @@ def read_dependabot(root: Path) -> Dependabot | None:
             unused.append(f"{where}: `package-ecosystem: {ecosystem}` is not acted on")
             continue
         updates.append(_read_rules(document, index))
-        unused += _unused(document, Rules, entry, "updates", index)
+        unused += _unused(document, UpdateRules, entry, "updates", index)
     return Dependabot(tuple(updates), tuple(unused), root)
 
 
-def _read_rules(document: Document, index: int) -> Rules:
+def _read_rules(document: Document, index: int) -> UpdateRules:
     entry = document.data["updates"][index]
     for key in [key for key, value in entry.items() if value is None]:
         del entry[key]
@@ -251,7 +251,7 @@ def _read_rules(document: Document, index: int) -> Rules:
                 raise UserError(f"put the version {text} in quotes", where)
             if not is_range(text):
                 raise UserError(f"cannot read the range {text!r}; write it as '>=1.2, <2'", where)
-    rules = document.convert(Rules, "updates", index)
+    rules = document.convert(UpdateRules, "updates", index)
     if (rules.directory is None) == (not rules.directories):
         where = document.location("updates", index)
         raise UserError("each update needs either `directory` or `directories`", where)
@@ -267,7 +267,7 @@ def _unused(document: Document, kind: type[_Keys], data: Any, *path: str | int) 
             unheeded = document.data["updates"][path[1]]["package-ecosystem"] == "bazel"
         if unheeded:
             yield f"{document.location(*path, key)}: `{key}` is not acted on"
-        elif kind is Rules and value and (inner := _NESTED.get(key)):
+        elif kind is UpdateRules and value and (inner := _NESTED.get(key)):
             if isinstance(value, list) or key == "groups":
                 for step, item in value.items() if key == "groups" else enumerate(value):
                     yield from _unused(document, inner, item, *path, key, step)

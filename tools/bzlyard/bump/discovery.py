@@ -18,10 +18,10 @@ from bzlyard.base.errors import UserError
 from bzlyard.base.files import decode
 from bzlyard.base.findings import split_location
 from bzlyard.bump import choice
-from bzlyard.bump.dependabot import Rules, read_dependabot
-from bzlyard.bump.model import Outcome, Request, Status, Update
+from bzlyard.bump.dependabot import UpdateRules, read_dependabot
+from bzlyard.bump.model import BumpStatus, Outcome, Request, Update
 from bzlyard.bump.offers import Offers, Upstream
-from bzlyard.bump.settings import Settings
+from bzlyard.bump.settings import BumpSettings
 from bzlyard.bump.version_edits import moved_pins, with_versions
 from bzlyard.pins.addresses import is_commit
 from bzlyard.pins.editing import Draft
@@ -51,7 +51,7 @@ class Discovery:
         self,
         draft: Draft,
         request: Request,
-        settings: Settings,
+        settings: BumpSettings,
         access: Access,
         top: Path,
         branch: str,
@@ -102,7 +102,7 @@ class Discovery:
                 error = UserError(f"{error.message}; {advice}")
             return Outcome(
                 name=name,
-                status=Status.ERROR,
+                status=BumpStatus.ERROR,
                 message=error.message,
                 ecosystem=ecosystem,
                 location=error.location or location,
@@ -117,11 +117,11 @@ class Discovery:
 
     def _rules(
         self, ecosystem: str, names: Sequence[str], path: str, *, is_direct: bool, is_dev: bool
-    ) -> Rules | None:
+    ) -> UpdateRules | None:
         """None for a dependency that this run passes over."""
         path = posixpath.join(self._folder, path)
         directory = posixpath.dirname(path) if ecosystem == "pip" else self._folder
-        rules: Rules | None = Rules()
+        rules: UpdateRules | None = UpdateRules()
         kinds = {"pip", "uv"} if ecosystem == "pip" else {ecosystem}
         if self._dependabot and kinds & {r.package_ecosystem for r in self._dependabot.updates}:
             rules = self._dependabot.rules_for(ecosystem, directory, self._branch)
@@ -138,7 +138,7 @@ class Discovery:
                 return rules
             why = "dependabot.yml does not allow them" if is_direct else "indirect, so not moved"
         if self._request.names:
-            return structs.replace(rules or Rules(), allow=(), ignore=())
+            return structs.replace(rules or UpdateRules(), allow=(), ignore=())
         self._pass_over(why, names[0])
         return None
 
@@ -172,7 +172,7 @@ class Discovery:
         self,
         pins: choice.Dependency,
         upstream: Upstream,
-        rules: Rules,
+        rules: UpdateRules,
         name: str,
         hold: str,
         is_dev: bool,
@@ -245,7 +245,7 @@ class Discovery:
         return [place for place in places if place in listed or place[0] not in dict(listed)]
 
     def _python_update(
-        self, pins: Sequence[PythonPin], everywhere: Sequence[PythonPin], rules: Rules
+        self, pins: Sequence[PythonPin], everywhere: Sequence[PythonPin], rules: UpdateRules
     ) -> Update | None:
         if self._request.to:
             try:
@@ -279,7 +279,7 @@ class Discovery:
         )
 
 
-def accepts(rules: Rules, pin: PythonPin, version: str) -> bool:
+def accepts(rules: UpdateRules, pin: PythonPin, version: str) -> bool:
     if rules.ignores(pin.name, pin.version, version):
         return False
     days = rules.cooldown_days(pin.name, pin.version, version)

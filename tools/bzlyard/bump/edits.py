@@ -10,9 +10,9 @@ from msgspec.structs import replace
 
 from bzlyard.base.errors import UserError
 from bzlyard.base.workspace import Workspace
-from bzlyard.bump.carry import carry_patches
 from bzlyard.bump.discovery import accepts
-from bzlyard.bump.model import Change, Request, Update
+from bzlyard.bump.model import Request, Update, UpdateEdits
+from bzlyard.bump.patch_edits import update_patches
 from bzlyard.bump.version_edits import moved_pins, with_versions
 from bzlyard.pins.addresses import by_trust, version_in
 from bzlyard.pins.attributes import CHECKSUM_ATTRIBUTES, PREFIX_ATTRIBUTES
@@ -38,7 +38,7 @@ class Editor:
         self._checker = Checker(access, run_commands=request.run_patch_cmds)
         self._downloads: dict[str, tuple[Path, frozenset[str]]] = {}
 
-    def change(self, workspace: Workspace, update: Update) -> Change:
+    def change(self, workspace: Workspace, update: Update) -> UpdateEdits:
         """Raises UserError, or Conflict, if the update cannot be made whole."""
         if update.ecosystem == "pip":
             folder = posixpath.relpath(self._top / update.directory, workspace.root)
@@ -50,13 +50,13 @@ class Editor:
             needs = [
                 f"{n} {f'moves from {a} to' if a else 'comes in at'} {b}" for n, a, b in others
             ]
-            return Change(update, moved.files, notes=(*sorted(needs), *moved.notes))
+            return UpdateEdits(update, moved.files, notes=(*sorted(needs), *moved.notes))
         start = Draft(workspace)
         notes = [update.reason] if update.reason else []
         draft, steps = self.move_pins(start, update, notes)
-        draft, patches = carry_patches(draft, steps, self._request, self._checker, notes)
+        draft, patches = update_patches(draft, steps, self._request, self._checker, notes)
         files = {p: data for p, data in draft.overlay.items() if data != start.sources.read(p)}
-        return Change(update, files, patches, tuple(dict.fromkeys(notes)))
+        return UpdateEdits(update, files, patches, tuple(dict.fromkeys(notes)))
 
     def move_pins(
         self, start: Draft, update: Update, notes: list[str]

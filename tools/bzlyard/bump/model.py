@@ -14,7 +14,7 @@ from bzlyard.base.errors import (
     EXIT_TESTS_FAILED,
     UserError,
 )
-from bzlyard.bump.dependabot import Rules
+from bzlyard.bump.dependabot import UpdateRules
 from bzlyard.pins.model import Pin
 
 
@@ -41,7 +41,7 @@ class Request:
     dry_run: bool = False
 
 
-class Move(NamedTuple):
+class PinMove(NamedTuple):
     pin: Pin
     new: str
 
@@ -57,10 +57,10 @@ class Update:
     location: str
     directory: str = ""
     """From the top of the git repository."""
-    moves: tuple[Move, ...] = ()
+    moves: tuple[PinMove, ...] = ()
     key: str = ""
     """The same for each of a dependency's names."""
-    rules: Rules = field(default_factory=Rules)
+    rules: UpdateRules = field(default_factory=UpdateRules)
     is_direct: bool = True
     is_development: bool = False
     homepage: str = ""
@@ -81,7 +81,7 @@ class PatchAction(msgspec.Struct, frozen=True):
     hunk: str = ""
 
 
-class Change(NamedTuple):
+class UpdateEdits(NamedTuple):
     """The edits of one update, by path from the root. None deletes a file."""
 
     update: Update
@@ -90,7 +90,7 @@ class Change(NamedTuple):
     notes: tuple[str, ...] = ()
 
 
-class Conflict(UserError):
+class PatchConflict(UserError):
     """Patches that a person must mend."""
 
     def __init__(self, message: str, location: str, patches: tuple[PatchAction, ...]) -> None:
@@ -98,7 +98,7 @@ class Conflict(UserError):
         self.patches = patches
 
 
-class Status(StrEnum):
+class BumpStatus(StrEnum):
     OUTDATED = "outdated"
     HELD = "held"
     BUMPED = "bumped"
@@ -116,7 +116,7 @@ class Outcome(msgspec.Struct, kw_only=True):
     name: str
     old: str = ""
     new: str = ""
-    status: Status
+    status: BumpStatus
     message: str = ""
     ecosystem: str = ""
     directory: str = ""
@@ -132,7 +132,7 @@ class Outcome(msgspec.Struct, kw_only=True):
     notes: tuple[str, ...] = ()
 
 
-def outcome_of(update: Update, status: Status, message: str = "") -> Outcome:
+def outcome_of(update: Update, status: BumpStatus, message: str = "") -> Outcome:
     return Outcome(
         name=update.name,
         old=update.old,
@@ -147,8 +147,8 @@ def outcome_of(update: Update, status: Status, message: str = "") -> Outcome:
 
 def exit_code(outcomes: list[Outcome]) -> int:
     statuses = {outcome.status for outcome in outcomes}
-    if statuses & {Status.FAILED, Status.UNPROVEN}:
+    if statuses & {BumpStatus.FAILED, BumpStatus.UNPROVEN}:
         return EXIT_TESTS_FAILED
-    if Status.ERROR in statuses:
+    if BumpStatus.ERROR in statuses:
         return EXIT_CANNOT_RUN
-    return EXIT_FINDINGS if Status.CONFLICT in statuses else EXIT_CLEAN
+    return EXIT_FINDINGS if BumpStatus.CONFLICT in statuses else EXIT_CLEAN

@@ -9,10 +9,10 @@ from bzlyard.bump import wording
 from bzlyard.bump.branches import Branches, current_branch
 from bzlyard.bump.discovery import Discovery
 from bzlyard.bump.edits import Editor
-from bzlyard.bump.model import Outcome, Request, Status, Update, outcome_of
+from bzlyard.bump.model import BumpStatus, Outcome, Request, Update, outcome_of
 from bzlyard.bump.proof import Prover
 from bzlyard.bump.scratch import scratch_for_bump
-from bzlyard.bump.settings import Settings, read_settings
+from bzlyard.bump.settings import BumpSettings, read_settings
 from bzlyard.bump.trial import Candidate, Trial
 from bzlyard.bump.wording import Group
 from bzlyard.pins.editing import Draft
@@ -29,7 +29,9 @@ def list_outdated(workspace: Workspace, request: Request, access: Access) -> lis
     place = (git.top, current_branch(git)) if git else (workspace.root, "")
     discovery = Discovery(Draft(workspace), request, read_settings(workspace), access, *place)
     updates, failures = discovery.run()
-    rows = [outcome_of(u, Status.HELD if u.hold else Status.OUTDATED, u.hold) for u in updates]
+    rows = [
+        outcome_of(u, BumpStatus.HELD if u.hold else BumpStatus.OUTDATED, u.hold) for u in updates
+    ]
     return [*rows, *failures]
 
 
@@ -47,13 +49,13 @@ def bump(workspace: Workspace, request: Request, access: Access, prover: Prover)
         discovery = Discovery(draft, request, settings, access, scratch.git.top, branch)
         updates, outcomes = discovery.run()
         outcomes += [
-            outcome_of(update, Status.HELD, update.hold) for update in updates if update.hold
+            outcome_of(update, BumpStatus.HELD, update.hold) for update in updates if update.hold
         ]
         updates = [update for update in updates if not update.hold]
         trial = Trial(
             scratch, Editor(request, access, scratch.git.top), prover, request, access.tell
         )
-        trial.rejected += [outcome for outcome in outcomes if outcome.status is Status.ERROR]
+        trial.rejected += [outcome for outcome in outcomes if outcome.status is BumpStatus.ERROR]
         try:
             if branches:
                 made = _Committer(scratch, trial, branches, request, settings, access).run(updates)
@@ -61,7 +63,7 @@ def bump(workspace: Workspace, request: Request, access: Access, prover: Prover)
                 made = _leave_in_place(workspace, scratch, trial, request, updates, access.tell)
         finally:
             prover.stop(scratch)
-    return [*made, *(o for o in outcomes if o.status is Status.HELD), *trial.rejected]
+    return [*made, *(o for o in outcomes if o.status is BumpStatus.HELD), *trial.rejected]
 
 
 def _warn_of_edits(git: Git, head: str, workspace: Workspace, draft: Draft, access: Access) -> None:
@@ -91,7 +93,7 @@ def _leave_in_place(
     files = {path: data for path, data in candidate.files.items() if path not in kept}
     if backup := write_files(workspace.root, scratch.originals, files):
         tell(str(backup))
-    outcomes = _outcomes(candidate, Status.BUMPED)
+    outcomes = _outcomes(candidate, BumpStatus.BUMPED)
     for outcome in outcomes:
         stays = [path for path in outcome.files if path in kept]
         outcome.files = tuple(path for path in outcome.files if path not in stays)
@@ -102,11 +104,11 @@ def _leave_in_place(
 def _withheld(candidates: Sequence[Candidate]) -> list[Outcome]:
     why = "another named dependency cannot move, so none does"
     return [
-        outcome_of(c.update, Status.POSTPONED, why) for each in candidates for c in each.changes
+        outcome_of(c.update, BumpStatus.POSTPONED, why) for each in candidates for c in each.changes
     ]
 
 
-def _outcomes(candidate: Candidate, status: Status) -> list[Outcome]:
+def _outcomes(candidate: Candidate, status: BumpStatus) -> list[Outcome]:
     outcomes = []
     for change in candidate.changes:
         outcomes.append(outcome := outcome_of(change.update, status))
@@ -139,7 +141,7 @@ class _Committer:
         trial: Trial,
         branches: Branches,
         request: Request,
-        settings: Settings,
+        settings: BumpSettings,
         access: Access,
     ) -> None:
         self._scratch, self._trial, self._branches = scratch, trial, branches
@@ -167,7 +169,7 @@ class _Committer:
         """Makes the group's edits, unless it is done already or must wait."""
         branch, request = group.branch(self._settings.branch_prefix), self._request
         if why := self._branches.obstacle(group, branch) or self._over_limit(group, branch):
-            self._outcomes += [outcome_of(u, Status.POSTPONED, why) for u in group.updates]
+            self._outcomes += [outcome_of(u, BumpStatus.POSTPONED, why) for u in group.updates]
             return None
         work = _Work(
             group, branch, self._scratch.git.commit(f"refs/heads/{branch}") or "", Candidate(), []
@@ -178,7 +180,7 @@ class _Committer:
             is_proven = not request.test or wording.NOT_TESTED not in tip.message
             is_same = wording.versions_in(tip.message) == versions
             if tip.parents == self._scratch.base and is_same and is_proven:
-                outcomes = [outcome_of(update, Status.EXISTS) for update in group.updates]
+                outcomes = [outcome_of(update, BumpStatus.EXISTS) for update in group.updates]
                 self._keep(work, tip.commit, outcomes)
                 return None
         known = len(self._trial.rejected)
@@ -203,7 +205,7 @@ class _Committer:
             self._scratch.commit(candidate.files, str(self._settings.author), message)
         )
         same = [tip for tip in self._branches.tips(work.branch) if tip[1:] == made[1:]]
-        outcomes = _outcomes(candidate, Status.EXISTS if same else Status.BUMPED)
+        outcomes = _outcomes(candidate, BumpStatus.EXISTS if same else BumpStatus.BUMPED)
         self._keep(work, same[-1].commit if same else made.commit, outcomes)
 
     def _keep(self, work: _Work, commit: str, outcomes: Sequence[Outcome]) -> None:
@@ -238,7 +240,7 @@ class _Committer:
         except UserError as error:
             for outcome in outcomes:
                 outcome.status, outcome.message = (
-                    Status.ERROR,
+                    BumpStatus.ERROR,
                     f"{work.branch} is made, but {error}",
                 )
             return

@@ -38,7 +38,7 @@ class _Limits(_Keys, frozen=True):
     unpacked_mib: _Mebibytes = Access.unpacked_mib
 
 
-class Settings(_Keys, frozen=True):
+class BumpSettings(_Keys, frozen=True):
     author: Author = Author()
     branch_prefix: Annotated[str, msgspec.Meta(pattern=r"\A\w[\w/-]*\Z")] = "bzlyard"
     job: str = ""
@@ -50,8 +50,8 @@ class Settings(_Keys, frozen=True):
         return next((self.pins[name] for name in names if name in self.pins), PinSettings())
 
 
-def read_settings(workspace: Workspace) -> Settings:
-    return workspace.config.convert(Settings, "bump")
+def read_settings(workspace: Workspace) -> BumpSettings:
+    return workspace.config.convert(BumpSettings, "bump")
 
 
 def make_access(

@@ -6,7 +6,15 @@ from typing import NamedTuple
 from bzlyard.base.errors import UserError
 from bzlyard.bazel.results import FAILURES
 from bzlyard.bump.edits import Editor
-from bzlyard.bump.model import Change, Conflict, Outcome, Request, Status, Update, outcome_of
+from bzlyard.bump.model import (
+    BumpStatus,
+    Outcome,
+    PatchConflict,
+    Request,
+    Update,
+    UpdateEdits,
+    outcome_of,
+)
 from bzlyard.bump.proof import PASSES, Proof, Prover
 from bzlyard.report.wording import first_few
 from bzlyard.vcs.scratch import Scratch
@@ -15,7 +23,7 @@ from bzlyard.vcs.scratch import Scratch
 class Candidate(NamedTuple):
     """Updates made together. `proof` is None where no test was asked for."""
 
-    changes: tuple[Change, ...] = ()
+    changes: tuple[UpdateEdits, ...] = ()
     files: Mapping[str, bytes | None] = {}
     proof: Proof | None = None
 
@@ -45,10 +53,12 @@ class Trial:
                 change = self._editor.change(self._scratch.workspace, update)
                 self._scratch.write(change.files)
             except UserError as error:
-                status = Status.CONFLICT if isinstance(error, Conflict) else Status.ERROR
+                status = (
+                    BumpStatus.CONFLICT if isinstance(error, PatchConflict) else BumpStatus.ERROR
+                )
                 outcome = outcome_of(update, status, error.message)
                 outcome.location = error.location or update.location
-                outcome.patches = error.patches if isinstance(error, Conflict) else ()
+                outcome.patches = error.patches if isinstance(error, PatchConflict) else ()
                 self.rejected.append(outcome)
                 continue
             changes += [change] if change.files else []
@@ -96,18 +106,18 @@ class Trial:
         has_pass = any(test.status in PASSES for test in proof.tests)
         return proof._replace(excused=frozenset(red)) if has_pass else proof
 
-    def _culprit(self, change: Change, proof: Proof) -> Outcome:
+    def _culprit(self, change: UpdateEdits, proof: Proof) -> Outcome:
         failed = [test.label for test in proof.broken if test.status in FAILURES]
         if blamed := self._prover.passing_before(self._scratch, proof.suspects):
             what = first_few(sorted(blamed)) if failed else "the build"
-            status, message = Status.FAILED, f"it breaks {what}"
+            status, message = BumpStatus.FAILED, f"it breaks {what}"
         elif failed:
-            status = Status.UNPROVEN
+            status = BumpStatus.UNPROVEN
             message = (
                 f"failing without it too: {first_few(failed)}; mend that, or pass --ignore-broken"
             )
         else:
-            status, message = Status.ERROR, proof.log.partition("\n")[0]
+            status, message = BumpStatus.ERROR, proof.log.partition("\n")[0]
         outcome = outcome_of(change.update, status, message)
         outcome.tests = {test.label: test.status for test in proof.tests}
         outcome.log, outcome.patches, outcome.notes = proof.log, change.patches, change.notes

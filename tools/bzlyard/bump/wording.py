@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import yaml
 
-from bzlyard.bump.dependabot import Rules
+from bzlyard.bump.dependabot import UpdateRules
 from bzlyard.bump.model import Outcome, Update
 from bzlyard.bump.settings import Author
 from bzlyard.bump.trial import Candidate
@@ -27,7 +27,7 @@ class Group(NamedTuple):
     updates: Sequence[Update]
 
     @property
-    def rules(self) -> Rules:
+    def rules(self) -> UpdateRules:
         return self.updates[0].rules
 
     @property

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 
 from bzlyard.base.errors import UserError
 from bzlyard.base.signals import termination_as_interrupt
-from bzlyard.bump.model import Outcome, Request, Status, exit_code
+from bzlyard.bump.model import BumpStatus, Outcome, Request, exit_code
 from bzlyard.bump.run import bump, list_outdated
 from bzlyard.cli.options import add_format, workspace_from
 from bzlyard.cli.output import note, print_json, print_lines
@@ -57,7 +57,12 @@ def _run(args: argparse.Namespace) -> int:
     else:
         print_lines(_text(outcomes))
     for outcome in outcomes:
-        if outcome.status in (Status.ERROR, Status.CONFLICT, Status.FAILED, Status.UNPROVEN):
+        if outcome.status in (
+            BumpStatus.ERROR,
+            BumpStatus.CONFLICT,
+            BumpStatus.FAILED,
+            BumpStatus.UNPROVEN,
+        ):
             note(f"error: {outcome.location}: {outcome.name}: {outcome.message}")
     if not outcomes:
         note("nothing is outdated" if args.dry_run else "nothing to bump")

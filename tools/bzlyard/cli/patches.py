@@ -10,12 +10,12 @@ import msgspec
 from bzlyard.base.errors import EXIT_CANNOT_RUN, EXIT_CLEAN, EXIT_FINDINGS, UserError
 from bzlyard.base.findings import split_location
 from bzlyard.base.signals import termination_as_interrupt
-from bzlyard.bump.carry import names_patch
 from bzlyard.bump.choice import choose_given
 from bzlyard.bump.edits import Editor
 from bzlyard.bump.model import Request
-from bzlyard.bump.needless import try_without
 from bzlyard.bump.offers import Upstream
+from bzlyard.bump.patch_edits import names_patch
+from bzlyard.bump.patch_trials import try_without_each
 from bzlyard.bump.settings import read_settings
 from bzlyard.cli.options import add_format, add_subcommand, workspace_from
 from bzlyard.cli.output import note, note_errors, print_json, print_lines
@@ -30,14 +30,14 @@ from bzlyard.pins.model import Pin
 from bzlyard.pins.patches.checking import Checker
 from bzlyard.pins.patches.parse import parse_patch
 from bzlyard.pins.patches.references import unreferenced_patches
-from bzlyard.pins.patches.series import Status, Verdict
+from bzlyard.pins.patches.series import PatchStatus, Verdict
 from bzlyard.pins.upstream.access import Access
 
 
 class _Row(msgspec.Struct):
     pin: str
     patch: str
-    status: Status
+    status: PatchStatus
     location: str
     message: str = ""
     hunk: str = ""
@@ -71,18 +71,20 @@ def _check(args: argparse.Namespace) -> int:
             raise UserError(f"--patch {name} names no patch of these pins")
     rows = [row for row in rows if not args.patch or names_patch(args.patch, row.patch)]
     if args.needless:
-        _test_needs(args, draft, rows)
+        _mark_needless(args, draft, rows)
     if args.format == "json":
         print_json({"patches": rows, "errors": draft.pins.errors})
     else:
         print_lines(line for row in rows for line in _text(row))
     note_errors(draft.pins.errors)
-    unchecked = [r for r in rows if r.status is Status.UNCHECKED and not r.patch.startswith("@")]
+    unchecked = [
+        r for r in rows if r.status is PatchStatus.UNCHECKED and not r.patch.startswith("@")
+    ]
     for message in dict.fromkeys(f"{r.pin_location}: {r.pin}: {r.message}" for r in unchecked):
         note(f"error: {message}")
     if unchecked or draft.pins.errors:
         return EXIT_CANNOT_RUN
-    fine = (Status.APPLIES, Status.UNCHECKED)
+    fine = (PatchStatus.APPLIES, PatchStatus.UNCHECKED)
     return EXIT_FINDINGS if any(r.status not in fine or r.needless for r in rows) else EXIT_CLEAN
 
 
@@ -101,7 +103,7 @@ def _rows(
             old = pin if pin in moved else None
             verdicts = checker.verdicts(moved.get(pin, pin), draft.sources.read, old)
         except UserError as error:
-            verdicts = [Verdict(path, Status.UNCHECKED, error.message) for path in pin.patches]
+            verdicts = [Verdict(path, PatchStatus.UNCHECKED, error.message) for path in pin.patches]
         # One name in both WORKSPACE and MODULE.bazel needs two rows only where they differ.
         fresh = [v for v in verdicts if (pin.name, v.patch, v.status) not in seen]
         seen |= {(pin.name, v.patch, v.status) for v in verdicts}
@@ -133,18 +135,20 @@ def _unreferenced(draft: Draft, pins: Sequence[Pin], only_theirs: bool) -> Itera
         near = owners.get(posixpath.dirname(path), set())
         if near or not only_theirs:
             name = min(near) if len(near) == 1 else ""
-            yield _Row(name, path, Status.UNREFERENCED, f"{path}:1", "nothing uses it")
+            yield _Row(name, path, PatchStatus.UNREFERENCED, f"{path}:1", "nothing uses it")
 
 
-def _test_needs(args: argparse.Namespace, draft: Draft, rows: Sequence[_Row]) -> None:
+def _mark_needless(args: argparse.Namespace, draft: Draft, rows: Sequence[_Row]) -> None:
     patches = [
         path
-        for path in dict.fromkeys(row.patch for row in rows if row.status is Status.APPLIES)
+        for path in dict.fromkeys(row.patch for row in rows if row.status is PatchStatus.APPLIES)
         if parse_patch(path, draft.sources.read(path) or b"", 0, lenient=True).sections
     ]
     with termination_as_interrupt():
         prover = prover_from(args, draft.workspace)
-        needs = {need.patch: need for need in try_without(draft.workspace, patches, prover, note)}
+        needs = {
+            need.patch: need for need in try_without_each(draft.workspace, patches, prover, note)
+        }
     for row in rows:
         if need := needs.get(row.patch):
             word = {True: "needless", False: "needed", None: "not known to be needless"}

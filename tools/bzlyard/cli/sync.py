@@ -15,8 +15,8 @@ from bzlyard.github.repository import connect
 from bzlyard.sync import refs, summary
 from bzlyard.sync.flow import Fork, sync_branch
 from bzlyard.sync.gate import GateOptions
-from bzlyard.sync.model import State, Synced, Tag, exit_code
-from bzlyard.sync.rules import Method, Overrides, Rule, choose_rules
+from bzlyard.sync.model import SyncResult, SyncStatus, Tag, exit_code
+from bzlyard.sync.rules import Method, Overrides, SyncRule, choose_rules
 from bzlyard.vcs.git import Git
 
 
@@ -77,7 +77,7 @@ def _workspace(args: argparse.Namespace, git: Git) -> Workspace | None:
     return workspace_from(args) if root and root.is_relative_to(git.top) else None
 
 
-def _sync_tags(fork: Fork, rules: list[Rule], force: bool) -> list[Tag]:
+def _sync_tags(fork: Fork, rules: list[SyncRule], force: bool) -> list[Tag]:
     sources = (refs.locate(fork.git, r.source, fork.remote, fork.repo) for r in rules if r.source)
     target = fork.remote if fork.is_remote else None
     return [
@@ -87,16 +87,16 @@ def _sync_tags(fork: Fork, rules: list[Rule], force: bool) -> list[Tag]:
     ]
 
 
-def _print(branches: list[Synced], tags: list[Tag], form: str) -> None:
+def _print(branches: list[SyncResult], tags: list[Tag], form: str) -> None:
     if form == "json":
         print_json({"branches": branches, "tags": tags})
     elif form == "markdown":
         print_lines(summary.markdown(sync) for sync in branches)
         print_lines(f"- {code(summary.tag_line(tag))}" for tag in tags)
     else:
-        shown = [sync for sync in branches if sync.status is not State.ERROR]
+        shown = [sync for sync in branches if sync.status is not SyncStatus.ERROR]
         print_lines(line for sync in shown for line in summary.text_lines(sync))
         print_lines(map(summary.tag_line, tags))
     for sync in branches:
-        if sync.status is State.ERROR:
+        if sync.status is SyncStatus.ERROR:
             note(f"error: {sync.base} from {sync.upstream}: {sync.reason}")

@@ -7,7 +7,7 @@ from urllib.parse import quote
 import msgspec
 
 from bzlyard.github.client import GitHubError
-from bzlyard.github.repository import Repository
+from bzlyard.github.repository import GitHubRepository
 
 _MAX_TITLE = 256
 _MAX_BODY = 65_536
@@ -97,7 +97,7 @@ class _CheckPage(msgspec.Struct):
     statuses: list[_Check] = []
 
 
-def open_pulls(repo: Repository, base: str = "", head: str = "") -> list[PullRequest]:
+def open_pulls(repo: GitHubRepository, base: str = "", head: str = "") -> list[PullRequest]:
     """The open pull requests from the repository's own branches; anyone can name a fork's."""
     query = {"state": "open", "base": base, "head": head and f"{repo.owner}:{head}"}
     pages = repo.client.pages(
@@ -109,7 +109,7 @@ def open_pulls(repo: Repository, base: str = "", head: str = "") -> list[PullReq
     return [pull for pull in pulls if base in ("", pull.base) and head in ("", pull.head)]
 
 
-def propose(repo: Repository, proposal: Proposal) -> Proposed:
+def propose(repo: GitHubRepository, proposal: Proposal) -> Proposed:
     """Opens a pull request, or updates the open one between the same branches.
 
     People are asked only when it is opened: a later run must not undo what they did since.
@@ -147,7 +147,7 @@ def propose(repo: Repository, proposal: Proposal) -> Proposed:
     return Proposed(pull, created, tuple(warnings))
 
 
-def request_reviews(repo: Repository, number: int, reviewers: Sequence[str]) -> list[str]:
+def request_reviews(repo: GitHubRepository, number: int, reviewers: Sequence[str]) -> list[str]:
     """Asks one at a time, since GitHub refuses a whole list for one bad name. Returns warnings."""
     warnings = []
     for reviewer in reviewers:
@@ -158,19 +158,19 @@ def request_reviews(repo: Repository, number: int, reviewers: Sequence[str]) -> 
     return warnings
 
 
-def remove_label(repo: Repository, number: int, label: str) -> list[str]:
+def remove_label(repo: GitHubRepository, number: int, label: str) -> list[str]:
     """Returns warnings."""
     path = f"{repo.path}/issues/{number}/labels/{quote(label, safe='')}"
     return _call_or_warn(repo, f"remove the label {label}", "DELETE", path, None)
 
 
-def close_pull(repo: Repository, number: int, comment: str = "") -> None:
+def close_pull(repo: GitHubRepository, number: int, comment: str = "") -> None:
     if comment:
         repo.client.call("POST", f"{repo.path}/issues/{number}/comments", _Any, {"body": comment})
     repo.client.call("PATCH", f"{repo.path}/pulls/{number}", _Any, {"state": "closed"})
 
 
-def checks_of(repo: Repository, commit: str) -> Checks:
+def checks_of(repo: GitHubRepository, commit: str) -> Checks:
     """Reads both kinds of check: check runs, and the older commit statuses."""
     checks = Checks([], [], [])
     groups = {"success": checks.passed, "pending": checks.pending}
@@ -183,7 +183,7 @@ def checks_of(repo: Repository, commit: str) -> Checks:
     return checks
 
 
-def _assign(repo: Repository, issue: str, logins: Sequence[str]) -> list[str]:
+def _assign(repo: GitHubRepository, issue: str, logins: Sequence[str]) -> list[str]:
     if not logins:
         return []
     try:
@@ -195,7 +195,9 @@ def _assign(repo: Repository, issue: str, logins: Sequence[str]) -> list[str]:
     return [f"could not assign {login}" for login in logins if login.lower() not in assigned]
 
 
-def _call_or_warn(repo: Repository, what: str, method: str, path: str, body: object) -> list[str]:
+def _call_or_warn(
+    repo: GitHubRepository, what: str, method: str, path: str, body: object
+) -> list[str]:
     try:
         repo.client.call(method, path, msgspec.Raw, body)
     except GitHubError as error:

@@ -21,7 +21,7 @@ _PUSH_ADVICE = {
 }
 
 
-class Repository(NamedTuple):
+class GitHubRepository(NamedTuple):
     """A repository on GitHub."""
 
     client: Client
@@ -49,7 +49,7 @@ def remote_url(git: Git, remote: str) -> str:
     return git.setting(f"remote.{remote}.url")
 
 
-def connect(git: Git, remote: str = "origin") -> Repository:
+def connect(git: Git, remote: str = "origin") -> GitHubRepository:
     """The remote's repository on GitHub. It makes no request yet."""
     variable = _token_variable()
     if not variable:
@@ -65,7 +65,7 @@ def connect(git: Git, remote: str = "origin") -> Repository:
     else:
         raise UserError(f"the remote {remote!r} is not on GitHub; set GITHUB_REPOSITORY=OWNER/NAME")
     client = Client(api or "https://api.github.com", os.environ[variable].strip())
-    return Repository(client, owner, name)
+    return GitHubRepository(client, owner, name)
 
 
 def git_remote(git: Git, address: str) -> Remote:

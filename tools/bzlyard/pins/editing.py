@@ -32,7 +32,7 @@ _COMMENT = re.compile(r"[ \t,)\]}]*(#[^\r\n]*)")
 _MAX_PROBES = 60
 
 
-class _Site(NamedTuple):
+class _Span(NamedTuple):
     """A piece of a literal. `end_of_literal` is where a trailing comment is looked for."""
 
     path: str
@@ -68,19 +68,19 @@ class Draft:
 
     def respelled(self, respellings: Sequence[Respelling], comments: Mapping[str, str]) -> "Draft":
         """Edits the literals that reach each attribute; `comments` is for the comments on them."""
-        texts: dict[_Site, dict[int, str]] = {}
+        texts: dict[_Span, dict[int, str]] = {}
         for number, respelling in enumerate(respellings):
-            for site, text in self._candidates(respelling.table):
-                texts.setdefault(site, {})[number] = text
-        edits: dict[_Site, str] = {}
+            for span, text in self._candidates(respelling.table):
+                texts.setdefault(span, {})[number] = text
+        edits: dict[_Span, str] = {}
         # One literal alone in the whole workspace needs no proof that it is the one.
-        for site, numbers in self._trace(texts, respellings) if len(texts) > 1 else texts.items():
-            edits[site] = texts[site][min(numbers)]
+        for span, numbers in self._trace(texts, respellings) if len(texts) > 1 else texts.items():
+            edits[span] = texts[span][min(numbers)]
         changes: dict[str, list[Edit]] = {}
-        for site, text in edits.items():
-            changes.setdefault(site.path, []).append(Edit(site.start, site.end, text))
-            if found := _COMMENT.match(self._source(site.path).text, site.end_of_literal):
-                changes[site.path] += [
+        for span, text in edits.items():
+            changes.setdefault(span.path, []).append(Edit(span.start, span.end, text))
+            if found := _COMMENT.match(self._source(span.path).text, span.end_of_literal):
+                changes[span.path] += [
                     Edit(found.start(1) + start, found.start(1) + end, new)
                     for start, end, new in occurrences(found[1], comments)
                 ]
@@ -157,46 +157,46 @@ class Draft:
         stems = {os.path.basename(path): os.path.basename(path) for path in paths}
         stems |= {stem: stem for stem in (os.path.splitext(name)[0] for name in stems)}
         nodes = {
-            _Site(source.path, end, end, end): node
+            _Span(source.path, end, end, end): node
             for source in self._starlark(stems)
             for node in _literals(source)
             if re.split("[/:]", string_value(node) or "")[-1] in stems
             for end in [source.span(node)[0] + len(source.segment(node).rstrip("\"'"))]
         }
-        sites = list(nodes)
+        spans = list(nodes)
         graph = Graph(self.workspace.root, (), self.pins.externals)
-        probe = self._probe(sites) if len(sites) > 1 else None
-        chosen = set(sites if probe is None else ())
+        probe = self._probe(spans) if len(spans) > 1 else None
+        chosen = set(spans if probe is None else ())
         for pin, some in unwanted.items() if probe else ():
             for index in pin.declarations:
                 attrs = probe.declared[index].attrs if probe else {}
                 for text in strings([attrs.get(key) for key in PATCH_ATTRIBUTES]):
                     path = patch_path(graph, _MARK.sub("", text), "//")
                     if path in some or any(p.endswith(f"/{path}") for p in some):
-                        chosen |= {sites[int(number)] for number in _MARK.findall(text)}
+                        chosen |= {spans[int(number)] for number in _MARK.findall(text)}
         items: dict[str, list[ast.expr]] = {}
-        for site in chosen:
-            items.setdefault(site.path, []).append(nodes[site])
+        for span in chosen:
+            items.setdefault(span.path, []).append(nodes[span])
         return items
 
-    def _candidates(self, table: Mapping[str, str]) -> Iterator[tuple[_Site, str]]:
+    def _candidates(self, table: Mapping[str, str]) -> Iterator[tuple[_Span, str]]:
         for source in self._starlark(table):
             settled = _keys_beside_their_successor(source, table)
             for node in (node for node in _literals(source) if node not in settled):
                 start, end = source.span(node)
                 for found in occurrences(source.text[start:end], table):
-                    # `v1.2` and `1.2` are one site, whichever table found them.
+                    # `v1.2` and `1.2` are one span, whichever table found them.
                     old = source.text[start + found.start : start + found.end]
                     words = re.split(r"\d", old)[0]
                     shared = len(words) if words != old and found.text.startswith(words) else 0
-                    site = _Site(source.path, start + found.start + shared, start + found.end, end)
-                    yield site, found.text[shared:]
+                    span = _Span(source.path, start + found.start + shared, start + found.end, end)
+                    yield span, found.text[shared:]
         # An extension may read its versions from a data file.
         for path in self.pins.externals.files:
             if path.endswith((".json", ".txt")) and (data := self.sources.read(path)):
                 text = Source(path, data).text
                 for found in occurrences(text, table):
-                    yield _Site(path, found.start, found.end, len(text)), found.text
+                    yield _Span(path, found.start, found.end, len(text)), found.text
 
     def _starlark(self, words: Collection[str]) -> Iterator[Source]:
         for path in self.pins.externals.files:
@@ -206,53 +206,53 @@ class Draft:
                     yield source
 
     def _trace(
-        self, texts: Mapping[_Site, Mapping[int, str]], respellings: Sequence[Respelling]
-    ) -> Iterator[tuple[_Site, Collection[int]]]:
-        """For each site that matters, the numbers of the respellings that it reaches."""
+        self, texts: Mapping[_Span, Mapping[int, str]], respellings: Sequence[Respelling]
+    ) -> Iterator[tuple[_Span, Collection[int]]]:
+        """For each span that matters, the numbers of the respellings that it reaches."""
         batches, probes = [list(texts)], 0
         while batches and (probes := probes + 1) <= _MAX_PROBES:
-            sites = batches.pop()
-            probe = self._probe(sites)
-            if probe is None and len(sites) > 1:
-                batches += [sites[: len(sites) // 2], sites[len(sites) // 2 :]]
+            spans = batches.pop()
+            probe = self._probe(spans)
+            if probe is None and len(spans) > 1:
+                batches += [spans[: len(spans) // 2], spans[len(spans) // 2 :]]
                 continue
             if probe is None:
                 # The code computes with it, as with a key of a table: a mark cannot follow it.
-                if self._lies_on_the_way(sites[0], [respellings[n] for n in texts[sites[0]]]):
-                    yield sites[0], texts[sites[0]]
+                if self._lies_on_the_way(spans[0], [respellings[n] for n in texts[spans[0]]]):
+                    yield spans[0], texts[spans[0]]
                 continue
-            reached: dict[_Site, set[int]] = {}
+            reached: dict[_Span, set[int]] = {}
             for number, respelling in enumerate(respellings):
                 for index in respelling.declarations:
                     attrs = probe.declared[index].attrs
                     text = " ".join(
                         strings([v for k, v in attrs.items() if k in respelling.attributes])
                     )
-                    for site in (sites[int(mark)] for mark in _MARK.findall(text)):
-                        if number in texts[site]:
-                            reached.setdefault(site, set()).add(number)
+                    for span in (spans[int(mark)] for mark in _MARK.findall(text)):
+                        if number in texts[span]:
+                            reached.setdefault(span, set()).add(number)
             yield from reached.items()
 
-    def _lies_on_the_way(self, site: _Site, respellings: Sequence[Respelling]) -> bool:
-        """Whether marking a site loses a declaration that is to be respelled."""
+    def _lies_on_the_way(self, span: _Span, respellings: Sequence[Respelling]) -> bool:
+        """Whether marking a span loses a declaration that is to be respelled."""
         declared = self.pins.externals.declared
-        left = {(r.name, r.stack) for r in self._marked([site]).declared}
+        left = {(r.name, r.stack) for r in self._marked([span]).declared}
         return any(
             (declared[index].name, declared[index].stack) not in left
             for respelling in respellings
             for index in respelling.declarations
         )
 
-    def _probe(self, sites: Sequence[_Site]) -> Externals | None:
-        """Evaluates with a numbered mark after each site; None if the marks derail that."""
-        before, after = self.pins.externals, self._marked(sites)
+    def _probe(self, spans: Sequence[_Span]) -> Externals | None:
+        """Evaluates with a numbered mark after each span; None if the marks derail that."""
+        before, after = self.pins.externals, self._marked(spans)
         same_course = [r.stack for r in after.declared] == [r.stack for r in before.declared]
         return after if same_course and len(after.errors) <= len(before.errors) else None
 
-    def _marked(self, sites: Sequence[_Site]) -> Externals:
+    def _marked(self, spans: Sequence[_Span]) -> Externals:
         edits: dict[str, list[Edit]] = {}
-        for number, site in enumerate(sites):
-            edits.setdefault(site.path, []).append(Edit(site.end, site.end, f"zq{number}qz"))
+        for number, span in enumerate(spans):
+            edits.setdefault(span.path, []).append(Edit(span.end, span.end, f"zq{number}qz"))
         return load_externals(self.workspace, self.overlay | self._applied(edits))
 
     def _applied(self, edits: Mapping[str, Sequence[Edit]]) -> Overlay:

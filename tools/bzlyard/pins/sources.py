@@ -14,7 +14,7 @@ from bzlyard.graph.syntax import bound_names, used_names
 _SOURCE_WORDS = ("url", "sha256", "integrity", "commit", "tag", "version", "remote", "branch")
 
 
-class Patching(NamedTuple):
+class RulePatching(NamedTuple):
     """What a repository rule's own code says of its patches."""
 
     strip: int | None = None
@@ -28,7 +28,7 @@ class Sources:
         self._root, self._overlay = root, overlay
         self._sources: dict[str, Source | None] = {}
         self._forwards: dict[str, bool] = {}
-        self._patching: dict[tuple[str, str], Patching] = {}
+        self._patching: dict[tuple[str, str], RulePatching] = {}
 
     def read(self, path: str) -> bytes | None:
         if path in self._overlay:
@@ -60,10 +60,10 @@ class Sources:
                 return location
         return stack[0] if stack else "MODULE.bazel:1"
 
-    def patching(self, path: str, rule: str) -> Patching:
+    def patching(self, path: str, rule: str) -> RulePatching:
         if (path, rule) not in self._patching:
             source = self.get(path)
-            self._patching[path, rule] = _patching(source.tree, rule) if source else Patching()
+            self._patching[path, rule] = _patching(source.tree, rule) if source else RulePatching()
         return self._patching[path, rule]
 
     def _is_forwarding(self, path: str, line: int) -> bool:
@@ -89,7 +89,7 @@ class Sources:
         return any(used_names(value) & given for value in values)
 
 
-def _patching(tree: ast.Module, rule: str) -> Patching:
+def _patching(tree: ast.Module, rule: str) -> RulePatching:
     names = [
         used_names(s) for s in tree.body if isinstance(s, ast.Assign) and rule in bound_names(s)
     ]
@@ -106,4 +106,4 @@ def _patching(tree: ast.Module, rule: str) -> Patching:
                 strip, patch_line = (level if isinstance(level, int) else None), node.lineno
             elif isinstance(node, ast.For) and getattr(node.iter, "attr", "") == "patch_cmds":
                 cmds_line = node.lineno
-    return Patching(strip, 0 < cmds_line < patch_line)
+    return RulePatching(strip, 0 < cmds_line < patch_line)

@@ -4,10 +4,12 @@ import os
 from typing import NamedTuple
 
 from bzlyard.base.errors import UserError
-from bzlyard.sync import history
-from bzlyard.sync.model import Conflict, Synced
+from bzlyard.base.files import decode
+from bzlyard.sync import incoming
+from bzlyard.sync.model import MergeConflict, SyncResult
 from bzlyard.sync.rules import Method
 from bzlyard.vcs import linked
+from bzlyard.vcs.commits import Commits
 from bzlyard.vcs.git import NO_HOOKS, Git, failure_text
 
 _IDENTITY = ("-c", "user.name=bzlyard", "-c", "user.email=bzlyard@users.noreply.invalid")
@@ -27,19 +29,23 @@ class Combined(NamedTuple):
 
     commit: str
     method: Method
-    conflicts: tuple[Conflict, ...] = ()
+    conflicts: tuple[MergeConflict, ...] = ()
     note: str = ""
 
 
-def joined(git: Git, commit: str) -> str:
-    """A stand-in for `commit` that also descends from the upstream commits squashed into it."""
-    squashed = history.squashed_into(git, commit)
+def with_squashed_parents(git: Git, commit: str) -> str:
+    """A twin of `commit` that also descends from the upstream commits squashed into it."""
+    squashed = incoming.squashed_into(git, commit)
     parents = [commit, *(other for other in squashed if not git.contains(commit, other))]
-    return _commit(git, f"{commit}^{{tree}}", parents, "Joined") if parents[1:] else commit
+    return (
+        _commit(git, f"{commit}^{{tree}}", parents, "With the squashed commits")
+        if parents[1:]
+        else commit
+    )
 
 
-def combine(scratch: Git, method: Method, sync: Synced, fork: str) -> Combined:
-    """`fork` is `joined(sync.old)`."""
+def combine(scratch: Git, method: Method, sync: SyncResult, fork: str) -> Combined:
+    """Merges, rebases, squashes or resets. `fork` is `with_squashed_parents(sync.old)`."""
     old, upstream = sync.old, sync.upstream_commit
     if method is not Method.SQUASH and scratch.contains(upstream, old):
         return Combined(upstream, Method.FAST_FORWARD)
@@ -53,7 +59,7 @@ def combine(scratch: Git, method: Method, sync: Synced, fork: str) -> Combined:
         # took and later reverted. The merge's tree shows whether anything went missing.
         if rebased and tree and _tree(scratch, rebased) == tree:
             return Combined(rebased, method)
-        if rebased and not tree and not history.count(scratch, "--merges", old, f"^{upstream}"):
+        if rebased and not tree and not Commits(scratch).count(old, f"^{upstream}", merges=True):
             return Combined(rebased, method)
         why = "would lose changes of the fork's" if rebased else "conflicts"
         note = f"a rebase {why}, so this is a merge" if tree else ""
@@ -65,7 +71,7 @@ def combine(scratch: Git, method: Method, sync: Synced, fork: str) -> Combined:
     return Combined(_commit(scratch, tree, [old, upstream], message), Method.MERGE, note=note)
 
 
-def _merge(scratch: Git, fork: str, upstream: str) -> tuple[str, tuple[Conflict, ...]]:
+def _merge(scratch: Git, fork: str, upstream: str) -> tuple[str, tuple[MergeConflict, ...]]:
     linked.reset(scratch, fork)
     merge = ("merge", "--no-commit", "--no-ff", "--no-squash", "--no-autostash", upstream)
     done = scratch.attempt(*_settings(scratch), *merge)
@@ -78,14 +84,14 @@ def _merge(scratch: Git, fork: str, upstream: str) -> tuple[str, tuple[Conflict,
         stages[path] = stages.get(path, "") + facts[-1]
     if not stages:
         raise UserError(f"git could not merge: {failure_text(done)}")
-    conflicts = []
+    conflicts, commits = [], Commits(scratch)
     for index, (path, held) in enumerate(stages.items()):
         ours, theirs = (
-            history.touching(scratch, path, side, f"^{other}") if index < _MAX_EXPLAINED else ()
+            incoming.touching(commits, path, side, f"^{other}") if index < _MAX_EXPLAINED else ()
             for side, other in ((fork, upstream), (upstream, fork))
         )
-        shown = os.fsencode(path).decode(errors="backslashreplace")
-        conflicts.append(Conflict(shown, _KINDS.get(held, "moved on one side"), ours, theirs))
+        shown = decode(os.fsencode(path))
+        conflicts.append(MergeConflict(shown, _KINDS.get(held, "moved on one side"), ours, theirs))
     return "", tuple(conflicts)
 
 
@@ -101,24 +107,24 @@ def _rebase(scratch: Git, old: str, upstream: str) -> str:
     return ""
 
 
-def _squash_message(sync: Synced) -> str:
+def _squash_message(sync: SyncResult) -> str:
     lines = [f"Squash {sync.upstream} into {sync.base}", ""]
     for commit in sync.commits[:_MAX_SQUASH_LINES]:
         piper = f" (PiperOrigin-RevId {commit.piper_rev_id})" if commit.piper_rev_id else ""
         lines.append(f"* {commit.id[:12]} {commit.subject[:200]}{piper}")
     if sync.incoming > _MAX_SQUASH_LINES:
         lines.append(f"* and {sync.incoming - _MAX_SQUASH_LINES} more")
-    return "\n".join([*lines, "", f"{history.SQUASH_TRAILER}: {sync.upstream_commit}"])
+    return "\n".join([*lines, "", f"{incoming.SQUASH_TRAILER}: {sync.upstream_commit}"])
 
 
 def _commit(git: Git, tree: str, parents: list[str], message: str) -> str:
     options = [word for parent in parents for word in ("-p", parent)]
     text = f"{message}\n".encode(errors="replace")
-    return git.output(*_settings(git), "commit-tree", tree, *options, stdin=text).decode().strip()
+    return git.text(*_settings(git), "commit-tree", tree, *options, stdin=text)
 
 
 def _tree(git: Git, commit: str) -> str:
-    return git.output("rev-parse", f"{commit}^{{tree}}").decode().strip()
+    return git.text("rev-parse", f"{commit}^{{tree}}")
 
 
 def _settings(git: Git) -> tuple[str, ...]:

@@ -9,15 +9,16 @@ from bzlyard.base.secrets import mask_flag
 from bzlyard.base.workspace import Workspace
 from bzlyard.bazel.results import FAILURES, Status
 from bzlyard.github.pulls import Checks
-from bzlyard.github.repository import Repository, git_remote, hosted_name, remote_url
+from bzlyard.github.repository import GitHubRepository, git_remote, hosted_name, remote_url
 from bzlyard.report.wording import first_few
-from bzlyard.sync import history, refs
-from bzlyard.sync.combine import combine, joined
+from bzlyard.sync import incoming, refs
+from bzlyard.sync.combine import combine, with_squashed_parents
 from bzlyard.sync.gate import GateOptions, judge_move
-from bzlyard.sync.model import State, Synced
+from bzlyard.sync.model import SyncResult, SyncStatus
 from bzlyard.sync.moved_pins import moved_pins
-from bzlyard.sync.review import Review
-from bzlyard.sync.rules import Method, Rule
+from bzlyard.sync.review import SyncPullRequest
+from bzlyard.sync.rules import Method, SyncRule
+from bzlyard.vcs.commits import Commits
 from bzlyard.vcs.git import DEEPEN, Git
 from bzlyard.vcs.scratch import Scratch, scratch_worktree
 
@@ -34,7 +35,7 @@ class Fork(NamedTuple):
     workspace: Workspace | None
     remote: str
     push: bool
-    repo: Repository | None
+    repo: GitHubRepository | None
     """Set if pull requests are wanted."""
     gate: GateOptions | None
     dry_run: bool
@@ -46,30 +47,32 @@ class Fork(NamedTuple):
         return self.push or self.repo is not None
 
 
-def sync_branch(fork: Fork, rule: Rule) -> Synced:
+def sync_branch(fork: Fork, rule: SyncRule) -> SyncResult:
     """An error ends up in the result, so that it does not hold up the other rules."""
     source = mask_flag(rule.source)
-    sync = Synced(rule.base, f"{source}:" * bool(source) + rule.upstream, rule.merge_method)
+    sync = SyncResult(rule.base, f"{source}:" * bool(source) + rule.upstream, rule.merge_method)
     try:
         _sync(fork, rule, sync)
     except UserError as error:
-        if sync.status is State.SYNCED:
+        if sync.status is SyncStatus.SYNCED:
             sync.notes.append(str(error))
         else:
-            sync.stop(State.ERROR, str(error))
+            sync.stop(SyncStatus.ERROR, str(error))
     return sync
 
 
-def _sync(fork: Fork, rule: Rule, sync: Synced) -> None:
+def _sync(fork: Fork, rule: SyncRule, sync: SyncResult) -> None:
     git = fork.git
     local = git.commit(f"refs/heads/{rule.base}")
     sync.old, sync.upstream_commit = _base(fork, rule, local), _upstream(fork, rule, sync)
-    ours = joined(git, sync.old)
-    _require_kinship(git, sync)
-    review = Review(git, fork.remote, fork.repo, rule, sync) if fork.repo else None
+    ours = with_squashed_parents(git, sync.old)
+    _require_common_history(git, sync)
+    review = SyncPullRequest(git, fork.remote, fork.repo, rule, sync) if fork.repo else None
     if review and review.holds_other_work(ours, sync.upstream_commit):
         advice = "merge its pull request, or delete the branch"
-        sync.stop(State.BLOCKED, f"{review.branch} has commits that the upstream lacks; {advice}")
+        sync.stop(
+            SyncStatus.BLOCKED, f"{review.branch} has commits that the upstream lacks; {advice}"
+        )
         return
     resetting = rule.merge_method is Method.HARD_RESET
     if sync.old == sync.upstream_commit or (
@@ -96,17 +99,19 @@ def _sync(fork: Fork, rule: Rule, sync: Synced) -> None:
     elif review and review.head != sync.upstream_commit and checks and any(checks):
         checks = None
     _prepare(fork, rule, sync, ours)
-    if needs_evidence and sync.status is State.PLANNED and sync.incoming:
+    if needs_evidence and sync.status is SyncStatus.PLANNED and sync.incoming:
         _wait_for_evidence(checks, sync)
-    if review and sync.status is State.BEHIND:
-        sync.stop(State.PROPOSED, "the method is none, so the pull request is left to a person")
+    if review and sync.status is SyncStatus.BEHIND:
+        sync.stop(
+            SyncStatus.PROPOSED, "the method is none, so the pull request is left to a person"
+        )
     if fork.dry_run:
         return
-    if review and sync.incoming and not is_direct and sync.status is State.PLANNED:
+    if review and sync.incoming and not is_direct and sync.status is SyncStatus.PLANNED:
         review.publish()
-    if sync.status is State.PLANNED:
+    if sync.status is SyncStatus.PLANNED:
         _land(fork, sync, local)
-    if sync.status is not State.SYNCED:
+    if sync.status is not SyncStatus.SYNCED:
         if review and sync.incoming:
             review.publish()
         return
@@ -116,7 +121,7 @@ def _sync(fork: Fork, rule: Rule, sync: Synced) -> None:
         _follow_locally(git, sync, local)
 
 
-def _base(fork: Fork, rule: Rule, local: str | None) -> str:
+def _base(fork: Fork, rule: SyncRule, local: str | None) -> str:
     if fork.is_remote:
         found = refs.fetch_branch(fork.git, fork.remote, rule.base)
     else:
@@ -127,7 +132,7 @@ def _base(fork: Fork, rule: Rule, local: str | None) -> str:
     return found
 
 
-def _upstream(fork: Fork, rule: Rule, sync: Synced) -> str:
+def _upstream(fork: Fork, rule: SyncRule, sync: SyncResult) -> str:
     git = fork.git
     if not (rule.source or fork.is_remote) and (own := git.commit(f"refs/heads/{rule.upstream}")):
         return own
@@ -141,8 +146,8 @@ def _upstream(fork: Fork, rule: Rule, sync: Synced) -> str:
     raise UserError(f"{mask_flag(place)} has no branch {rule.upstream}; {advice}")
 
 
-def _require_kinship(git: Git, sync: Synced) -> None:
-    if git.attempt("merge-base", sync.old, sync.upstream_commit).code == 0:
+def _require_common_history(git: Git, sync: SyncResult) -> None:
+    if Commits(git).merge_base(sync.old, sync.upstream_commit):
         return
     if git.is_shallow():
         raise UserError(
@@ -151,55 +156,65 @@ def _require_kinship(git: Git, sync: Synced) -> None:
     raise UserError(f"{sync.base} and {sync.upstream} share no history; check the upstream")
 
 
-def _prepare(fork: Fork, rule: Rule, sync: Synced, ours: str) -> None:
+def _prepare(fork: Fork, rule: SyncRule, sync: SyncResult, ours: str) -> None:
     """Fills in the result and its summary. The status is PLANNED if nothing stands in the way."""
-    git, upstream, method = fork.git, sync.upstream_commit, rule.merge_method
-    sync.incoming = history.count(git, upstream, f"^{ours}")
-    sync.commits = history.read_commits(git, upstream, f"^{ours}")
-    sync.fork_commits = history.count(git, sync.old, f"^{upstream}")
-    with scratch_worktree(fork.workspace or Workspace(git.top, Document()), "sync") as scratch:
+    commits, upstream, method = Commits(fork.git), sync.upstream_commit, rule.merge_method
+    sync.incoming = commits.count(upstream, f"^{ours}")
+    sync.commits = incoming.read_commits(commits, upstream, f"^{ours}")
+    sync.fork_commits = commits.count(sync.old, f"^{upstream}")
+    with scratch_worktree(fork.workspace or Workspace(fork.git.top, Document()), "sync") as scratch:
         combined = combine(scratch.git, method, sync, ours)
         sync.conflicts = list(combined.conflicts)
         sync.notes += filter(None, [combined.note])
         if combined.conflicts:
-            sync.stop(State.CONFLICT, f"{sync.base} was left as it is")
+            sync.stop(SyncStatus.CONFLICT, f"{sync.base} was left as it is")
         elif method is Method.NONE:
-            sync.stop(State.BEHIND, "the method is none; pass --method or --pull-request")
+            sync.stop(SyncStatus.BEHIND, "the method is none; pass --method or --pull-request")
         elif method is Method.FAST_FORWARD and combined.method is not method:
             advice = "choose the method merge or rebase"
-            sync.stop(State.BLOCKED, f"the fork's own commits rule out a fast-forward; {advice}")
+            sync.stop(
+                SyncStatus.BLOCKED, f"the fork's own commits rule out a fast-forward; {advice}"
+            )
         else:
             sync.new, sync.method = combined.commit, combined.method
-            sync.stop(State.PLANNED, f"{sync.method}, {sync.old[:10]} -> {sync.new[:10]}")
+            sync.stop(SyncStatus.PLANNED, f"{sync.method}, {sync.old[:10]} -> {sync.new[:10]}")
         if fork.workspace is None:
             return
         before, after = sync.old, combined.commit
         if not after:
-            before, after = git.output("merge-base", ours, upstream).decode().strip(), upstream
+            before, after = commits.merge_base(ours, upstream), upstream
         sync.pins, notes = moved_pins(scratch, before, after)
         sync.notes += notes
-        if fork.gate and not fork.dry_run and sync.status in (State.PLANNED, State.BEHIND):
+        if (
+            fork.gate
+            and not fork.dry_run
+            and sync.status in (SyncStatus.PLANNED, SyncStatus.BEHIND)
+        ):
             fork.say(f"testing what {sync.upstream} affects")
             _test(fork.gate, scratch, fork.workspace, sync, after)
 
 
 def _test(
-    gate: GateOptions, scratch: Scratch, checkout: Workspace, sync: Synced, commit: str
+    gate: GateOptions, scratch: Scratch, checkout: Workspace, sync: SyncResult, commit: str
 ) -> None:
     report = judge_move(gate, scratch, checkout, sync.old, commit)
     if report.signal:
         raise KeyboardInterrupt
     sync.tests = list(report.tests)
     if failed := [test.label for test in report.tests if test.status in FAILURES]:
-        sync.stop(State.TESTS_FAILED, f"{first_few(failed)} failed; {sync.base} was left as it is")
+        sync.stop(
+            SyncStatus.TESTS_FAILED, f"{first_few(failed)} failed; {sync.base} was left as it is"
+        )
     elif report.status == "error":
         why = "; ".join(map(str, report.errors[:3])) or "Bazel's infrastructure failed"
-        sync.stop(State.ERROR, f"the tests could not run: {why}")
+        sync.stop(SyncStatus.ERROR, f"the tests could not run: {why}")
     elif report.findings:
-        sync.stop(State.BLOCKED, f"no pool can run {first_few([f.label for f in report.findings])}")
+        sync.stop(
+            SyncStatus.BLOCKED, f"no pool can run {first_few([f.label for f in report.findings])}"
+        )
 
 
-def _wait_for_evidence(checks: Checks | None, sync: Synced) -> None:
+def _wait_for_evidence(checks: Checks | None, sync: SyncResult) -> None:
     """Holds the sync up unless a check passed or its own tests did. No check at all is no pass.
 
     `checks` is None where the commit has only now been proposed.
@@ -207,16 +222,16 @@ def _wait_for_evidence(checks: Checks | None, sync: Synced) -> None:
     is_tested = sync.tests is not None and all(t.status is not Status.NOT_RUN for t in sync.tests)
     if checks and checks.failed:
         advice = "mend that, or set mergeUnstable"
-        sync.stop(State.BLOCKED, f"the check {first_few(checks.failed)} failed; {advice}")
+        sync.stop(SyncStatus.BLOCKED, f"the check {first_few(checks.failed)} failed; {advice}")
     elif checks and checks.pending:
-        sync.stop(State.PROPOSED, f"waiting for the check {first_few(checks.pending)}")
+        sync.stop(SyncStatus.PROPOSED, f"waiting for the check {first_few(checks.pending)}")
     elif checks is None and not is_tested:
-        sync.stop(State.PROPOSED, "the next run merges it if its checks pass")
+        sync.stop(SyncStatus.PROPOSED, "the next run merges it if its checks pass")
     elif checks and not (checks.passed or is_tested):
-        sync.stop(State.PROPOSED, _NO_CHECKS)
+        sync.stop(SyncStatus.PROPOSED, _NO_CHECKS)
 
 
-def _land(fork: Fork, sync: Synced, local: str | None) -> None:
+def _land(fork: Fork, sync: SyncResult, local: str | None) -> None:
     git, ref = fork.git, f"refs/heads/{sync.base}"
     updates = {ref: sync.new}
     if not git.contains(sync.new, sync.old):
@@ -229,12 +244,12 @@ def _land(fork: Fork, sync: Synced, local: str | None) -> None:
         else:
             refs.move_local(git, sync.base, local, sync.new)
     except UserError as error:
-        sync.stop(State.BLOCKED, str(error))
+        sync.stop(SyncStatus.BLOCKED, str(error))
         return
-    sync.status = State.SYNCED
+    sync.status = SyncStatus.SYNCED
 
 
-def _follow_locally(git: Git, sync: Synced, local: str) -> None:
+def _follow_locally(git: Git, sync: SyncResult, local: str) -> None:
     if any(git.contains(commit, local) for commit in (sync.old, sync.new)):
         refs.move_local(git, sync.base, local, sync.new)
     else:

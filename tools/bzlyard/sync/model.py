@@ -8,7 +8,7 @@ from bzlyard.base.errors import EXIT_CANNOT_RUN, EXIT_CLEAN, EXIT_FINDINGS, EXIT
 from bzlyard.bazel.results import Result
 
 
-class State(StrEnum):
+class SyncStatus(StrEnum):
     UP_TO_DATE = "up-to-date"
     SYNCED = "synced"
     PLANNED = "planned"
@@ -20,7 +20,7 @@ class State(StrEnum):
     ERROR = "error"
 
 
-class Commit(msgspec.Struct, frozen=True):
+class IncomingCommit(msgspec.Struct, frozen=True):
     id: str
     subject: str
     author: str
@@ -38,35 +38,35 @@ class MovedPin(msgspec.Struct, frozen=True):
     location: str
 
 
-class Conflict(msgspec.Struct, frozen=True):
+class MergeConflict(msgspec.Struct, frozen=True):
     path: str
     kind: str
     fork_commits: tuple[str, ...]
     upstream_commits: tuple[str, ...]
 
 
-class Synced(msgspec.Struct):
+class SyncResult(msgspec.Struct):
     """One rule's outcome. `new` is the commit that the base got, or would get."""
 
     base: str
     upstream: str
     method: str
-    status: State = State.UP_TO_DATE
+    status: SyncStatus = SyncStatus.UP_TO_DATE
     reason: str = ""
     old: str = ""
     new: str = ""
     upstream_commit: str = ""
     incoming: int = 0
-    commits: list[Commit] = []
+    commits: list[IncomingCommit] = []
     fork_commits: int = 0
     pins: list[MovedPin] = []
-    conflicts: list[Conflict] = []
+    conflicts: list[MergeConflict] = []
     tests: list[Result] | None = None
     recovery_ref: str = ""
     pull_request: str = ""
     notes: list[str] = []
 
-    def stop(self, status: State, reason: str) -> None:
+    def stop(self, status: SyncStatus, reason: str) -> None:
         self.status, self.reason = status, reason
 
 
@@ -77,11 +77,13 @@ class Tag(msgspec.Struct, frozen=True):
     recovery_ref: str = ""
 
 
-def exit_code(branches: list[Synced], tags: list[Tag]) -> int:
+def exit_code(branches: list[SyncResult], tags: list[Tag]) -> int:
     states = {branch.status for branch in branches}
-    if State.ERROR in states:
+    if SyncStatus.ERROR in states:
         return EXIT_CANNOT_RUN
-    if State.TESTS_FAILED in states:
+    if SyncStatus.TESTS_FAILED in states:
         return EXIT_TESTS_FAILED
-    stuck = states & {State.CONFLICT, State.BLOCKED} or any(t.status == "differs" for t in tags)
+    stuck = states & {SyncStatus.CONFLICT, SyncStatus.BLOCKED} or any(
+        t.status == "differs" for t in tags
+    )
     return EXIT_FINDINGS if stuck else EXIT_CLEAN

@@ -14,7 +14,7 @@ from bzlyard.vcs.scratch import Scratch
 _MAY_PIN = re.compile(r"(\.(bzl|bazel|bzlmod|bazelversion|in|txt|lock|toml)|WORKSPACE)\0")
 
 
-class _Seen(NamedTuple):
+class _PinState(NamedTuple):
     version: str
     checksum: str
     location: str
@@ -41,24 +41,26 @@ def moved_pins(scratch: Scratch, before: str, after: str) -> tuple[list[MovedPin
     return list(moved.values()), list(dict.fromkeys([*old_notes, *notes]))[:3]
 
 
-def _read(scratch: Scratch, commit: str) -> tuple[dict[tuple[str, str], list[_Seen]], list[str]]:
+def _read(
+    scratch: Scratch, commit: str
+) -> tuple[dict[tuple[str, str], list[_PinState]], list[str]]:
     scratch.check_out(commit, submodules=False)
-    found: dict[tuple[str, str], list[_Seen]] = {}
+    found: dict[tuple[str, str], list[_PinState]] = {}
     listed = list_pins(scratch.workspace)
     for pin in listed.pins:
-        seen = _Seen(pin.version, pin.checksum, pin.location)
+        seen = _PinState(pin.version, pin.checksum, pin.location)
         found.setdefault((pin.name, "module" if pin.module else ""), []).append(seen)
     for python in find_pins(scratch.root):
-        seen = _Seen(python.version, "", python.location)
+        seen = _PinState(python.version, "", python.location)
         found.setdefault((python.name, python.path), []).append(seen)
     return found, [f"pins may be missing: {e.location}: {e.message}" for e in listed.errors]
 
 
-def _without(pins: list[_Seen], others: list[_Seen]) -> list[_Seen]:
+def _without(pins: list[_PinState], others: list[_PinState]) -> list[_PinState]:
     return [pin for pin in pins if all(pin[:2] != other[:2] for other in others)]
 
 
-def _shown(seen: _Seen, with_checksum: bool) -> str:
+def _shown(seen: _PinState, with_checksum: bool) -> str:
     if seen.version and not with_checksum:
         return seen.version
     return f"{seen.version} ({seen.checksum[:19] or 'no hash'})".lstrip()

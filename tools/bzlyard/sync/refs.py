@@ -2,16 +2,15 @@
 
 import os
 import re
-from pathlib import Path
 
 import msgspec
 
 from bzlyard.base.cache import digest
 from bzlyard.base.errors import UserError
 from bzlyard.base.signals import signals_deferred
-from bzlyard.github.repository import Repository, git_remote, hosted_name, remote_url
+from bzlyard.github.repository import GitHubRepository, git_remote, hosted_name, remote_url
 from bzlyard.sync.model import Tag
-from bzlyard.sync.rules import remotes
+from bzlyard.vcs.commits import Commits
 from bzlyard.vcs.git import Git, failure_text
 from bzlyard.vcs.transaction import switch_branch
 
@@ -24,9 +23,9 @@ class _Details(msgspec.Struct):
     source: "_Details | None" = None
 
 
-def locate(git: Git, source: str, fork: str, repo: Repository | None) -> str:
+def locate(git: Git, source: str, fork: str, repo: GitHubRepository | None) -> str:
     """The remote or the address behind a rule's source."""
-    urls = {name: remote_url(git, name) for name in remotes(git)}
+    urls = {name: remote_url(git, name) for name in Commits(git).remotes()}
     if not source or source in urls:
         return source or fork
     if not re.fullmatch(r"\w[\w.-]*", source):
@@ -40,9 +39,9 @@ def locate(git: Git, source: str, fork: str, repo: Repository | None) -> str:
     if repo and (hosted := hosted_name(own)):
         # A fork may have another name than its parent.
         details = repo.client.call("GET", repo.path, _Details)
-        for kin in filter(None, (details.parent, details.source)):
-            if source.lower() in ("upstream", kin.full_name.partition("/")[0].lower()):
-                return own[: own.rindex(f"{hosted[1]}/{hosted[2]}")] + kin.full_name
+        for ancestor in filter(None, (details.parent, details.source)):
+            if source.lower() in ("upstream", ancestor.full_name.partition("/")[0].lower()):
+                return own[: own.rindex(f"{hosted[1]}/{hosted[2]}")] + ancestor.full_name
     sibling = _OWNER.sub(source, own)
     if source != "upstream" and sibling != own and (hosted_name(own) or os.path.isdir(sibling)):
         return sibling
@@ -72,13 +71,9 @@ def move_local(git: Git, branch: str, old: str | None, new: str) -> None:
     ref = f"refs/heads/{branch}"
     if git.commit(ref) != old:
         raise UserError(f"{branch} changed during the sync; run it again")
-    listing = os.fsdecode(git.output("worktree", "list", "--porcelain"))
-    for block in listing.split("\n\n"):
-        lines = block.splitlines()
-        folder = Path(lines[0].removeprefix("worktree ")) if lines else None
-        if old and folder and f"branch {ref}" in lines and folder.is_dir():
-            switch_branch(Git(folder.resolve()), branch, old, new)
-            return
+    if old and (folder := Commits(git).worktree_of(branch)) and folder.is_dir():
+        switch_branch(Git(folder.resolve()), branch, old, new)
+        return
     with signals_deferred():
         # Unlike update-ref, this refuses a branch that is being rebased or bisected.
         done = git.attempt("branch", "--force", "--no-track", branch, new)
@@ -89,7 +84,7 @@ def move_local(git: Git, branch: str, old: str | None, new: str) -> None:
 def sync_tags(git: Git, source: str, fork: str | None, force: bool, dry_run: bool) -> list[Tag]:
     """Copies the upstream's tags here, or to the remote `fork`. None is ever deleted."""
     theirs = _fetch_tags(git, source)
-    ours = _tags_under(git, "refs/tags/") if fork is None else _fetch_tags(git, fork)
+    ours = Commits(git).refs("refs/tags/") if fork is None else _fetch_tags(git, fork)
     tags, updates, expected = [], {}, {}
     for name, value in theirs.items():
         ref = f"refs/tags/{name}"
@@ -121,10 +116,4 @@ def sync_tags(git: Git, source: str, fork: str | None, force: bool, dry_run: boo
 def _fetch_tags(git: Git, remote: str) -> dict[str, str]:
     prefix = f"refs/bzlyard/tags/{digest(remote)}/"
     git_remote(git, remote).fetch(f"+refs/tags/*:{prefix}*", "--prune", "--no-prune-tags")
-    return _tags_under(git, prefix)
-
-
-def _tags_under(git: Git, prefix: str) -> dict[str, str]:
-    listing = git.output("for-each-ref", "--format=%(refname) %(objectname)", prefix)
-    rows = (line.rpartition(" ") for line in os.fsdecode(listing).split("\n") if line)
-    return {ref.removeprefix(prefix): value for ref, _, value in rows}
+    return Commits(git).refs(prefix)

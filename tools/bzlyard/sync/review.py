@@ -3,18 +3,20 @@
 import re
 
 from bzlyard.github import pulls
-from bzlyard.github.repository import Repository, git_remote
+from bzlyard.github.repository import GitHubRepository, git_remote
 from bzlyard.sync import summary
-from bzlyard.sync.model import State, Synced
+from bzlyard.sync.model import SyncResult, SyncStatus
 from bzlyard.sync.refs import fetch_branch
-from bzlyard.sync.rules import Rule
+from bzlyard.sync.rules import SyncRule
 from bzlyard.vcs.git import Git
 
 
-class Review:
+class SyncPullRequest:
     """One rule's pull request, which may not exist yet."""
 
-    def __init__(self, git: Git, remote: str, repo: Repository, rule: Rule, sync: Synced) -> None:
+    def __init__(
+        self, git: Git, remote: str, repo: GitHubRepository, rule: SyncRule, sync: SyncResult
+    ) -> None:
         self._git, self._remote, self._repo, self._rule, self._sync = git, remote, repo, rule, sync
         self.branch = "bzlyard-sync/" + re.sub(r"[^\w-]+", "-", f"{rule.base}-from-{sync.upstream}")
         self.head = fetch_branch(git, remote, self.branch)
@@ -57,5 +59,5 @@ class Review:
     def finish(self, base: str) -> None:
         """Closes the pull request, unless GitHub sees by itself that it was merged."""
         if self.pull and self.head and not self._git.contains(base, self.head):
-            verb = "Squashed as" if self._sync.status is State.SYNCED else "Already in"
+            verb = "Squashed as" if self._sync.status is SyncStatus.SYNCED else "Already in"
             pulls.close_pull(self._repo, self.pull.number, f"{verb} {base}.")

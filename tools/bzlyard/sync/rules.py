@@ -11,6 +11,7 @@ from msgspec.structs import asdict, replace
 
 from bzlyard.base.config import read_document
 from bzlyard.base.errors import UserError
+from bzlyard.vcs.commits import Commits
 from bzlyard.vcs.git import Git
 
 _MAX_RULES = 200
@@ -45,7 +46,7 @@ class _File(msgspec.Struct, frozen=True, rename="camel", forbid_unknown_fields=T
     conflict_label: str = "merge-conflict"
 
 
-class Rule(_Entry, frozen=True):
+class SyncRule(_Entry, frozen=True):
     """Here `upstream` is only the branch, and `source` says whose it is."""
 
     source: str = ""
@@ -63,7 +64,7 @@ class Overrides(NamedTuple):
     merge_unstable: bool = False
 
 
-def choose_rules(git: Git, given: Overrides) -> list[Rule]:
+def choose_rules(git: Git, given: Overrides) -> list[SyncRule]:
     source, branch = _split_upstream(git, given.upstream)
     written = _read_rules(git)
     bases = list(dict.fromkeys(given.bases))
@@ -76,7 +77,7 @@ def choose_rules(git: Git, given: Overrides) -> list[Rule]:
         if written and not own and not source:
             known = ", ".join(rule.base for rule in written)
             raise UserError(f"pull.yml has rules for {known}, not for {base}; pass --upstream")
-        rules += own or [Rule(base, base, Method.MERGE, source="upstream")]
+        rules += own or [SyncRule(base, base, Method.MERGE, source="upstream")]
     if branch:
         _require_branch(git, branch)
     return [
@@ -91,13 +92,9 @@ def choose_rules(git: Git, given: Overrides) -> list[Rule]:
     ]
 
 
-def remotes(git: Git) -> list[str]:
-    return git.output("remote").decode(errors="replace").split()
-
-
 def _split_upstream(git: Git, text: str) -> tuple[str, str]:
     remote, slash, branch = text.partition("/")
-    if slash and ":" not in text and remote in remotes(git):
+    if slash and ":" not in text and remote in Commits(git).remotes():
         return remote, branch
     found = _UPSTREAM.fullmatch(text)
     if text and not found:
@@ -105,7 +102,7 @@ def _split_upstream(git: Git, text: str) -> tuple[str, str]:
     return (found[1], found[2] or "") if found else ("", "")
 
 
-def _read_rules(git: Git) -> list[Rule]:
+def _read_rules(git: Git) -> list[SyncRule]:
     paths = [Path(git.top, ".github", name) for name in ("pull.yml", "pull.yaml")]
     path = next((path for path in paths if path.exists()), None)
     if path is None:
@@ -128,7 +125,7 @@ def _read_rules(git: Git) -> list[Rule]:
             raise UserError("write `upstream` as OWNER:BRANCH, or as a branch of this fork", where)
         _require_branch(git, found[2], where)
         _require_branch(git, entry.base, document.location("rules", index, "base"))
-        rule = Rule(**asdict(entry), label=file.label, conflict_label=file.conflict_label)
+        rule = SyncRule(**asdict(entry), label=file.label, conflict_label=file.conflict_label)
         rules.append(replace(rule, upstream=found[2], source=found[1] or ""))
     return rules
 

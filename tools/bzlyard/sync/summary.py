@@ -7,7 +7,7 @@ from bzlyard.bazel.results import BROKEN, Result, count_statuses
 from bzlyard.github.markdown import cell, code, fence
 from bzlyard.report.text import result_line
 from bzlyard.report.wording import counted, tally
-from bzlyard.sync.model import Commit, State, Synced, Tag
+from bzlyard.sync.model import IncomingCommit, SyncResult, SyncStatus, Tag
 
 _TEXT_ROWS = 20
 _SECTION_CHARACTERS = 8_000
@@ -19,11 +19,11 @@ _TAG_WORDS = {
 }
 
 
-def title(sync: Synced) -> str:
+def title(sync: SyncResult) -> str:
     return f"[pull] {sync.base} from {sync.upstream}"
 
 
-def text_lines(sync: Synced) -> Iterator[str]:
+def text_lines(sync: SyncResult) -> Iterator[str]:
     yield f"{sync.base} from {sync.upstream}: {sync.status}" + (
         f": {sync.reason}" * bool(sync.reason)
     )
@@ -60,10 +60,10 @@ def tag_line(tag: Tag) -> str:
     return f"tag {tag.name}: {_TAG_WORDS[tag.status]}{kept}"
 
 
-def markdown(sync: Synced) -> str:
+def markdown(sync: SyncResult) -> str:
     """The body of the pull request. The upstream's text stands only in code."""
     blocks = [f"{code(sync.base)} from {code(sync.upstream)}: {_counts(sync)}."]
-    if sync.status is not State.PLANNED:
+    if sync.status is not SyncStatus.PLANNED:
         reason = f": {code(sync.reason)}" if sync.reason else ""
         blocks.append(f"**{sync.status.capitalize().replace('-', ' ')}**{reason}")
     if sync.recovery_ref:
@@ -74,20 +74,20 @@ def markdown(sync: Synced) -> str:
         for c in sync.conflicts
         for sides in [(c.fork_commits, c.upstream_commits)]
     ]
-    blocks += _table("Conflicts", ["File", "Conflict", "Fork", "Upstream"], conflicts)
+    blocks += _table("Conflicts", ["File", "MergeConflict", "Fork", "Upstream"], conflicts)
     if sync.tests is not None:
         blocks += ["### Affected tests", f"{_tests(sync.tests).capitalize()}."]
     for test in _broken(sync)[:5]:
         blocks += [f"**{test.status.words}** {code(test.label)}", fence(test.log[-1000:].strip())]
     pins = [[*map(cell, (p.name, _short(p.old), _short(p.new), p.location))] for p in sync.pins]
     blocks += _table("Pins that moved", ["Pin", "From", "To", "Where"], pins)
-    heads = ["Commit", "Subject", "Author", "PiperOrigin-RevId", "Imported PR"]
+    heads = ["IncomingCommit", "Subject", "Author", "PiperOrigin-RevId", "Imported PR"]
     rows = [_commit_row(commit) for commit in sync.commits]
     blocks += _table("Incoming commits", heads, rows, sync.incoming, _COMMIT_CHARACTERS)
     return "\n\n".join(blocks) + "\n"
 
 
-def _counts(sync: Synced) -> str:
+def _counts(sync: SyncResult) -> str:
     incoming = counted(sync.incoming, "incoming commit")
     return f"{incoming}; the fork has {counted(sync.fork_commits, 'commit')} of its own"
 
@@ -96,7 +96,7 @@ def _tests(tests: list[Result]) -> str:
     return tally(count_statuses(tests)) if tests else "none is affected"
 
 
-def _broken(sync: Synced) -> list[Result]:
+def _broken(sync: SyncResult) -> list[Result]:
     return [test for test in sync.tests or () if test.status in BROKEN]
 
 
@@ -104,7 +104,7 @@ def _short(version: str) -> str:
     return version[:12] if re.fullmatch("[0-9a-f]{40}", version) else version or "none"
 
 
-def _commit_row(commit: Commit) -> list[str]:
+def _commit_row(commit: IncomingCommit) -> list[str]:
     links = " ".join(map(_link, commit.imported_prs[:3]))
     texts = [cell(commit.subject[:120]), cell(commit.author[:40])]
     return [commit.id[:12], *texts, commit.piper_rev_id, links]

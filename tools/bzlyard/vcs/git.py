@@ -18,7 +18,7 @@ _TIMEOUT_SECONDS = 600
 _REF_KINDS = ("", "tags/", "heads/", "remotes/", "remotes/origin/")
 # A git hook sets these for its own repository and folder; they would misdirect ours.
 _HOOK_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_PREFIX", "GIT_COMMON_DIR")
-_SETTINGS = {"GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0", "GIT_LITERAL_PATHSPECS": "1"}
+SETTINGS = {"GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0", "GIT_LITERAL_PATHSPECS": "1"}
 # A credential helper may need the token. Checking files out fetches for LFS and partial clones.
 _MAY_REACH_A_REMOTE = frozenset(
     "credential fetch push ls-remote read-tree switch checkout-index merge rebase cat-file".split()
@@ -54,7 +54,7 @@ class Git(NamedTuple):
         inherited = {k: v for k, v in os.environ.items() if k not in _HOOK_VARIABLES}
         return process.run(
             ["git", "-C", str(self.top), *arguments],
-            env={**inherited, **_SETTINGS, **env},
+            env={**inherited, **SETTINGS, **env},
             stdin=stdin,
             timeout=_TIMEOUT_SECONDS,
             keep_tokens=_command_in(arguments) in _MAY_REACH_A_REMOTE,

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from bzlyard.base.errors import UserError
-from bzlyard.bump.dependabot import Rules, read_dependabot
+from bzlyard.bump.dependabot import UpdateRules, read_dependabot
 from bzlyard.bump.version_ranges import update_type
 from tests.support.trees import write_tree
 
@@ -77,7 +77,7 @@ def test_a_directory_with_no_requirements_stands_for_those_below(tmp_path):
 
 
 def test_the_default_cooldown_is_three_days(rules):
-    assert Rules().cooldown_days("a", "1", "2") == 0
+    assert UpdateRules().cooldown_days("a", "1", "2") == 0
     cooldowns = (None, {"semver-minor-days": 9}, {"default-days": 0}, {"exclude": ["[ab]"]})
     assert [rules(cooldown=c).cooldown_days("a", "1", "2") for c in cooldowns] == [3, 3, 0, 0]
     assert rules(cooldown={"semver-major-days": 0}).cooldown_days("a", "1", "2") == 3
@@ -101,13 +101,13 @@ def test_excluded_paths(rules, pattern, excluded, kept):
 
 
 def test_a_last_double_star_is_one_folder():
-    chosen = Rules(directories=("/docs/**", "/{a,b}/*"))
+    chosen = UpdateRules(directories=("/docs/**", "/{a,b}/*"))
     folders = ("docs", "docs/a", "docs/a/b", "b/c")
     assert [chosen.covers(folder) for folder in folders] == [False, True, False, True]
 
 
 def test_ignore_beats_allow(rules):
-    assert Rules().allows("a") and not Rules().allows("a", direct=False)
+    assert UpdateRules().allows("a") and not UpdateRules().allows("a", direct=False)
     chosen = rules(
         allow=[{"dependency-name": "a*"}, {"dependency-type": "development"}],
         ignore=[

@@ -3,7 +3,7 @@
 import random
 from pathlib import Path
 
-from bzlyard.pins.patches.apply import File, apply_patch
+from bzlyard.pins.patches.apply import TextFile, apply_patch
 from bzlyard.pins.patches.parse import PatchError, parse_patch
 from tests.support.upstreams import diff, numbered
 
@@ -83,7 +83,7 @@ def cases():
 
 
 def as_file(data, executable=False):
-    return File(tuple(data.splitlines()), executable)
+    return TextFile(tuple(data.splitlines()), executable)
 
 
 def ours(files, patch, strip):

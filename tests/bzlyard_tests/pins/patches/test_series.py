@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from bzlyard.pins.patches.apply import File, apply_patch
+from bzlyard.pins.patches.apply import TextFile, apply_patch
 from bzlyard.pins.patches.parse import parse_patch
 from bzlyard.pins.patches.series import Tree, judge_series
 from tests.support.upstreams import diff, numbered
@@ -17,7 +17,7 @@ BOTH = diff(BASE, numbered(line5="one", line25="two"))
 def tree(files):
     files = {"data.txt": files} if isinstance(files, str) else files
     return Tree(
-        {p: File(tuple(t.encode().splitlines())) for p, t in files.items()}, frozenset(files)
+        {p: TextFile(tuple(t.encode().splitlines())) for p, t in files.items()}, frozenset(files)
     )
 
 

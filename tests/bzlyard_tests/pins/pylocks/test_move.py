@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from bzlyard.base.errors import UserError
-from bzlyard.pins.pylocks.move import Change, move, newest_fitting
+from bzlyard.pins.pylocks.move import EntryChange, move, newest_fitting
 from bzlyard.pins.pylocks.pins import PythonPin, find_pins
 from bzlyard.pins.pylocks.versions import is_old_enough, newer_versions
 from tests.support.package_index import package_index
@@ -111,7 +111,7 @@ def test_adds_and_moves_what_the_new_version_requires(index, tmp_path):
         + index.entry("other", "1.0", DIRECT, "app")
         + index.entry("zippy", "1.0", "app")
     )
-    assert Change("deep", "", "1.0", LOCK) in result.changes
+    assert EntryChange("deep", "", "1.0", LOCK) in result.changes
     assert len(install(tmp_path, result.files[LOCK])) == 6
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from bzlyard.pins.patches.parse import Hunk, Lines, Patch, PatchError, Section
 
 
-class File(NamedTuple):
+class TextFile(NamedTuple):
     """Bazel reads any line end, and writes `\\n`, so none is kept."""
 
     lines: Lines
@@ -17,7 +17,7 @@ class File(NamedTuple):
         return b"".join(line + b"\n" for line in self.lines)
 
 
-Files = dict[str, File]
+Files = dict[str, TextFile]
 
 
 def apply_patch(patch: Patch, files: Files) -> Files:
@@ -37,7 +37,7 @@ def apply_section(section: Section, files: Files) -> Files:
         raise PatchError(f"cannot rename {section.old} to {section.new}", line, first)
     if not section.paths or (source is None and not creates_file(section)):
         raise PatchError(f"{section.old or section.new} does not exist", line, first)
-    file = files[source] if source else File(())
+    file = files[source] if source else TextFile(())
     return with_result(section, files, apply_hunks(section.hunks, file.lines, source or ""))
 
 
@@ -48,7 +48,7 @@ def with_result(section: Section, files: Files, lines: Lines) -> Files:
     target = section.old if section.old in files and not section.is_rename else section.new
     result = {path: file for path, file in files.items() if path != section.old}
     if target and (lines or section.new):
-        result[target] = File(
+        result[target] = TextFile(
             lines, executable if section.executable is None else section.executable
         )
     return result
@@ -85,7 +85,7 @@ def nearest(lines: Lines, block: Lines, position: int) -> int | None:
 
 def places(lines: Lines, block: Lines) -> Iterator[int]:
     # Searching bytes stays fast on a file of many equal lines.
-    text, wanted = (b"\n" + File(some).data for some in (lines, block))
+    text, wanted = (b"\n" + TextFile(some).data for some in (lines, block))
     counted = number = 0
     found = text.find(wanted) if block else -1
     while found >= 0:

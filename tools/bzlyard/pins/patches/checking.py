@@ -9,9 +9,9 @@ from pathlib import Path
 from bzlyard.base.errors import UserError
 from bzlyard.pins.model import Pin
 from bzlyard.pins.patches import external
-from bzlyard.pins.patches.apply import File, apply_patch
+from bzlyard.pins.patches.apply import TextFile, apply_patch
 from bzlyard.pins.patches.parse import Patch, PatchError, parse_patch
-from bzlyard.pins.patches.series import Applier, Status, Tree, Verdict, judge_series
+from bzlyard.pins.patches.series import Applier, PatchStatus, Tree, Verdict, judge_series
 from bzlyard.pins.upstream.access import Access
 from bzlyard.pins.upstream.origin import Origin
 from bzlyard.pins.upstream.sources import fetch_origin
@@ -32,10 +32,10 @@ class Checker:
         """One verdict for each of the pin's patches. Raises UserError if its sources fail."""
         if pin.patch_command and not (self._runs or external.is_harmless(pin.patch_command)):
             message = f"it is applied by `{' '.join(pin.patch_command)}`; {_ASK}"
-            return [Verdict(path, Status.UNCHECKED, message) for path in pin.patches]
+            return [Verdict(path, PatchStatus.UNCHECKED, message) for path in pin.patches]
         patches = [_read_patch(pin, path, read) for path in pin.patches]
         if pin.patch_command and not external.is_predictable(pin.patch_command, patches):
-            return list(self._with_doubts(pin, self._tool_verdicts(pin, patches)))
+            return list(self._unchecked_if_in_doubt(pin, self._tool_verdicts(pin, patches)))
         paths = frozenset(path for patch in patches for path in patch.paths)
         applier: Applier = apply_patch
         if pin.patch_command:
@@ -44,7 +44,7 @@ class Checker:
         verdicts = judge_series(patches, tree, self._base(written_for, paths), applier)
         if self._runs and pin.patch_cmds and not pin.cmds_first:
             self._finish(pin, patches, applier)
-        return list(self._with_doubts(pin, verdicts))
+        return list(self._unchecked_if_in_doubt(pin, verdicts))
 
     def _tool_verdicts(self, pin: Pin, patches: Sequence[Patch]) -> list[Verdict]:
         """The tool alone decides, on the whole sources. So nothing is obsolete, or rebased."""
@@ -55,13 +55,13 @@ class Checker:
             for patch in patches:
                 try:
                     external.apply_in_folder(pin.patch_command, patch, folder)
-                    verdicts.append(Verdict(patch.path, Status.APPLIES))
+                    verdicts.append(Verdict(patch.path, PatchStatus.APPLIES))
                 except PatchError as error:
-                    verdicts.append(Verdict(patch.path, Status.CONFLICTS, error.message))
+                    verdicts.append(Verdict(patch.path, PatchStatus.CONFLICTS, error.message))
             if (
                 self._runs
                 and not pin.cmds_first
-                and {v.status for v in verdicts} == {Status.APPLIES}
+                and {v.status for v in verdicts} == {PatchStatus.APPLIES}
             ):
                 external.run_commands(pin.patch_cmds, folder)
         return verdicts
@@ -73,7 +73,7 @@ class Checker:
             self._access.tell(f"no three-way merge without the old sources: {error}")
             return None
 
-    def _with_doubts(self, pin: Pin, verdicts: Sequence[Verdict]) -> Iterator[Verdict]:
+    def _unchecked_if_in_doubt(self, pin: Pin, verdicts: Sequence[Verdict]) -> Iterator[Verdict]:
         """A step that was left out may be what a patch needs, or what it undoes."""
         doubt = ""
         if pin.cmds_first and pin.patch_cmds and not self._runs:
@@ -81,10 +81,12 @@ class Checker:
         for verdict in verdicts:
             if verdict.patch.startswith("@"):
                 doubt = f"it follows {verdict.patch}, which is not in this checkout"
-                yield Verdict(verdict.patch, Status.UNCHECKED, "it lies in another repository")
-            elif doubt and verdict.status is not Status.APPLIES:
+                yield Verdict(verdict.patch, PatchStatus.UNCHECKED, "it lies in another repository")
+            elif doubt and verdict.status is not PatchStatus.APPLIES:
                 message = f"it seems to be {verdict.status}, but {doubt}"
-                yield Verdict(verdict.patch, Status.UNCHECKED, message, verdict.line, verdict.hunk)
+                yield Verdict(
+                    verdict.patch, PatchStatus.UNCHECKED, message, verdict.line, verdict.hunk
+                )
             else:
                 yield verdict
 
@@ -131,8 +133,10 @@ def _pristine(origin: Origin, paths: Collection[str]) -> Tree:
     contents = origin.store.read(origin.prefix, wanted)
     if not contents.names:
         raise UserError(f"the sources hold nothing under strip_prefix {origin.prefix!r}")
-    files = {n: File(tuple(b.data.splitlines()), b.executable) for n, b in contents.blobs.items()}
-    files |= {name: File(tuple(data.splitlines())) for name, data in origin.overlay.items()}
+    files = {
+        n: TextFile(tuple(b.data.splitlines()), b.executable) for n, b in contents.blobs.items()
+    }
+    files |= {name: TextFile(tuple(data.splitlines())) for name, data in origin.overlay.items()}
     for patch in patches:
         try:
             files = apply_patch(patch, files)

@@ -9,7 +9,7 @@ from pathlib import Path
 from bzlyard.base import process
 from bzlyard.base.errors import UserError
 from bzlyard.base.files import decode, read_bytes
-from bzlyard.pins.patches.apply import File, Files
+from bzlyard.pins.patches.apply import Files, TextFile
 from bzlyard.pins.patches.parse import Patch, PatchError
 
 _TIMEOUT_SECONDS = 600
@@ -85,7 +85,7 @@ def delete_files(folder: Path, names: Collection[str]) -> None:
 
 def read_files(folder: Path, names: Collection[str]) -> Files:
     return {
-        name: File(tuple(read_bytes(path).splitlines()), os.access(path, os.X_OK))
+        name: TextFile(tuple(read_bytes(path).splitlines()), os.access(path, os.X_OK))
         for name in names
         if (path := _inside(folder, name)) and path.is_file()
     }

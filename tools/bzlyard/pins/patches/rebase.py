@@ -5,7 +5,7 @@ import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
-from bzlyard.pins.patches.apply import File
+from bzlyard.pins.patches.apply import TextFile
 from bzlyard.pins.patches.parse import Lines, Patch
 from bzlyard.vcs.git import Git
 
@@ -16,7 +16,7 @@ def merge(base: Lines, patched: Lines, upstream: Lines) -> Lines | None:
         return patched
     with tempfile.TemporaryDirectory(prefix="bzlyard-") as folder:
         for name, lines in (("upstream", upstream), ("base", base), ("patched", patched)):
-            Path(folder, name).write_bytes(File(lines).data)
+            Path(folder, name).write_bytes(TextFile(lines).data)
         done = Git(Path(folder)).attempt("merge-file", "-p", "upstream", "base", "patched")
     return None if done.code else tuple(done.stdout.splitlines())
 

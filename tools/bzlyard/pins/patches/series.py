@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from enum import StrEnum
 from typing import NamedTuple
 
+from bzlyard.pins.patches.already_applied import has_moved, holds_hunk
 from bzlyard.pins.patches.apply import (
     Files,
     apply_hunks,
@@ -16,14 +17,13 @@ from bzlyard.pins.patches.apply import (
     source_of,
     with_result,
 )
-from bzlyard.pins.patches.evidence import has_moved, holds_hunk
 from bzlyard.pins.patches.parse import Hunk, Lines, Patch, PatchError, Section
 from bzlyard.pins.patches.rebase import hunk_lines, merge, rewritten
 
 Applier = Callable[[Patch, Files], Files]
 
 
-class Status(StrEnum):
+class PatchStatus(StrEnum):
     APPLIES = "applies"
     OBSOLETE = "obsolete"
     PARTLY_UPSTREAM = "partly-upstream"
@@ -36,7 +36,7 @@ class Verdict(NamedTuple):
     """`rebased` is a text that does apply, for a patch that is partly upstream or conflicts."""
 
     patch: str
-    status: Status
+    status: PatchStatus
     message: str = ""
     line: int = 1
     hunk: str = ""
@@ -50,7 +50,7 @@ class Tree(NamedTuple):
     names: frozenset[str] = frozenset()
 
 
-class _Step(NamedTuple):
+class _SectionStep(NamedTuple):
     """A section's file before and after it, at the version that the patch was written for."""
 
     path: str
@@ -58,7 +58,7 @@ class _Step(NamedTuple):
     after: Lines | None
 
 
-class _Outcome(NamedTuple):
+class _Remainder(NamedTuple):
     """What is left of a section. `hunks` is None where it can stay as it is."""
 
     files: Files
@@ -78,7 +78,7 @@ def judge_series(
     return [judge.verdict(number, patch) for number, patch in enumerate(patches)]
 
 
-def _steps(patches: Sequence[Patch], base: Tree) -> dict[tuple[int, int], _Step]:
+def _steps(patches: Sequence[Patch], base: Tree) -> dict[tuple[int, int], _SectionStep]:
     steps, files = {}, base.files
     for number, patch in enumerate(patches):
         try:
@@ -91,18 +91,22 @@ def _steps(patches: Sequence[Patch], base: Tree) -> dict[tuple[int, int], _Step]
             before, files = files.get(source or ""), apply_section(section, files)
             after = files.get(target or "")
             lines = (None if file is None else file.lines for file in (before, after))
-            steps[number, index] = _Step(source or target or "", *lines)
+            steps[number, index] = _SectionStep(source or target or "", *lines)
     return steps
 
 
 class _Judge:
     def __init__(
-        self, tree: Tree, base: Tree | None, steps: dict[tuple[int, int], _Step], applier: Applier
+        self,
+        tree: Tree,
+        base: Tree | None,
+        steps: dict[tuple[int, int], _SectionStep],
+        applier: Applier,
     ) -> None:
         self._tree, self._base, self._steps, self._applier = tree, base, steps, applier
         self._files = tree.files
-        self._absorbed: set[tuple[int, int]] = set()
-        self._stuck: list[Section] = []
+        self._upstream_sections: set[tuple[int, int]] = set()
+        self._failed_sections: list[Section] = []
 
     def verdict(self, number: int, patch: Patch) -> Verdict:
         refusal, applied = None, None
@@ -122,45 +126,47 @@ class _Judge:
         by_other_rules = self._applier is not apply_patch and failure is not None
         if applied is not None and (by_other_rules or not has_hunks):
             self._files = applied
-            return Verdict(patch.path, Status.APPLIES)
+            return Verdict(patch.path, PatchStatus.APPLIES)
         if failure := failure or (None if has_hunks else refusal):
-            self._stuck += patch.sections
+            self._failed_sections += patch.sections
             self._files = files
             return _conflict(patch, failure)
         self._files = files
         if all(outcome.is_upstream for outcome in outcomes):
-            return Verdict(patch.path, Status.OBSOLETE, "upstream contains it")
+            return Verdict(patch.path, PatchStatus.OBSOLETE, "upstream contains it")
         fresh = {i: o.hunks for i, o in enumerate(outcomes) if o.is_upstream or o.hunks is not None}
         if any(outcome.is_upstream or outcome.is_trimmed for outcome in outcomes):
             message = "upstream contains a part of it, and the rest applies"
             return Verdict(
-                patch.path, Status.PARTLY_UPSTREAM, message, rebased=rewritten(patch, fresh)
+                patch.path, PatchStatus.PARTLY_UPSTREAM, message, rebased=rewritten(patch, fresh)
             )
         if not fresh:
-            return _conflict(patch, refusal) if refusal else Verdict(patch.path, Status.APPLIES)
+            return (
+                _conflict(patch, refusal) if refusal else Verdict(patch.path, PatchStatus.APPLIES)
+            )
         refusal = refusal or PatchError("it would apply at the wrong place", 1)
         return _conflict(patch, refusal)._replace(rebased=rewritten(patch, fresh))
 
-    def _outcome(self, section: Section, files: Files, key: tuple[int, int]) -> _Outcome:
+    def _outcome(self, section: Section, files: Files, key: tuple[int, int]) -> _Remainder:
         """Raises PatchError for a conflict."""
         step = self._steps.get(key)
         source = source_of(section, files)
-        if key in self._absorbed:
-            return _Outcome(files, is_upstream=True)
-        if source is None or self._undoes_stuck_patch(section):
+        if key in self._upstream_sections:
+            return _Remainder(files, is_upstream=True)
+        if source is None or self._undoes_failed_patch(section):
             if source is None and self._is_deleted_upstream(section):
-                return _Outcome(files, is_upstream=True)
-            return _Outcome(apply_section(section, files))
+                return _Remainder(files, is_upstream=True)
+            return _Remainder(apply_section(section, files))
         lines = files[source].lines
         if not section.hunks or (step and step.before == lines):
-            return _Outcome(apply_section(section, files))
+            return _Remainder(apply_section(section, files))
         result = self._merged(section, step, lines, key) if step else None
         if result is None:
             result = _without_held_hunks(section, source, lines, step)
         return _what_is_left(section, files, source, result)
 
     def _merged(
-        self, section: Section, step: _Step, lines: Lines, key: tuple[int, int]
+        self, section: Section, step: _SectionStep, lines: Lines, key: tuple[int, int]
     ) -> Lines | None:
         if step.after is None:
             return None
@@ -174,13 +180,13 @@ class _Judge:
                 continue
             # A merge takes code that upstream moved for the deletion that the patch wants.
             if not any(has_moved(hunk, before, after or (), merged) for hunk in section.hunks):
-                self._absorbed.update(later[1:count])
+                self._upstream_sections.update(later[1:count])
                 return merged
         return None
 
-    def _undoes_stuck_patch(self, section: Section) -> bool:
+    def _undoes_failed_patch(self, section: Section) -> bool:
         """Such a section looks as if it were upstream only because the other did not apply."""
-        for other in self._stuck:
+        for other in self._failed_sections:
             for ours, theirs in ((b"-", b"+"), (b"+", b"-")) if other.paths & section.paths else ():
                 changed = {
                     line for hunk in other.hunks for line in hunk.side(theirs) if line.strip()
@@ -191,7 +197,7 @@ class _Judge:
 
     def _is_deleted_upstream(self, section: Section) -> bool:
         """An absent file may also have moved, or the strip level may be wrong."""
-        if section.new is not None or section.old is None or self._undoes_stuck_patch(section):
+        if section.new is not None or section.old is None or self._undoes_failed_patch(section):
             return False
         folder, name = posixpath.split(section.old)
         names = self._tree.names - self._base.names if self._base else self._tree.names
@@ -209,7 +215,7 @@ def _stem(name: str) -> str:
     return name.lstrip(".").partition(".")[0].lower()
 
 
-def _refusing_twins(hunks: Sequence[Hunk], path: str, original: Lines, lines: Lines) -> Lines:
+def _apply_at_own_place(hunks: Sequence[Hunk], path: str, original: Lines, lines: Lines) -> Lines:
     """Applies hunks as Bazel would, but not to a look-alike of the place that they are for."""
     result = apply_hunks(hunks, lines, path)
     for hunk in hunks:
@@ -219,7 +225,9 @@ def _refusing_twins(hunks: Sequence[Hunk], path: str, original: Lines, lines: Li
     return result
 
 
-def _without_held_hunks(section: Section, path: str, lines: Lines, step: _Step | None) -> Lines:
+def _without_held_hunks(
+    section: Section, path: str, lines: Lines, step: _SectionStep | None
+) -> Lines:
     """The lines after the hunks that they do not hold yet."""
     original = step.before or () if step else None
     pending = [
@@ -231,27 +239,27 @@ def _without_held_hunks(section: Section, path: str, lines: Lines, step: _Step |
     first = section.hunks[0]
     if step and pending and creates_file(section) and step.before is None:
         raise PatchError(f"upstream now has a {path} of its own", first.line, first)
-    return _refusing_twins(pending, path, original or (), lines)
+    return _apply_at_own_place(pending, path, original or (), lines)
 
 
-def _what_is_left(section: Section, files: Files, source: str, result: Lines) -> _Outcome:
+def _what_is_left(section: Section, files: Files, source: str, result: Lines) -> _Remainder:
     file = files[source]
     must_rename = section.is_rename and source == section.old
     if result == file.lines and not must_rename and section.executable in (None, file.executable):
         is_idle = all(hunk.before == hunk.after for hunk in section.hunks)
-        return _Outcome(files, is_upstream=not is_idle)
+        return _Remainder(files, is_upstream=not is_idle)
     if section.is_rename and not must_rename:
-        return _Outcome(apply_section(section, files))
+        return _Remainder(apply_section(section, files))
     after = with_result(section, files, result)
     try:
         if apply_section(section, files) == after:
-            return _Outcome(after)
+            return _Remainder(after)
     except PatchError:
         pass
     hunks = hunk_lines(file.lines, result)
     # Two diffs of one change may differ in lines that cancel out, so the sums are compared.
     old_sum = _sum_of([line for hunk in section.hunks for line in hunk.body])
-    return _Outcome(after, is_trimmed=not hunks or _sum_of(hunks) != old_sum, hunks=hunks)
+    return _Remainder(after, is_trimmed=not hunks or _sum_of(hunks) != old_sum, hunks=hunks)
 
 
 def _sum_of(diff: Sequence[bytes]) -> Counter[bytes]:
@@ -263,4 +271,4 @@ def _sum_of(diff: Sequence[bytes]) -> Counter[bytes]:
 
 def _conflict(patch: Patch, error: PatchError) -> Verdict:
     hunk = error.hunk.text if error.hunk else ""
-    return Verdict(patch.path, Status.CONFLICTS, error.message, error.line, hunk)
+    return Verdict(patch.path, PatchStatus.CONFLICTS, error.message, error.line, hunk)

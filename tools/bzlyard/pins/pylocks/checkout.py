@@ -11,7 +11,7 @@ from pathlib import Path
 from bzlyard.base.errors import UserError
 from bzlyard.base.files import read_bytes, read_text
 from bzlyard.pins.pylocks.environments import ANY, HOST, RUNNING, Target
-from bzlyard.pins.pylocks.syntax import Entry, File, parse
+from bzlyard.pins.pylocks.syntax import Entry, RequirementsText, parse
 
 _NAMED = re.compile(r"(requirements|constraints|[-_.]lock).*\.(in|txt|lock)$", re.I)
 _COMPILED = re.compile(
@@ -31,15 +31,15 @@ _PLATFORMS = {"windows": "windows", "darwin": "macos", "macos": "macos", "linux"
 
 
 @dataclass(frozen=True, eq=False)
-class Listing:
+class RequirementsFile:
     """One file. A lock, which is hashed or compiled, must hold all that its packages require."""
 
-    file: File
+    file: RequirementsText
     is_lock: bool
     target: Target
-    sources: tuple[File, ...]
+    sources: tuple[RequirementsText, ...]
     """The hand-written files that a lock was compiled from."""
-    included: tuple[File, ...]
+    included: tuple[RequirementsText, ...]
     """The files that its own `-r` and `-c` lines name."""
 
     def stated(self, entry: Entry) -> list[Entry]:
@@ -53,13 +53,15 @@ class Listing:
         ]
 
 
-def read_listings(root: Path) -> list[Listing]:
+def read_requirements(root: Path) -> list[RequirementsFile]:
     files = _Files(root)
-    listings = {file.path: files.listing(file) for file in map(files.get, _paths(root)) if file}
-    for listing in list(listings.values()):
-        for file in (*listing.sources, *listing.included):
-            listings.setdefault(file.path, files.listing(file))
-    return [listings[path] for path in sorted(listings)]
+    requirements_files = {
+        file.path: files.requirements_file(file) for file in map(files.get, _paths(root)) if file
+    }
+    for requirements_file in list(requirements_files.values()):
+        for file in (*requirements_file.sources, *requirements_file.included):
+            requirements_files.setdefault(file.path, files.requirements_file(file))
+    return [requirements_files[path] for path in sorted(requirements_files)]
 
 
 def _paths(root: Path) -> Iterator[str]:
@@ -84,16 +86,16 @@ def _paths(root: Path) -> Iterator[str]:
                 yield prefix + name
 
 
-def _is_lock(file: File) -> bool:
+def _is_lock(file: RequirementsText) -> bool:
     return bool(_COMPILED.search(file.header)) or any(e.hashes or e.via for e in file.entries)
 
 
 class _Files:
     def __init__(self, root: Path) -> None:
         self._root = root.resolve()
-        self._parsed: dict[str, File | None] = {}
+        self._parsed: dict[str, RequirementsText | None] = {}
 
-    def get(self, path: str) -> File | None:
+    def get(self, path: str) -> RequirementsText | None:
         """A regular file of the checkout. An edit must never follow a link out of it."""
         path = posixpath.normpath(path)
         if path not in self._parsed:
@@ -108,14 +110,14 @@ class _Files:
                 raise UserError(f"cannot read the file: {error.strerror}", path) from None
         return self._parsed[path]
 
-    def listing(self, file: File) -> Listing:
+    def requirements_file(self, file: RequirementsText) -> RequirementsFile:
         is_lock = _is_lock(file)
         sources = self._with_includes(self._sources(file)) if is_lock else []
         sources = [source for source in sources if not _is_lock(source)]
         included = self._with_includes([file])[1:]
-        return Listing(file, is_lock, self._target(file), tuple(sources), tuple(included))
+        return RequirementsFile(file, is_lock, self._target(file), tuple(sources), tuple(included))
 
-    def _sources(self, lock: File) -> list[File]:
+    def _sources(self, lock: RequirementsText) -> list[RequirementsText]:
         """The files that the header and the `# via` comments name, or else those named alike."""
         folder, name = posixpath.split(lock.path)
         users = dict.fromkeys(user for entry in lock.entries for user in entry.via)
@@ -129,12 +131,12 @@ class _Files:
         alike = (self.get(posixpath.join(folder, name)) for name in names)
         return [file for file in alike if file and not _is_lock(file)][:1]
 
-    def _nearest(self, folder: str, path: str) -> File | None:
+    def _nearest(self, folder: str, path: str) -> RequirementsText | None:
         """A command may have run in the lock's folder or in any above it."""
         found = (self.get(posixpath.join(above, path)) for above in _upwards(folder))
         return next(filter(None, found), None)
 
-    def _with_includes(self, files: list[File]) -> list[File]:
+    def _with_includes(self, files: list[RequirementsText]) -> list[RequirementsText]:
         files = list(dict.fromkeys(files))
         for file in files:
             for named in filter(None, map(_INCLUDE.fullmatch, file.options)):
@@ -143,7 +145,7 @@ class _Files:
                     files.append(other)
         return files
 
-    def _target(self, file: File) -> Target:
+    def _target(self, file: RequirementsText) -> Target:
         folder, name = posixpath.split(file.path)
         header = file.header
         found = _PYTHON_IN_PATH.search(name) or _PYTHON_IN_PATH.search(posixpath.basename(folder))

@@ -8,12 +8,14 @@ from packaging.markers import Marker
 
 from bzlyard.graph.edit.source import Edit
 from bzlyard.pins.pylocks.environments import ANY, Target
-from bzlyard.pins.pylocks.syntax import Entry, File
+from bzlyard.pins.pylocks.syntax import Entry, RequirementsText
 
 _HASH_OPTION = re.compile(r"--hash[=\s]\s*\Z")
 
 
-def set_version(file: File, entry: Entry, version: str, hashes: Sequence[str]) -> list[Edit]:
+def set_version(
+    file: RequirementsText, entry: Entry, version: str, hashes: Sequence[str]
+) -> list[Edit]:
     edits = [Edit(*entry.version_span, version)]
     if not entry.hashes:
         return edits
@@ -36,7 +38,9 @@ def widen_marker(entry: Entry, marker: str) -> Edit:
     return Edit(*entry.marker_span, _spelled(marker))
 
 
-def add_entry(file: File, new: Entry, hashes: Sequence[str], users: Collection[str]) -> Edit:
+def add_entry(
+    file: RequirementsText, new: Entry, hashes: Sequence[str], users: Collection[str]
+) -> Edit:
     """Inserts an entry where sorting by name puts it."""
     text = f"{new.name}=={new.version}{_spelled(new.marker)}"
     if hashed := [entry for entry in file.entries if entry.hashes]:
@@ -52,7 +56,7 @@ def add_entry(file: File, new: Entry, hashes: Sequence[str], users: Collection[s
     return Edit(position, position, text + file.newline)
 
 
-def add_users(file: File, entry: Entry, users: Collection[str]) -> list[Edit]:
+def add_users(file: RequirementsText, entry: Entry, users: Collection[str]) -> list[Edit]:
     """Adds names to an entry's `# via` comment, if it has one."""
     if not (users and entry.via_span):
         return []
@@ -65,7 +69,7 @@ def _spelled(marker: str) -> str:
     return " ; " + (marker if "'" in marker else marker.replace('"', "'")) if marker else ""
 
 
-def _separator(file: File, entry: Entry) -> str:
+def _separator(file: RequirementsText, entry: Entry) -> str:
     """What stands between two hashes, with the `--hash=`."""
     ends = [entry.marker_span[1], *(end for _, end in entry.hashes)]
     gaps = [file.text[end:start] for end, (start, _) in zip(ends, entry.hashes, strict=False)]
@@ -73,7 +77,7 @@ def _separator(file: File, entry: Entry) -> str:
     return plain[-1] if plain else f" \\{file.newline}    --hash="
 
 
-def _via_lead(file: File, entry: Entry) -> tuple[str, str | None]:
+def _via_lead(file: RequirementsText, entry: Entry) -> tuple[str, str | None]:
     """The space before a `# via`, and its indent if it has a line of its own."""
     before = file.text[entry.block[0] : (entry.via_span or entry.block)[0]]
     space = before[len(before.rstrip(" \t")) :]
@@ -81,7 +85,7 @@ def _via_lead(file: File, entry: Entry) -> tuple[str, str | None]:
     return (file.newline + space, space) if own_line else ("  ", None)
 
 
-def _via(file: File, users: Sequence[str], indent: str | None) -> str:
+def _via(file: RequirementsText, users: Sequence[str], indent: str | None) -> str:
     if indent is None or len(users) == 1 or re.search(r"# via [^\r\n]*,", file.text):
         return f"# via {', '.join(users)}"
     return "# via" + "".join(f"{file.newline}{indent}#   {user}" for user in users)

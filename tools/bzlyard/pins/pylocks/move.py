@@ -15,10 +15,10 @@ from packaging.version import InvalidVersion, Version
 from bzlyard.base.errors import UserError
 from bzlyard.graph.edit.source import Edit
 from bzlyard.pins.pylocks import edits
-from bzlyard.pins.pylocks.checkout import Listing, read_listings
-from bzlyard.pins.pylocks.consequences import Conflict, Consequences, consequences, user_name
+from bzlyard.pins.pylocks.checkout import RequirementsFile, read_requirements
 from bzlyard.pins.pylocks.pins import PythonPin, pins_by_entry, ranges, ties
-from bzlyard.pins.pylocks.syntax import Entry, File
+from bzlyard.pins.pylocks.resolution import LockConflict, Resolution, resolve_lock, user_name
+from bzlyard.pins.pylocks.syntax import Entry, RequirementsText
 from bzlyard.pins.pylocks.uv import Unsatisfiable, find_one, hashes_of
 from bzlyard.pins.pylocks.versions import newer_versions
 
@@ -28,7 +28,7 @@ _MAX_RETREATS = 10
 _INDEX_OPTION = re.compile(r"-[if]\b|--((extra-)?index-url|find-links|no-index|trusted-host)")
 
 
-class Change(NamedTuple):
+class EntryChange(NamedTuple):
     """One entry. `old` is "" for a package that was added."""
 
     name: str
@@ -37,11 +37,11 @@ class Change(NamedTuple):
     path: str
 
 
-class Move(NamedTuple):
+class LockEdits(NamedTuple):
     """`files` holds the new contents by path."""
 
     files: dict[str, bytes]
-    changes: tuple[Change, ...]
+    changes: tuple[EntryChange, ...]
     notes: tuple[str, ...]
 
 
@@ -51,7 +51,7 @@ def move(
     version: str,
     directories: Collection[str] | None = None,
     accept: Accept | None = None,
-) -> Move:
+) -> LockEdits:
     """Works out the edits, and writes nothing.
 
     An entry whose Python or range rules the version out stays, or with `accept` takes its newest
@@ -62,9 +62,13 @@ def move(
         version = str(Version(version))
     except InvalidVersion:
         raise UserError(f"{version!r} is no Python version; write it as 1.2.3") from None
-    listings = read_listings(root)
-    pins, tied = pins_by_entry(listings), ties(listings)
-    owner = {entry: listing for listing in listings for entry in listing.file.entries}
+    requirements_files = read_requirements(root)
+    pins, tied = pins_by_entry(requirements_files), ties(requirements_files)
+    owner = {
+        entry: requirements_file
+        for requirements_file in requirements_files
+        for entry in requirements_file.file.entries
+    }
     chosen = _entries_of(name, pins, tied, directories)
     older = [entry for entry in chosen if Version(entry.version) < Version(version)]
     newer = [entry for entry in chosen if Version(entry.version) > Version(version)]
@@ -84,10 +88,10 @@ def move(
     if notes and not moved:
         raise UserError("\n".join(notes))
 
-    results: dict[Listing, Consequences] = {}
+    results: dict[RequirementsFile, Resolution] = {}
     for lock in dict.fromkeys(owner[entry] for entry in moved if owner[entry].is_lock):
         wanted = {entry: new for entry, new in moved.items() if owner[entry] is lock}
-        results[lock] = consequences(lock, wanted, pins)
+        results[lock] = resolve_lock(lock, wanted, pins)
         notes += results[lock].notes
         if any(_INDEX_OPTION.match(o) for f in (lock.file, *lock.sources) for o in f.options):
             notes.append(f"{lock.file.path}: its own index lines were kept, but not used")
@@ -104,7 +108,7 @@ def newest_fitting(root: Path, pin: PythonPin, version: str, accept: Accept) -> 
     """
     lower = (v for v in newer_versions(pin, version) if v != version and accept(pin, v))
     for candidate in itertools.chain([version], itertools.islice(lower, _MAX_RETREATS)):
-        with contextlib.suppress(Conflict):
+        with contextlib.suppress(LockConflict):
             move(root, pin.name, candidate, [pin.directory], accept)
             return candidate
     return version
@@ -128,8 +132,10 @@ def _entries_of(
     return [entry for entry in own if entry in chosen]
 
 
-def _obstacle(listing: Listing, entry: Entry, pin: PythonPin, version: str) -> str:
-    for stated in ranges(listing, entry):
+def _obstacle(
+    requirements_file: RequirementsFile, entry: Entry, pin: PythonPin, version: str
+) -> str:
+    for stated in ranges(requirements_file, entry):
         if not SpecifierSet(stated.specifier).contains(version, True):
             return f"{stated.path}:{stated.line} asks for {stated.specifier}; widen that first"
     try:
@@ -163,18 +169,18 @@ def _follow(tied: Mapping[Entry, list[Entry]], moved: Mapping[Entry, str]) -> di
 
 def _edit(
     moved: Mapping[Entry, str],
-    results: Mapping[Listing, Consequences],
-    owner: Mapping[Entry, Listing],
+    results: Mapping[RequirementsFile, Resolution],
+    owner: Mapping[Entry, RequirementsFile],
     pins: Mapping[Entry, PythonPin],
-) -> Move:
+) -> LockEdits:
     hashes = functools.cache(hashes_of)
-    planned: dict[File, list[Edit]] = {}
+    planned: dict[RequirementsText, list[Edit]] = {}
     changes = []
     for entry, version in moved.items():
         file = owner[entry].file
         values = hashes(entry.name, version, pins[entry].python) if entry.hashes else ()
         planned.setdefault(file, []).extend(edits.set_version(file, entry, version, values))
-        changes.append(Change(entry.name, entry.version, version, entry.path))
+        changes.append(EntryChange(entry.name, entry.version, version, entry.path))
     for lock, result in results.items():
         file, hashed = lock.file, any(entry.hashes for entry in lock.file.entries)
         planned[file] += _annotate(file, result)
@@ -183,12 +189,12 @@ def _edit(
             values = hashes(new.name, new.version, python) if hashed else ()
             users = [user for user in new.via if " " not in user]
             planned[file].append(edits.add_entry(file, new, values, users))
-            changes.append(Change(new.name, "", new.version, file.path))
+            changes.append(EntryChange(new.name, "", new.version, file.path))
     files = {file.path: file.source.apply(splices).data for file, splices in planned.items()}
-    return Move(files, tuple(changes), ())
+    return LockEdits(files, tuple(changes), ())
 
 
-def _annotate(file: File, result: Consequences) -> Iterator[Edit]:
+def _annotate(file: RequirementsText, result: Resolution) -> Iterator[Edit]:
     for entry in file.entries:
         if entry in result.widened:
             yield edits.widen_marker(entry, result.widened[entry].marker)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from packaging.specifiers import SpecifierSet
 from packaging.version import InvalidVersion, Version
 
-from bzlyard.pins.pylocks.checkout import Listing, read_listings
+from bzlyard.pins.pylocks.checkout import RequirementsFile, read_requirements
 from bzlyard.pins.pylocks.environments import HOST, RUNNING, Target
 from bzlyard.pins.pylocks.syntax import Entry
 
@@ -38,18 +38,18 @@ class PythonPin(NamedTuple):
 
 
 def find_pins(root: Path) -> list[PythonPin]:
-    return list(pins_by_entry(read_listings(root)).values())
+    return list(pins_by_entry(read_requirements(root)).values())
 
 
-def pins_by_entry(listings: Sequence[Listing]) -> dict[Entry, PythonPin]:
+def pins_by_entry(requirements_files: Sequence[RequirementsFile]) -> dict[Entry, PythonPin]:
     pins = {
-        entry: _pin(listing, entry)
-        for listing in listings
-        for entry in listing.file.entries
+        entry: _pin(requirements_file, entry)
+        for requirements_file in requirements_files
+        for entry in requirements_file.file.entries
         if _is_version(entry.version)
     }
     # Locks that share a pin in a source move as one, so the oldest Python decides for all.
-    for stated, locked in ties(listings).items():
+    for stated, locked in ties(requirements_files).items():
         if stated in pins and (tied := [entry for entry in locked if entry in pins]):
             oldest = min((pins[entry].target for entry in tied), key=lambda target: target.minor)
             pins[stated] = pins[stated]._replace(python=oldest.python, platform=oldest.platform)
@@ -57,33 +57,33 @@ def pins_by_entry(listings: Sequence[Listing]) -> dict[Entry, PythonPin]:
     return pins
 
 
-def ties(listings: Sequence[Listing]) -> dict[Entry, list[Entry]]:
+def ties(requirements_files: Sequence[RequirementsFile]) -> dict[Entry, list[Entry]]:
     """For each pin in a source, the entries of locks that follow from it."""
     tied: dict[Entry, list[Entry]] = {}
-    for listing in listings:
-        for entry in listing.file.entries:
-            for stated in listing.stated(entry):
+    for requirements_file in requirements_files:
+        for entry in requirements_file.file.entries:
+            for stated in requirements_file.stated(entry):
                 if stated.version:
                     tied.setdefault(stated, []).append(entry)
     return tied
 
 
-def ranges(listing: Listing, entry: Entry) -> list[Entry]:
+def ranges(requirements_file: RequirementsFile, entry: Entry) -> list[Entry]:
     """The ranges on an entry. One that its version is outside of did not go into the lock."""
     return [
         other
-        for other in (entry, *listing.stated(entry))
+        for other in (entry, *requirements_file.stated(entry))
         if other.specifier and SpecifierSet(other.specifier).contains(entry.version, True)
     ]
 
 
-def _pin(listing: Listing, entry: Entry) -> PythonPin:
+def _pin(requirements_file: RequirementsFile, entry: Entry) -> PythonPin:
     if entry.via:
         direct = any(user.startswith("-r") or "(" in user for user in entry.via)
     else:
-        direct = not listing.sources
-    stated = [other for other in listing.stated(entry) if "constraints" not in other.path]
-    target = listing.target.narrowed(entry.marker)
+        direct = not requirements_file.sources
+    stated = [other for other in requirements_file.stated(entry) if "constraints" not in other.path]
+    target = requirements_file.target.narrowed(entry.marker)
     return PythonPin(
         entry.name,
         entry.version,
@@ -93,7 +93,7 @@ def _pin(listing: Listing, entry: Entry) -> PythonPin:
         target.python,
         direct or bool(stated),
         bool(entry.hashes),
-        ",".join(dict.fromkeys(other.specifier for other in ranges(listing, entry))),
+        ",".join(dict.fromkeys(other.specifier for other in ranges(requirements_file, entry))),
         target.platform,
     )
 

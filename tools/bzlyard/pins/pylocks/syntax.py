@@ -40,7 +40,7 @@ class Entry:
 
 
 @dataclass(frozen=True, eq=False)
-class File:
+class RequirementsText:
     """`text` keeps its line ends. `options` are the lines such as `-r other.txt`."""
 
     source: Source
@@ -65,19 +65,21 @@ class File:
         return self.text[: self.entries[0].block[0]] if self.entries else ""
 
 
-def parse(path: str, data: bytes) -> File:
+def parse(path: str, data: bytes) -> RequirementsText:
     """Lines that are no requirement on an index, such as URLs and paths, are passed over."""
     source = Source(path, data)
     text = source.text
     if path.endswith(".toml"):
-        return File(source, tuple(_project_entries(path, text)))
+        return RequirementsText(source, tuple(_project_entries(path, text)))
     lock = parse_lock(text)
     entries = (
         replace(entry, block=r.block, hashes=r.hashes, via=r.via_written, via_span=r.via_span)
         for r in lock.entries
         if (entry := _entry(path, r.line, r.specification, r.block[0]))
     )
-    return File(source, tuple(entries), tuple(o for o in lock.options if o.startswith("-")))
+    return RequirementsText(
+        source, tuple(entries), tuple(o for o in lock.options if o.startswith("-"))
+    )
 
 
 def _entry(path: str, line: int, code: str, offset: int) -> Entry | None:

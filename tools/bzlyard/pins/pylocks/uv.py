@@ -19,8 +19,8 @@ from bzlyard.base import process
 from bzlyard.base.errors import UserError
 from bzlyard.base.secrets import Masker
 from bzlyard.pins.pylocks.environments import ANY, HOST, Target
-from bzlyard.pins.pylocks.settings import Settings, index_settings
-from bzlyard.pins.pylocks.syntax import File, parse
+from bzlyard.pins.pylocks.index_settings import IndexSettings, index_settings
+from bzlyard.pins.pylocks.syntax import RequirementsText, parse
 
 _TIMEOUT_SECONDS = 900
 _FLAGS = (
@@ -39,7 +39,7 @@ class Unsatisfiable(UserError):
     """The index answered, and no set of versions fits. The message is uv's explanation."""
 
 
-def find_one(requirement: str, target: Target, *flags: str) -> File:
+def find_one(requirement: str, target: Target, *flags: str) -> RequirementsText:
     """The best version for one requirement, whatever it requires in turn."""
     return parse("uv", _compile([requirement], target, ["--no-deps", *flags]))
 
@@ -67,11 +67,13 @@ def resolve(
     target: Target,
     constraints: Sequence[str],
     preferences: Sequence[str],
-    opaque: Sequence[tuple[str, str]],
-) -> File:
-    """Resolves in full. The (name, version) pairs of `opaque` are taken to require nothing."""
+    without_wheel: Sequence[tuple[str, str]],
+) -> RequirementsText:
+    """Resolves in full. The (name, version) pairs of `without_wheel` require nothing."""
     flags = ["--no-build", "--no-strip-markers"] if target.platform == ANY else ["--no-build"]
-    return parse("uv", _compile(requirements, target, flags, constraints, preferences, opaque))
+    return parse(
+        "uv", _compile(requirements, target, flags, constraints, preferences, without_wheel)
+    )
 
 
 def _compile(
@@ -80,9 +82,9 @@ def _compile(
     flags: Sequence[str],
     constraints: Sequence[str] = (),
     preferences: Sequence[str] = (),
-    opaque: Sequence[tuple[str, str]] = (),
+    without_wheel: Sequence[tuple[str, str]] = (),
     output: str = "found.txt",
-    settings: Settings | None = None,
+    settings: IndexSettings | None = None,
 ) -> bytes:
     env, own_flags, _ = settings or index_settings()
     command = [_program(), "pip", "compile", "wanted.in", "-c", "held.txt", "-o", output]
@@ -98,9 +100,9 @@ def _compile(
             (folder / file).write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
         # uv looks upwards for a project's settings, and stops at the first that it finds.
         (folder / "uv.toml").touch()
-        for pair in opaque:
+        for pair in without_wheel:
             _write_empty_wheel(folder, *pair)
-        if opaque:
+        if without_wheel:
             env["UV_FIND_LINKS"] = ",".join(filter(None, [env.get("UV_FIND_LINKS"), name]))
         done = process.run(command, cwd=folder, env=env, timeout=_TIMEOUT_SECONDS)
         if done.code == 0:

@@ -1,4 +1,4 @@
-"""Whether a file already holds a hunk. Every doubt is settled against it."""
+"""Whether a file already holds a hunk. In doubt the answer is no, so that no patch is lost."""
 
 from collections import defaultdict
 from collections.abc import Iterator

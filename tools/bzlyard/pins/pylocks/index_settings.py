@@ -21,7 +21,7 @@ _PATH_VARIABLES = {
 _UV_INDEX_KEY = re.compile(r"^\s*(\[\[index\]\]|((extra-|no-)?index(-url)?|find-links)\s*=)", re.M)
 
 
-class Settings(NamedTuple):
+class IndexSettings(NamedTuple):
     """Addresses may hold passwords, so they go in `env` and never in `flags`."""
 
     env: dict[str, str]
@@ -29,18 +29,18 @@ class Settings(NamedTuple):
     extra: tuple[str, ...] = ()
     """pip's extra indexes."""
 
-    def each_index(self) -> Iterator["Settings"]:
+    def each_index(self) -> Iterator["IndexSettings"]:
         """The settings with one of pip's indexes first, for all but the one that is first now."""
         for index in (*self.extra[1:], "") if self.extra else ():
             env = {name: value for name, value in self.env.items() if name != "UV_INDEX"}
-            yield Settings(env | ({"UV_INDEX": index} if index else {}), self.flags)
+            yield IndexSettings(env | ({"UV_INDEX": index} if index else {}), self.flags)
 
 
-def index_settings() -> Settings:
+def index_settings() -> IndexSettings:
     """uv's settings if they name an index, and otherwise pip's."""
     env = dict(os.environ)
     if any(env.get(name) for name in _UV_INDEXES) or _uv_files_name_an_index():
-        return Settings(_anchored(env), [])
+        return IndexSettings(_with_absolute_paths(env), [])
     pip = _pip_settings()
     links, extra = _places(pip.get("find-links", "")), _places(pip.get("extra-index-url", ""))
     translated = {
@@ -56,10 +56,12 @@ def index_settings() -> Settings:
     }
     env |= {name: value for name, value in translated.items() if value and not env.get(name)}
     no_index = pip.get("no-index", "").lower() in ("1", "true", "yes", "on")
-    return Settings(_anchored(env), ["--no-index"] if no_index else [], tuple(extra))
+    return IndexSettings(
+        _with_absolute_paths(env), ["--no-index"] if no_index else [], tuple(extra)
+    )
 
 
-def _anchored(env: dict[str, str]) -> dict[str, str]:
+def _with_absolute_paths(env: dict[str, str]) -> dict[str, str]:
     """uv runs in another folder, so the relative paths in its variables become absolute."""
     for name, separator in _PATH_VARIABLES.items():
         if value := env.get(name):

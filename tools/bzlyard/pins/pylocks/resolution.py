@@ -1,7 +1,7 @@
 """What else must change in a lock when a package moves.
 
 uv is given the package and its users, with every other pin held. Only the pins that it names in
-a conflict are let go, so nothing moves without need, and most of a lock is never looked up.
+a conflict are unpinned, so nothing moves without need, and most of a lock is never looked up.
 """
 
 import re
@@ -12,7 +12,7 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from bzlyard.base.errors import UserError
-from bzlyard.pins.pylocks.checkout import Listing
+from bzlyard.pins.pylocks.checkout import RequirementsFile
 from bzlyard.pins.pylocks.environments import ANY, Target
 from bzlyard.pins.pylocks.pins import PythonPin, ranges
 from bzlyard.pins.pylocks.syntax import Entry
@@ -24,12 +24,12 @@ _WORD = re.compile(r"[a-z0-9][a-z0-9-]*")
 _QUALIFIERS = r"(?:\[[^\]]*\])?(?:\{[^}]*\})?"
 
 
-class Conflict(UserError):
+class LockConflict(UserError):
     """A version cannot be installed with the rest of a lock."""
 
 
-class Consequences(NamedTuple):
-    """`added` and the values of `widened` are entries of uv's answer."""
+class Resolution(NamedTuple):
+    """How a lock must change. `added` and the values of `widened` are entries of uv's answer."""
 
     moved: dict[Entry, str]
     added: list[Entry]
@@ -39,10 +39,10 @@ class Consequences(NamedTuple):
     notes: list[str]
 
 
-def consequences(
-    lock: Listing, wanted: Mapping[Entry, str], pins: Mapping[Entry, PythonPin]
-) -> Consequences:
-    """Raises Conflict if the wanted versions do not fit."""
+def resolve_lock(
+    lock: RequirementsFile, wanted: Mapping[Entry, str], pins: Mapping[Entry, PythonPin]
+) -> Resolution:
+    """Fits the wanted versions into a lock, moving as little as it can. Raises LockConflict."""
     return _Search(lock, wanted, pins).run()
 
 
@@ -53,7 +53,7 @@ def user_name(user: str) -> str:
 
 class _Search:
     def __init__(
-        self, lock: Listing, wanted: Mapping[Entry, str], pins: Mapping[Entry, PythonPin]
+        self, lock: RequirementsFile, wanted: Mapping[Entry, str], pins: Mapping[Entry, PythonPin]
     ) -> None:
         self._lock, self._wanted, self._pins = lock, wanted, pins
         self._target = lock.target
@@ -63,17 +63,17 @@ class _Search:
         entries = [entry for file in (lock.file, *lock.included) for entry in file.entries]
         self._entries = [e for e in entries if e in pins and self._target.where(e.marker)]
         self._moved = dict(wanted)
-        self._floors: dict[str, bool] = {}
-        """The packages that were let go, and whether they may only move up."""
-        self._opaque: dict[Entry, bool] = {}
-        self._unasked: set[Entry] = set()
+        self._unpinned: dict[str, bool] = {}
+        """The packages that were unpinned, and whether they may only move up."""
+        self._has_no_wheel: dict[Entry, bool] = {}
+        self._excluded: set[Entry] = set()
 
-    def run(self) -> Consequences:
+    def run(self) -> Resolution:
         for _ in range(_MAX_ROUNDS):
             try:
                 found = self._resolve()
             except Unsatisfiable as error:
-                remedies = (self._stand_in, self._set_aside, self._let_go)
+                remedies = (self._assume_no_requirements, self._exclude_old_conflict, self._unpin)
                 if not any(remedy(error.message) for remedy in remedies):
                     raise self._refusal(error.message) from None
                 continue
@@ -81,14 +81,14 @@ class _Search:
             # A package that moves has users of its own, which must be asked in turn.
             if moved.keys() <= self._moved.keys():
                 self._moved = {**moved, **self._wanted}
-                return self._conclude(found)
+                return self._resolution(found)
             self._moved |= moved
         raise self._refusal(f"the search did not end within {_MAX_ROUNDS} rounds")
 
-    def _refusal(self, reason: str) -> Conflict:
+    def _refusal(self, reason: str) -> LockConflict:
         entry, version = next(iter(self._wanted.items()))
         message = f"{entry.name} {version} does not fit this lock: {reason[:1500]}"
-        return Conflict(message, self._pins[entry].location)
+        return LockConflict(message, self._pins[entry].location)
 
     def _resolve(self) -> tuple[Entry, ...]:
         unexplained = any(not entry.via for entry in self._moved)
@@ -100,7 +100,7 @@ class _Search:
             marker = f" ; {entry.marker}" if entry.marker else ""
             constraints.append(f"{entry.name}{self._bounds(entry)}{marker}")
             if (unexplained or entry in self._moved or entry.name in users) and (
-                entry not in self._unasked
+                entry not in self._excluded
             ):
                 requirements.append(f"{entry.name}[{extras}]{self._bounds(entry)}{marker}")
         locked = {entry.name for entry in self._entries}
@@ -112,43 +112,45 @@ class _Search:
             for other in source.entries
             if other.name not in locked
         ]
-        opaque = [(e.name, self._version(e)) for e, unread in self._opaque.items() if unread]
-        preferences = [f"{e.name}=={e.version}" for e in self._entries if e.name in self._floors]
-        return resolve(requirements, self._target, constraints, preferences, opaque).entries
+        without_wheel = [
+            (e.name, self._version(e)) for e, unread in self._has_no_wheel.items() if unread
+        ]
+        preferences = [f"{e.name}=={e.version}" for e in self._entries if e.name in self._unpinned]
+        return resolve(requirements, self._target, constraints, preferences, without_wheel).entries
 
     def _version(self, entry: Entry) -> str:
         return self._wanted.get(entry, entry.version)
 
     def _bounds(self, entry: Entry) -> str:
-        if entry in self._wanted or entry.name not in self._floors:
+        if entry in self._wanted or entry.name not in self._unpinned:
             return f"=={self._version(entry)}"
-        floor = [f">={Version(entry.version).public}"] if self._floors[entry.name] else []
+        floor = [f">={Version(entry.version).public}"] if self._unpinned[entry.name] else []
         return ",".join([*floor, *(other.specifier for other in ranges(self._lock, entry))])
 
-    def _stand_in(self, conflict: str) -> bool:
+    def _assume_no_requirements(self, conflict: str) -> bool:
         """Finds pins whose requirements uv cannot read: they have no wheel on this index."""
         words = set(_WORD.findall(conflict))
         fresh = {
             entry: not is_available(self._pins[entry], self._version(entry), "--no-build")
             for entry in self._entries
-            if entry.name in words and entry not in self._opaque
+            if entry.name in words and entry not in self._has_no_wheel
         }
-        self._opaque |= fresh
+        self._has_no_wheel |= fresh
         return any(fresh.values())
 
-    def _set_aside(self, conflict: str) -> bool:
+    def _exclude_old_conflict(self, conflict: str) -> bool:
         """A conflict that the package has no part in was there before, and must move nothing."""
         words = set(_WORD.findall(conflict))
         if any(entry.name in words for entry in self._wanted):
             return False
         fresh = {e for e in self._entries if e.name in words and e not in self._moved}
-        fresh -= self._unasked
-        self._unasked |= fresh
+        fresh -= self._excluded
+        self._excluded |= fresh
         return bool(fresh)
 
-    def _let_go(self, conflict: str) -> bool:
+    def _unpin(self, conflict: str) -> bool:
         """Lets the pins in a conflict move up; after that, down if the package itself asks."""
-        before = dict(self._floors)
+        before = dict(self._unpinned)
         name, version = next((entry.name, version) for entry, version in self._wanted.items())
         for entry in self._entries:
             if entry.name == name or entry.path != self._lock.file.path:
@@ -156,13 +158,13 @@ class _Search:
             mention = rf"(?<![\w-]){entry.name}{_QUALIFIERS}[=<>!]"
             asker = rf"{name}{_QUALIFIERS}(?:[=>]={re.escape(version)})? depends on "
             if entry.name in before and re.search(asker + mention, conflict):
-                self._floors[entry.name] = False
+                self._unpinned[entry.name] = False
             elif entry.name not in before and re.search(mention, conflict):
                 # A user of the package that someone pinned by hand stays.
                 by_hand = any(other.version for other in self._lock.stated(entry))
                 if not by_hand or re.search(f"depends on {mention}", conflict):
-                    self._floors[entry.name] = True
-        return self._floors != before
+                    self._unpinned[entry.name] = True
+        return self._unpinned != before
 
     def _overlapping(self, entry: Entry, others: Sequence[Entry]) -> list[Entry]:
         places = self._target.where(entry.marker)
@@ -172,14 +174,14 @@ class _Search:
         moved = {}
         for entry in self._entries:
             versions = {Version(other.version) for other in self._overlapping(entry, found)}
-            if entry.name in self._floors and len(versions) > 1:
+            if entry.name in self._unpinned and len(versions) > 1:
                 raise self._refusal(f"it needs several versions of {entry.name}; compile it anew")
-            if entry.name in self._floors and versions - {Version(entry.version)}:
+            if entry.name in self._unpinned and versions - {Version(entry.version)}:
                 moved[entry] = self._overlapping(entry, found)[0].version
         return moved
 
-    def _conclude(self, found: tuple[Entry, ...]) -> Consequences:
-        result = Consequences(self._moved, [], {}, {}, [])
+    def _resolution(self, found: tuple[Entry, ...]) -> Resolution:
+        result = Resolution(self._moved, [], {}, {}, [])
         reached = {entry.name for entry in self._moved}
         changed = set(reached)
         while more := {e.name for e in found if reached.intersection(e.via)} - reached:
@@ -209,14 +211,14 @@ class _Search:
                 result.added.append(entry)
         for entry in found:
             result.users.setdefault(entry.name, set()).update(changed.intersection(entry.via))
-        if unread := [e for e, opaque in self._opaque.items() if opaque]:
+        if unread := [e for e, without_wheel in self._has_no_wheel.items() if without_wheel]:
             names = ", ".join(f"{entry.name} {self._version(entry)}" for entry in unread)
             result.notes.append(
                 f"{self._lock.file.path}: the requirements of {names} were not checked: "
                 "your index has no wheel to read them from"
             )
-        if self._unasked:
-            names = ", ".join(sorted({entry.name for entry in self._unasked}))
+        if self._excluded:
+            names = ", ".join(sorted({entry.name for entry in self._excluded}))
             result.notes.append(
                 f"{self._lock.file.path}: the requirements of {names} were not checked: "
                 "they do not resolve on your index even without this change"

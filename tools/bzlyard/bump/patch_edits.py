@@ -6,15 +6,15 @@ from collections.abc import Collection, Mapping, Sequence
 from msgspec.structs import replace
 
 from bzlyard.base.errors import UserError
-from bzlyard.bump.model import Conflict, PatchAction, Request
+from bzlyard.bump.model import PatchAction, PatchConflict, Request
 from bzlyard.pins.editing import Draft
 from bzlyard.pins.model import Pin
 from bzlyard.pins.patches.checking import Checker
 from bzlyard.pins.patches.references import patches_in_use
-from bzlyard.pins.patches.series import Status, Verdict
+from bzlyard.pins.patches.series import PatchStatus, Verdict
 
 
-def carry_patches(
+def update_patches(
     draft: Draft,
     steps: Sequence[tuple[Pin, Pin]],
     request: Request,
@@ -34,17 +34,17 @@ def carry_patches(
             notes += ["the patches were not checked"] if pin.patches else []
             continue
         verdicts = checker.verdicts(pin, draft.sources.read, old) if pin.patches else []
-        _refuse([v for v in verdicts if _is_stuck(v) and v.rebased is None], pin)
+        _refuse([v for v in verdicts if _needs_a_person(v) and v.rebased is None], pin)
         for verdict in verdicts:
-            if verdict.status is Status.OBSOLETE:
+            if verdict.status is PatchStatus.OBSOLETE:
                 dropped.add(verdict.patch)
                 actions[verdict.patch] = PatchAction(verdict.patch, "dropped", verdict.message)
             elif verdict.rebased is not None:
                 rebased.setdefault(verdict.patch, verdict.rebased)
-                is_partial = verdict.status is Status.PARTLY_UPSTREAM
+                is_partial = verdict.status is PatchStatus.PARTLY_UPSTREAM
                 why = "upstream contains a part of it" if is_partial else "its context changed"
                 actions[verdict.patch] = PatchAction(verdict.patch, "rebased", why)
-            elif verdict.status is Status.UNCHECKED:
+            elif verdict.status is PatchStatus.UNCHECKED:
                 notes.append(f"{verdict.patch} is not checked: {verdict.message}")
     for name in request.drop_patches if steps else ():
         if not any(names_patch([name], path) for path in actions):
@@ -55,7 +55,9 @@ def carry_patches(
         # Every user of a patch that changed must still take its whole series.
         if pin.declarations in moved or (rebased.keys() & pin.patches and not pin.shadowed):
             pin = replace(moved.get(pin.declarations, pin), patches=pin.patches)
-            _refuse([v for v in checker.verdicts(pin, draft.sources.read) if _is_unfit(v)], pin)
+            _refuse(
+                [v for v in checker.verdicts(pin, draft.sources.read) if _does_not_apply(v)], pin
+            )
     return draft, tuple(actions.values())
 
 
@@ -77,20 +79,20 @@ def names_patch(names: Collection[str], path: str) -> bool:
     return any(f"/{path}".endswith(f"/{each}") for each in paths) or path in names
 
 
-def _is_stuck(verdict: Verdict) -> bool:
-    is_in_doubt = verdict.status is Status.UNCHECKED and not verdict.patch.startswith("@")
-    return verdict.status is Status.CONFLICTS or is_in_doubt
+def _needs_a_person(verdict: Verdict) -> bool:
+    is_in_doubt = verdict.status is PatchStatus.UNCHECKED and not verdict.patch.startswith("@")
+    return verdict.status is PatchStatus.CONFLICTS or is_in_doubt
 
 
-def _is_unfit(verdict: Verdict) -> bool:
-    return verdict.status is not Status.APPLIES and not verdict.patch.startswith("@")
+def _does_not_apply(verdict: Verdict) -> bool:
+    return verdict.status is not PatchStatus.APPLIES and not verdict.patch.startswith("@")
 
 
 def _refuse(verdicts: Sequence[Verdict], pin: Pin) -> None:
     if verdicts:
         first = verdicts[0]
         more = f" (and {len(verdicts) - 1} more)" if verdicts[1:] else ""
-        raise Conflict(
+        raise PatchConflict(
             f"{first.patch}{more} does not fit {pin.name} {pin.version}: {first.message}; "
             "mend it, or pass --drop-patch",
             f"{first.patch}:{first.line}",

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from bzlyard.base.errors import UserError
 from bzlyard.base.workspace import Workspace
 from bzlyard.bazel.results import Status
-from bzlyard.bump.carry import drop_patches
+from bzlyard.bump.patch_edits import drop_patches
 from bzlyard.bump.proof import PASSES, Prover
 from bzlyard.bump.scratch import scratch_for_bump
 from bzlyard.pins.editing import Draft
@@ -14,7 +14,7 @@ from bzlyard.report.wording import counted
 from bzlyard.vcs.scratch import Scratch
 
 
-class Need(NamedTuple):
+class PatchTrial(NamedTuple):
     """`needless` is None where the tests cannot tell."""
 
     patch: str
@@ -22,9 +22,9 @@ class Need(NamedTuple):
     message: str
 
 
-def try_without(
+def try_without_each(
     workspace: Workspace, patches: Sequence[str], prover: Prover, tell: Callable[[str], None]
-) -> Iterator[Need]:
+) -> Iterator[PatchTrial]:
     """Each patch is dropped alone. The checkout stays as it is."""
     with scratch_for_bump(workspace, "", has_setup=prover.has_setup) as scratch:
         try:
@@ -35,23 +35,23 @@ def try_without(
             prover.stop(scratch)
 
 
-def _need(scratch: Scratch, patch: str, prover: Prover) -> Need:
+def _need(scratch: Scratch, patch: str, prover: Prover) -> PatchTrial:
     scratch.restore()
     draft = Draft(scratch.workspace)
     try:
         unwanted = {pin: [patch] for pin in draft.pins.pins if patch in pin.patches}
         scratch.write(drop_patches(draft, unwanted, []).overlay)
     except UserError as error:
-        return Need(patch, None, error.message)
+        return PatchTrial(patch, None, error.message)
     users, proof = prover.known_users(scratch), prover.test(scratch)
     if not proof.passed:
         first = proof.log.partition("\n")[0]
         if prover.passing_before(scratch, proof.suspects):
-            return Need(patch, False, f"without it, {first}")
-        return Need(patch, None, f"with it or without: {first}")
+            return PatchTrial(patch, False, f"without it, {first}")
+        return PatchTrial(patch, None, f"with it or without: {first}")
     passed = {test.label for test in proof.tests if test.status in PASSES}
     if held := sum(test.status is Status.NOT_RUN for test in proof.tests):
-        return Need(patch, None, f"{counted(held, 'affected test')} cannot run here")
+        return PatchTrial(patch, None, f"{counted(held, 'affected test')} cannot run here")
     if not passed & users:
-        return Need(patch, None, "no test is known to use the dependency")
-    return Need(patch, True, f"without it, {counted(len(passed), 'affected test')} passed")
+        return PatchTrial(patch, None, "no test is known to use the dependency")
+    return PatchTrial(patch, True, f"without it, {counted(len(passed), 'affected test')} passed")

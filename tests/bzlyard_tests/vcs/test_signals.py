@@ -1,0 +1,12 @@
+"""A small run of the signal campaign: each signal once, to each command that writes."""
+
+import subprocess
+import sys
+
+from benchmarks import signals
+
+
+def test_no_signal_tears_a_checkout():
+    command = [sys.executable, "-m", signals.__name__, "--signals=15", "--seed=1", "--files=20"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.stdout.endswith("15 signals, 0 faults\n"), done.stdout + done.stderr
