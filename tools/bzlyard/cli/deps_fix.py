@@ -1,17 +1,15 @@
 """`bzlyard deps fix`."""
 
 import argparse
-import difflib
-import io
-import sys
 from collections.abc import Collection
 from functools import partial
 
 from bzlyard.base.baseline import Accepted
 from bzlyard.base.errors import UserError
 from bzlyard.bazel.program import find_bazel
+from bzlyard.cli.diffs import print_diff, unified_diff
 from bzlyard.cli.output import note, print_json, print_lines
-from bzlyard.deps.fix.edits import Fixes, plan_fixes
+from bzlyard.deps.fix.edits import plan_fixes
 from bzlyard.deps.fix.proof import Outcome, prove, without_proof
 from bzlyard.deps.linter import Linter
 from bzlyard.deps.model import Proposal
@@ -70,7 +68,11 @@ def _print_json(outcome: Outcome, linter: Linter, *, with_diff: bool) -> None:
             ],
             "files": sorted(fixes.new),
             "errors": linter.scope.errors(inside=True),
-            **({"diff": _diff(fixes).decode(errors="replace")} if with_diff else {}),
+            **(
+                {"diff": unified_diff(fixes.old, fixes.new).decode(errors="replace")}
+                if with_diff
+                else {}
+            ),
         }
     )
 
@@ -94,31 +96,8 @@ def _print_text(outcome: Outcome, *, with_diff: bool) -> None:
     rows += [(proposal.finding, "not fixed", why) for proposal, why in fixes.left]
     lines = [f"{f.location}: {what}: {f.label}: {f.message} ({why})" for f, what, why in rows]
     if with_diff:
-        _print_exactly(_diff(fixes))
+        print_diff(unified_diff(fixes.old, fixes.new))
         for line in lines:
             note(line)
     else:
         print_lines(lines)
-
-
-def _diff(fixes: Fixes) -> bytes:
-    lines = (
-        line if line.endswith(b"\n") else line + b"\n\\ No newline at end of file\n"
-        for path in sorted(fixes.new)
-        for line in difflib.diff_bytes(
-            difflib.unified_diff,
-            io.BytesIO(fixes.old[path]).readlines(),
-            io.BytesIO(fixes.new[path]).readlines(),
-            f"a/{path}".encode(),
-            f"b/{path}".encode(),
-        )
-    )
-    return b"".join(lines)
-
-
-def _print_exactly(patch: bytes) -> None:
-    """A patch must keep its bytes to apply; on a terminal it is only read."""
-    if sys.stdout.isatty() or not hasattr(sys.stdout, "buffer"):
-        print_lines(patch.decode(errors="replace").splitlines())
-    else:
-        sys.stdout.buffer.write(patch)

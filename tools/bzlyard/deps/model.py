@@ -234,6 +234,7 @@ REASONS: Final = {
     "ambiguous": "includes and imports that could mean several files",
     "opaque-dep": "includes and imports that an unknown rule may provide",
     "private": "includes of another target's private header",
+    "catch-all": "includes of, or in, a target that lists other targets' headers",
     "not-visible": "missing dependencies that are not visible",
     "testonly": "missing dependencies that are testonly",
     "cycle": "missing dependencies that would form a cycle",

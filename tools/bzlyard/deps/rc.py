@@ -20,7 +20,7 @@ def read_rc_values(root: Path, read: Reader | None = None) -> dict[str, RcValues
         if option.command in _BUILD_COMMANDS and not option.config and not option.conditions
     ]
     return {
-        name: RcValues(tuple(values(always, name)), tuple(values(possible, name)))
+        name: RcValues(" ".join(values(always, name)), " ".join(values(possible, name)))
         for language in LANGUAGES.values()
         for name in language.rc_flags
     }

@@ -1,15 +1,22 @@
 """Whether Bazel lets one target depend on another."""
 
+from functools import lru_cache
+
+import msgspec
+
+from bzlyard.deps.model import Attrs
 from bzlyard.deps.sources import strings
 from bzlyard.graph.label import Label, name_of, package_of, path_of, repo_of
 from bzlyard.graph.model import Graph, Target
+
+_RESTRICTIONS = "visibility testonly target_compatible_with restricted_to compatible_with".split()
 
 
 def is_visible(graph: Graph, target: Target, package: str) -> bool:
     """A group that cannot be read grants nothing."""
     if target.package == package:
         return True
-    stack, seen = strings(target.attrs.get("visibility"))[:], set()
+    stack, seen = strings(_restrictions(target.encoded_attrs).get("visibility"))[:], set()
     while stack:
         entry = stack.pop()
         name, home = name_of(entry), package_of(entry)
@@ -28,12 +35,12 @@ def is_visible(graph: Graph, target: Target, package: str) -> bool:
 
 
 def is_testonly(target: Target) -> bool:
-    return bool(target.attrs.get("testonly", target.is_test))
+    return bool(_restrictions(target.encoded_attrs).get("testonly", target.is_test))
 
 
 def is_compatible(user: Target, dep: Target) -> bool:
     """False if the dependency would restrict the platforms or environments of its user."""
-    ours, theirs = user.attrs, dep.attrs
+    ours, theirs = _restrictions(user.encoded_attrs), _restrictions(dep.encoded_attrs)
     constraints = theirs.get("target_compatible_with")
     if constraints and constraints != ours.get("target_compatible_with"):
         own = ours.get("target_compatible_with")
@@ -42,6 +49,13 @@ def is_compatible(user: Target, dep: Target) -> bool:
     if theirs.get("restricted_to", ours.get("restricted_to")) != ours.get("restricted_to"):
         return False
     return set(strings(ours.get("compatible_with"))) <= set(strings(theirs.get("compatible_with")))
+
+
+@lru_cache(maxsize=1024)
+def _restrictions(encoded_attrs: bytes) -> Attrs:
+    """The attributes that limit a target's edges. One with long lists is asked many times."""
+    attrs = msgspec.json.decode(encoded_attrs)
+    return {name: attrs[name] for name in _RESTRICTIONS if name in attrs}
 
 
 def _absolute(text: str, beside: Label) -> Label:

@@ -69,7 +69,9 @@ class Chooser:
         allowed = [label for label, objection in objections.items() if not objection]
         if not allowed:
             reasons = objections.values()
-            return "", min(reasons, key=lambda why: (why == "not-visible", why), default="private")
+            return "", min(
+                reasons, key=lambda why: (why == "not-visible", why), default="catch-all"
+            )
         ranks = {label: self._rank(missing, label, file, allowed) for label in allowed}
         lowest = min(ranks.values())
         best = [label for label in allowed if ranks[label] == lowest]
@@ -95,7 +97,7 @@ class Chooser:
         provided = self._index.provides[label]
         if provided.has_code or len(provided.files) < 2:
             return False
-        if self._unlinked_owners(label, providers):
+        if providers[1:] and self._unlinked_owners(label, providers):
             return True
         if label not in self._catch_alls:
             table = self._index.table(provided.language)
@@ -125,6 +127,8 @@ class Chooser:
     def _doubt(self, missing: MissingDep) -> str:
         """Why the dependency may not be missing after all: a key of `REASONS`, or empty."""
         links, users = self._links, missing.targets
+        if all(user in self._index.provides and self._is_catch_all(user, ()) for user in users):
+            return "catch-all"
         providers = links.bits.of(missing.providers)
         if missing.opaque_deps and links.by_any_edge.of(missing.opaque_deps) & providers:
             return "opaque-dep"
@@ -175,13 +179,12 @@ class Chooser:
             repos = {repo_of(k) for user in missing.targets for k in self._links.possible(user)}
             is_bundle = bool(provided.forwards)
             return is_bundle, repo_of(dep) not in repos, path_of(package_of(dep)) != file[1:]
-        files = set(provided.files)
         return (
             self._is_avoided(dep),
             dep not in self._private_deps(missing),
             bool(provided.forwards) and not provided.files,
             provided.acts_when_linked,
-            any(provides[k].files and files > set(provides[k].files) for k in rivals),
+            any(_is_proper_subset(provides[k].files, provided.files) for k in rivals),
             not self._is_reached(missing, dep, self._links.in_some_build),
             name_of(dep) != file.rpartition("/")[2].partition(".")[0],
             not file.startswith(path_of(package_of(dep))),
@@ -197,6 +200,10 @@ class Chooser:
     @cached_property
     def _user_counts(self) -> Counter[Label]:
         return Counter(dep for target in self._graph.targets.values() for dep in target.deps)
+
+
+def _is_proper_subset(some: Sequence[str], files: Sequence[str]) -> bool:
+    return 0 < len(some) < len(files) and all(file in files for file in some)
 
 
 def _is_installed(missing: MissingDep) -> bool:

@@ -23,7 +23,7 @@ from bzlyard.deps.model import (
     Withheld,
 )
 from bzlyard.deps.settings import IgnoreRule, Operation, apply_rules
-from bzlyard.deps.sources import are_exclusive, strings
+from bzlyard.deps.sources import are_exclusive, os_of, strings
 from bzlyard.graph.label import Label
 
 Reported = Callable[[str, CallResult], CallResult | None]
@@ -130,6 +130,7 @@ class _CallEdits:
     ) -> None:
         self._graph, self._index, self._chooser = checked.graph, checked.index, chooser
         self._package, self._call, self._language = package, call, LANGUAGES[call.language]
+        self._deps: dict[Label, dict[str, set[Label]]] = {}
         named = f"{package}:{call.name}"
         self._label = named if named in self._graph.targets else call.targets[0]
 
@@ -160,8 +161,7 @@ class _CallEdits:
         call, language = self._call, self._language
         first = min(settles, key=lambda m: (m.attribute != "deps", bool(m.branch), bool(m.wrapper)))
         targets = tuple(dict.fromkeys(target for each in settles for target in each.targets))
-        attrs = self._graph.targets[first.targets[0]].attrs
-        holders = [name for name in language.attributes if dep in strings(attrs.get(name))]
+        holders = [name for name, deps in self._deps_of(first.targets[0]).items() if dep in deps]
         branches = tuple(dict.fromkeys(each.branch for each in settles))
         is_conditional = len({each.wrapper for each in settles}) == 1 and all(
             are_exclusive(*pair) for pair in combinations(branches, 2)
@@ -169,9 +169,9 @@ class _CallEdits:
         if first.attribute in holders and not is_conditional:
             return None
         branches, wrapper = (tuple(filter(None, branches)), first.wrapper)
-        if not is_conditional or (
-            branches and not (holders or wrapper) and self._chooser.is_always_reached(first, dep)
-        ):
+        # A condition that changes nothing is left out, unless the source itself names the system.
+        is_idle = branches and not (holders or wrapper or os_of(branches[0][0]))
+        if not is_conditional or (is_idle and self._chooser.is_always_reached(first, dep)):
             branches, wrapper = (), ""
         moved_from = next((holder for holder in holders if holder != first.attribute), "")
         action = f"move {dep} from {moved_from}" if moved_from else f"add {dep}"
@@ -184,6 +184,13 @@ class _CallEdits:
         finding = Finding(MISSING, label, first.location, message, dep)
         place = (self._package, call.line, call.name, targets, first.attribute)
         return Proposal(finding, dep, *place, written, branches, wrapper, moved_from)
+
+    def _deps_of(self, label: Label) -> dict[str, set[Label]]:
+        """A target's dependencies, by attribute."""
+        if label not in self._deps:
+            attrs = self._graph.targets[label].attrs
+            self._deps[label] = {k: set(strings(attrs.get(k))) for k in self._language.attributes}
+        return self._deps[label]
 
     def _removal(self, unused: UnusedDep) -> Proposal:
         graph, call, dep = self._graph, self._call, unused.dep

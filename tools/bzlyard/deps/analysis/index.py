@@ -111,7 +111,7 @@ class Index:
         """The dependencies that are one of the providers, or pass one on."""
         found = deps.intersection(providers)
         if forwarding := self._forwarding & deps:
-            mask = self._bits.of(filter(self.forwarders.__contains__, providers))
+            mask = self._bits.of(self._forwarded.intersection(providers))
             found.update(dep for dep in forwarding if mask and self._passed_on[dep] & mask)
         return found
 
@@ -158,6 +158,10 @@ class Index:
             for other in behind:
                 forwarders.setdefault(other, []).append(label)
         return forwarders
+
+    @cached_property
+    def _forwarded(self) -> frozenset[Label]:
+        return frozenset(self.forwarders)
 
     def _bit_of(self, label: Label) -> int:
         """Only a target with files takes a bit, so a long chain of aliases stays small."""

@@ -114,6 +114,25 @@ class PackageChecker:
         return int.from_bytes(hashed.digest()[:7])
 
 
+class _Direct:
+    """What the direct dependencies of a target stand for. Only an unsatisfied use asks."""
+
+    def __init__(
+        self, label: Label, deps: set[Label], package: PackageChecker, language: Language
+    ) -> None:
+        index = package.index
+        behind = dict.fromkeys(each for dep in sorted(deps) for each in index.behind(dep))
+        self.absent = index.absent.intersection(behind)
+        self.opaque = tuple(k for k in behind if k in index.provides and index.provides[k].opaque)
+        self.has_unknown = any(k not in index.provides and k not in self.absent for k in behind)
+        self._labels, self._package, self._language = (label, *behind), package, language
+
+    @cached_property
+    def unprovided_names(self) -> set[str]:
+        names = (self._package.unprovided_names(label, self._language) for label in self._labels)
+        return set().union(*names)
+
+
 class _CallChecker:
     """Checks the targets that one call makes in one language."""
 
@@ -197,6 +216,7 @@ class _CallChecker:
         self.wanted.update(usage.kept)
         transitive: set[Label] = set()
         held = {self._language.attributes: direct}
+        behind = None
         for use, satisfiers, match in resolved.external:
             if (deps := held.get(use.attributes)) is None:
                 deps = held[use.attributes] = _labels(attrs, use.attributes)
@@ -207,8 +227,12 @@ class _CallChecker:
             if having and not (use.branch and _are_in_other_branches(having, use, attrs)):
                 if match.is_searched and having.isdisjoint(match.spellers):
                     transitive.update(match.spellers)
-            elif not self._add_missing(target, attrs, direct, use, match):
+            elif not use.text or self._skip_reason or (use.system and use.demand == OPTIONAL):
                 transitive |= match.holders
+            else:
+                behind = behind or _Direct(target.label, direct, self._package, self._language)
+                if not self._add_missing(target, attrs, behind, use, match):
+                    transitive |= match.holders
         # What no known target provides may come from an absent one, and through any dependency.
         absent = direct & index.absent
         for likely in guesses:
@@ -218,18 +242,15 @@ class _CallChecker:
             self._result.transitive_uses[target.label] = sorted(transitive)
 
     def _add_missing(
-        self, target: Target, attrs: Attrs, direct: set[Label], use: Use, match: Match
+        self, target: Target, attrs: Attrs, direct: _Direct, use: Use, match: Match
     ) -> bool:
         """Records an unsatisfied use, or why it is withheld. Returns whether it may be reported."""
-        if not use.text or self._skip_reason or (use.system and use.demand == OPTIONAL):
-            return False
         self._unsatisfied_names.add(use.keys[-1].rpartition("/")[2])
-        provides, location = self._index.provides, f"{use.path}:{use.line}"
-        behind = [each for dep in sorted(direct) for each in self._index.behind(dep)]
-        if reason := self._reason_not_to_ask(target, attrs, behind, use, match):
+        location = f"{use.path}:{use.line}"
+        if reason := self._reason_not_to_ask(attrs, direct, use, match):
             self._doubts[reason].setdefault(use.text, location)
             return False
-        is_doubtful = self._may_be_elsewhere(use, match, self._index.absent.intersection(behind))
+        is_doubtful = self._may_be_elsewhere(use, match, direct.absent)
         providers = tuple(sorted(match.providers))
         missing = MissingDep(
             use.text,
@@ -239,9 +260,9 @@ class _CallChecker:
             IF_REACHED if is_doubtful else use.demand,
             use.attributes[0],
             use.branch,
-            self._wrapper_of(use.path),
+            self._wrappers.get(use.path, ""),
             match.through,
-            tuple(each for each in behind if each in provides and provides[each].opaque),
+            direct.opaque,
             [],
         )
         same = providers, missing.demand, missing.attribute, missing.branch, missing.wrapper
@@ -250,26 +271,17 @@ class _CallChecker:
             targets.append(target.label)
         return True
 
-    def _reason_not_to_ask(
-        self, target: Target, attrs: Attrs, behind: list[Label], use: Use, match: Match
-    ) -> str:
-        """A key of `REASONS`, or empty. `behind` is what the direct dependencies stand for."""
+    def _reason_not_to_ask(self, attrs: Attrs, direct: _Direct, use: Use, match: Match) -> str:
+        """Why an unsatisfied use is withheld: a key of `REASONS`, or empty."""
         index, language, provides = self._index, self._language, self._index.provides
-        defaults = self._package.package.defaults
+        defaults, absent = self._package.package.defaults, direct.absent
         if language.allows_indirect(CallFacts(attrs, defaults, self._is_written_false)):
             return "opted-out"
-        name = use.keys[-1].rpartition("/")[2]
-        if use.demand == OPTIONAL or any(
-            name in self._package.unprovided_names(k, language) for k in (target.label, *behind)
-        ):
+        if use.demand == OPTIONAL or use.keys[-1].rpartition("/")[2] in direct.unprovided_names:
             return "conditional"
         if not match.providers:
             return "private"
-        absent = index.absent.intersection(behind)
-        if any(each not in provides and each not in absent for each in behind) or (
-            language.opaque_provides_anything
-            and any(each in provides and provides[each].opaque for each in behind)
-        ):
+        if direct.has_unknown or (language.opaque_provides_anything and direct.opaque):
             return "opaque-dep"
         is_installed = all(file[0] == "@" for file in match.providers.values())
         if is_installed and absent & index.guess_absent(use.package.partition("/")[0]):
@@ -290,10 +302,12 @@ class _CallChecker:
         is_written = argument in self._package.build_file.excerpt(self._result.line)
         return is_written and self._call is not None and self._call.is_false(argument)
 
-    def _wrapper_of(self, path: str) -> str:
-        wrappers = self._call.wrappers if self._call else {}
+    @cached_property
+    def _wrappers(self) -> dict[str | None, str]:
+        """By path, the function that a source is listed in."""
         graph = self._package.context.expander.graph
-        return next((f for label, f in wrappers.items() if graph.checkout_path(label) == path), "")
+        wrappers = self._call.wrappers if self._call else {}
+        return {graph.checkout_path(label): function for label, function in wrappers.items()}
 
     def _guess_absent(self, unknown: Mapping[str, Use]) -> set[frozenset[Label]]:
         """Counts the unknown uses, and gives the absent targets that each may mean."""
@@ -319,7 +333,7 @@ class _CallChecker:
         is_foreign = bool(self._targets[0].macro) and not path.startswith(folder)
         if is_foreign and not any(t.startswith((":", "//", "@")) for t in call.other_literals()):
             reason = "macro"
-        elif any(self._is_left_out(entry, missing) for entry in call.entries):
+        elif any(self._is_left_out(entry, missing) for entry in self._left_out):
             reason = "conditional"
         else:
             return True
@@ -328,10 +342,13 @@ class _CallChecker:
             self._result.transitive_uses.setdefault(label, []).extend(missing.providers)
         return False
 
+    @cached_property
+    def _left_out(self) -> list[WrittenDep]:
+        entries = self._call.entries if self._call else []
+        return [entry for entry in entries if entry.label not in self.declared]
+
     def _is_left_out(self, entry: WrittenDep, missing: MissingDep) -> bool:
         """Whether a provider is listed, but in a function that leaves it out of this build."""
-        if entry.label in self.declared:
-            return False
         if any(entry.is_for(each) and each not in self.declared for each in missing.providers):
             return True
         module = missing.files[0].removeprefix("@")

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cached_property
+from functools import cache, cached_property, partial
 
 from bzlyard.deps.analysis.per_call import ANY_ABSENT
 from bzlyard.deps.analysis.workspace import CheckedWorkspace
@@ -70,6 +70,7 @@ class _Kept:
     def __init__(self, checked: CheckedWorkspace, edits: EditedEdges) -> None:
         self._links, self._edits = checked.links, edits
         self._reached: dict[Label, int] = {}
+        self._certain = cache(lambda label: set(self._links.certain(label)))
 
     def reached(self, label: Label) -> int:
         if label not in self._reached:
@@ -79,7 +80,7 @@ class _Kept:
 
     def restore(self, removal: Proposal) -> None:
         for label in removal.targets:
-            if removal.dep in self._links.certain(label):
+            if removal.dep in self._certain(label):
                 self._reached[label] |= self._links.in_some_build[removal.dep]
 
 
@@ -90,41 +91,46 @@ class _LinkNeeds:
         self._checked, self._provides, self._links = checked, checked.index.provides, checked.links
 
     def is_needed(self, removal: Proposal, lost: int, remaining: int) -> bool:
+        if lost & self._acting:
+            return True
         bits = self._links.bits
-        libraries = []
-        for label in bits.labels(lost):
-            provided = self._provides.get(label)
-            if label.endswith("main") or (
-                provided and (provided.acts_when_linked or provided.opaque)
-            ):
-                return True
-            if provided and provided.language:
-                libraries.append((label, provided))
-        for label, provided in libraries:
+        libraries = sorted(bits.labels(lost & self._libraries), key=lambda k: (k != removal.dep, k))
+        for label in libraries:
+            provided = self._provides[label]
             givers = (self._givers[effect] for effect in provided.side_effects)
-            if not all(remaining & bits.of(labels) for labels in givers):
+            if not all(remaining & mask for mask in givers):
                 return True
             if provided.has_code and remaining & bits.of(self._sharers(label)):
                 return True  # It may implement a header that a remaining target has too.
-        direct = {dep for label in removal.targets for dep in (label, *self._links.possible(label))}
-        for label, provided in sorted(
-            libraries, key=lambda pair: (pair[0] != removal.dep, pair[0])
-        ):
-            near = {
-                each
-                for dep in (*direct, *self._links.possible(label))
-                for each in self._behind(dep)
-            }
-            left = Remaining(
-                sorted(each for each in near if remaining & bits[each]),
-                lambda: bits.labels(remaining),
-            )
-            if LANGUAGES[provided.language].is_needed_by(label, left, self._checked.context):
-                return True
-        return False
 
-    def _behind(self, label: Label) -> list[Label]:
-        return self._checked.index.behind(label)
+        def remaining_deps(*labels: Label) -> list[Label]:
+            deps = (dep for label in labels for dep in self._links.possible(label))
+            behind = (each for dep in deps for each in self._checked.index.behind(dep))
+            return [each for each in dict.fromkeys(behind) if remaining & bits[each]]
+
+        beside = partial(remaining_deps, *removal.targets)
+        return any(
+            LANGUAGES[self._provides[label].language].is_needed_by(
+                label,
+                Remaining(remaining_deps(label), beside, partial(bits.labels, remaining)),
+                self._checked.context,
+            )
+            for label in libraries
+        )
+
+    @cached_property
+    def _acting(self) -> int:
+        """The targets that may have an effect by being linked, such as a test's `main`."""
+        acting = (k for k, each in self._provides.items() if each.acts_when_linked or each.opaque)
+        mains = (k for k in (*self._provides, *self._checked.index.absent) if k.endswith("main"))
+        return self._links.bits.of((*acting, *mains))
+
+    @cached_property
+    def _libraries(self) -> int:
+        provides = self._provides.items()
+        return self._links.bits.of(
+            k for k, p in provides if p.language and (p.files or p.side_effects)
+        )
 
     def _sharers(self, label: Label) -> set[Label]:
         """The other targets that have one of a target's files."""
@@ -134,12 +140,12 @@ class _LinkNeeds:
         return set().union(*(match.holders for match in matches)) - {label}
 
     @cached_property
-    def _givers(self) -> dict[str, list[Label]]:
+    def _givers(self) -> dict[str, int]:
         """The libraries that have each side effect."""
-        givers = defaultdict(list)
+        givers: dict[str, int] = defaultdict(int)
         for label, provided in self._provides.items():
             for effect in provided.side_effects:
-                givers[effect].append(label)
+                givers[effect] |= self._links.bits[label]
         return givers
 
 
@@ -166,7 +172,7 @@ def _relied_on(
     for removal, lost in losses.items():
         for label in removal.targets if lost else ():
             by_target[label].append(removal)
-    for label in by_target:
+    for label in {label for removal in losses for label in removal.targets}:
         for below in bits.labels(linked[label] & dependent):
             wanted[label] = wanted.get(label, 0) | unreached[below]
     after = links.closure(lambda label: edits.applied(label, links.possible(label)))

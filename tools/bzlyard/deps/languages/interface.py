@@ -11,10 +11,10 @@ from bzlyard.graph.model import Graph, Target
 
 
 class RcValues(NamedTuple):
-    """The values that .bazelrc gives to one of `Language.rc_flags`."""
+    """The values that .bazelrc gives to one of `Language.rc_flags`, joined by spaces."""
 
-    always: tuple[str, ...] = ()
-    possible: tuple[str, ...] = ()
+    always: str = ""
+    possible: str = ""
     """Those, and the values under any config."""
 
 
@@ -39,8 +39,10 @@ class CallFacts(NamedTuple):
 class Remaining(NamedTuple):
     """What a target still links after a removal."""
 
-    near: Sequence[Label]
-    """The target, its direct dependencies, and those of the lost library that remain."""
+    below: Sequence[Label]
+    """The direct dependencies of the lost library that remain."""
+    beside: Callable[[], Iterable[Label]]
+    """The target's other direct dependencies."""
     everything: Callable[[], Iterable[Label]]
 
 

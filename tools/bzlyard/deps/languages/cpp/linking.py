@@ -1,7 +1,7 @@
 """What a C++ library does for a program that includes none of its headers."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import lru_cache
 
 from bzlyard.deps.languages.cpp import options
@@ -51,15 +51,23 @@ def is_needed_by(lost: Label, remaining: Remaining, context: Context) -> bool:
     headers = _outlines((f for f in files if not f.key.endswith(COMPILED)), context)
     own_types = {name for outline in (*code, *headers) for name in outline.types}
     symbols = {each for each in symbols if each[0] not in own_types and each != ("operator",)}
-    others = (file for label in remaining.near if symbols for file in _files(label, context))
-    for file in others:
+    if _is_any_declared(symbols, remaining.below, context):
+        return True
+    # What its own headers declare, another library would take from there.
+    foreign = _undeclared(symbols, headers)
+    return bool(foreign) and _is_any_declared(foreign, remaining.beside(), context)
+
+
+def _is_any_declared(
+    symbols: Collection[tuple[str, ...]], labels: Iterable[Label], context: Context
+) -> bool:
+    """Whether one of some targets declares a symbol, and does not define it in the same file."""
+    for file in (file for label in labels if symbols for file in _files(label, context)):
         data = _read(file.path, context)
         if named := [each for each in symbols if all(word.encode() in data for word in each)]:
             other = outline_of(data)
-            here = {each[-1] for each in other.defined}
-            if any(
-                s[-1] in other.declared - here or (s[1:] and s[0] in other.types) for s in named
-            ):
+            declared = other.declared - {each[-1] for each in other.defined}
+            if any(each[-1] in declared or (each[1:] and each[0] in other.types) for each in named):
                 return True
     return False
 
@@ -109,7 +117,7 @@ def references(target: Target, context: Context) -> References:
     if rules or None in texts:
         return References(doubt="has a source that is generated or cannot be read")
     flags = [text for name in _WORD_ATTRIBUTES for text in strings(attrs.get(name))]
-    flags += [text for name in (*options.RC_FLAGS, "linkopt") for text in context.rc[name].possible]
+    flags += [word for values in context.rc.values() for word in values.possible.split()]
     code = b"\n".join(without_comments(text or b"") for text in texts).decode(errors="replace")
     # `-uSymbol` and `-DNAME=Symbol` have no space before the name.
     words = words_of(" ".join([code, *flags, *(flag[2:] for flag in flags)]))

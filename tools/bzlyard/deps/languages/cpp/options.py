@@ -26,8 +26,9 @@ class CompilerOptions(NamedTuple):
 
 
 @lru_cache(maxsize=256)
-def parse_options(text: str) -> CompilerOptions:
+def parse_options(*texts: str) -> CompilerOptions:
     """Reads options that are joined by spaces. A folder of the machine is no target's."""
+    text = " ".join(texts)
     folders = tuple(in_repository(f) for f in _SEARCH.findall(text) if not f.startswith("/"))
     return CompilerOptions(folders, tuple(_FORCED.findall(text)), tuple(_DEFINE.findall(text)))
 

@@ -32,7 +32,6 @@ from bzlyard.graph import selects
 from bzlyard.graph.model import Target
 
 ALL_DEPS = ("deps", "implementation_deps")
-_PUBLIC_DEPS = ("deps",)
 
 
 def usage_of(target: Target, attrs: Attrs, context: Context) -> Usage:
@@ -53,17 +52,23 @@ def usage_of(target: Target, attrs: Attrs, context: Context) -> Usage:
     }
     for file, role in roles.items():
         if file not in textual:
-            includes.add(file, _PUBLIC_DEPS if role == "hdrs" else ALL_DEPS, REQUIRED)
+            includes.add(file, _attributes_for(role), REQUIRED)
     # Bazel compiles no textual header alone: only an include makes it part of this target.
-    while textual:
-        asked = {k.lstrip("/") for use in usage.uses if use.demand == REQUIRED for k in use.keys}
-        reached = [file for file in textual if file.key in asked]
-        for file in reached or list(textual):
-            is_whole = file.key.endswith(HEADERS)
-            demand = REQUIRED if reached else IF_UNREACHED if is_whole else OPTIONAL
-            includes.add(file, ALL_DEPS if textual.pop(file) == "srcs" else _PUBLIC_DEPS, demand)
+    waiting = {file.key: file for file in textual}
+    for use in usage.uses if waiting else ():  # The list grows meanwhile.
+        for key in use.keys if use.demand == REQUIRED else ():
+            if reached := waiting.pop(key.lstrip("/"), None):
+                includes.add(reached, _attributes_for(textual.pop(reached)), REQUIRED)
+    for file, role in textual.items():
+        demand = IF_UNREACHED if file.key.endswith(HEADERS) else OPTIONAL
+        includes.add(file, _attributes_for(role), demand)
     includes.add_forced()
     return usage
+
+
+def _attributes_for(role: str) -> tuple[str, ...]:
+    """The attributes that can satisfy the includes of a file in `srcs`, `hdrs` or the like."""
+    return ALL_DEPS if role == "srcs" else ("deps",)
 
 
 def has_no_layering_check(call: CallFacts) -> bool:
@@ -79,8 +84,8 @@ class _Includes:
     def __init__(self, attrs: Attrs, context: Context, usage: Usage, roots: Sequence[str]) -> None:
         self._attrs, self._context, self._usage = attrs, context, usage
         own = (text for name in options.ATTRIBUTES for text in strings(attrs.get(name)))
-        shared = (text for name in options.RC_FLAGS for text in context.rc[name].possible)
-        self._options = options.parse_options(" ".join((*own, *shared)))
+        shared = (context.rc[name].possible for name in options.RC_FLAGS)
+        self._options = options.parse_options(" ".join(own), *shared)
         self._folders = list(dict.fromkeys((*roots, *self._options.folders)))
         if any("$" in text for text in (*self._folders, *self._options.forced)):
             usage.incomplete_reason = "computed-import"
@@ -166,7 +171,7 @@ class _Includes:
             for name in ("defines", "local_defines", "copts", *ALL_DEPS)
         }
         deps = [dep for name in ALL_DEPS for dep in fixed[name] if dep in provides]
-        flags = options.parse_options(" ".join((*self._context.rc["copt"].always, *fixed["copts"])))
+        flags = options.parse_options(self._context.rc["copt"].always, " ".join(fixed["copts"]))
         inherited = (text for dep in deps for text in provides[dep].defines)
         return dict(
             _macros((*inherited, *fixed["defines"], *fixed["local_defines"], *flags.defines))
