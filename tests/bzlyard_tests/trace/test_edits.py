@@ -12,6 +12,7 @@ template <class T> struct Auto { static inline bool done = Register<T>(); };
 template <class T> void Enrol() { (void)Auto<T>::done; }
 """,
     "lib/shared.h": "extern const int kShared;\n",
+    "lib/quiet.h": "struct Q { int Quiet() __attribute__((no_instrument_function)); };\n",
     "lib/weak.cc": "__attribute__((weak)) int Hook() { return 0; }\n",
 }
 
@@ -99,6 +100,7 @@ FILE, GRAPH = Extent.FILE, Extent.GRAPH
         ("__global__ void Kernel() { x = «1|2»; }", GRAPH),
         ("DEVICE_INLINE int G() { return «1|2»; }", GRAPH),
         ("__attribute__((no_instrument_function)) int G() { return «1|2»; }", GRAPH),
+        ("int Q::Quiet() { return «1|2»; }", GRAPH),
         ("S::~S() {«| Flush(); »}", GRAPH),
         ("TEST(A, B) { «A|B»(); }", GRAPH),
         ("class EXPORTED S { int «a|b»; };", GRAPH),

@@ -158,6 +158,8 @@ def test_libraries_that_take_turns_at_one_address(build, trace):
     build("gcc", "lib/tool.cc", "tool")
     build("gcc", "lib/plugin.cc", "plugin.so", "-shared")
     build("gcc", "lib/other.cc", "other.so", "-shared")
+    build("gcc", "lib/tool.cc", "renamed", "-fdebug-prefix-map=lib=elsewhere")
+    assert "Crash" in trace("./renamed crash")
     assert trace("./tool load") >= {"lib/plugin.cc", "lib/other.cc"}
     assert trace("./tool crash; exit 7", code=7) == {"lib/tool.cc", "main", "Crash"}
     assert trace("./tool y") == "one of its processes could not be followed"
@@ -169,6 +171,8 @@ def test_programs_that_cannot_be_followed(build, trace, root):
     assert trace("./stripped both") == "stripped is stripped, or not among Bazel's outputs"
     write_tree(root, {"lib/main.c": "int main() { return 0; }"})
     build("gcc", "lib/main.c", "static", "-static")
+    subprocess.run(["gcc", "lib/main.c", "-o", "bazel-out/k8/bin/plain"], cwd=root, check=True)
+    assert trace("./plain") == "plain was built without the tracer's calls"
     assert trace("PATH=.:$PATH env static") == "it runs static, which is linked statically"
 
 

@@ -68,8 +68,7 @@ def classify(path: str, old: bytes, new: bytes, names: Names) -> Edit:
         functions = _edited(before, after, is_renumbered)
         keys = {function.key for function in functions}
         for function in (*functions, *after.functions):
-            if function.key in keys and names.initializing & words(function.body):
-                why = f"{function.name} may add code that runs at start-up"
+            if function.key in keys and (why := linkage.unseen_effect(function, names)):
                 return Edit(path, Extent.GRAPH, why)
         return Edit(path, Extent.FUNCTIONS, functions=functions, linking=linking)
 

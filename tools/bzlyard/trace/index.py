@@ -11,6 +11,8 @@ from bzlyard.trace.sources.model import Outline
 from bzlyard.trace.sources.outline import is_cpp, is_traced, outline_of
 from bzlyard.trace.store import offsets_of
 
+_SYSTEM_HEADERS = ("/usr/include/", "/usr/lib/", "/usr/local/include/")
+
 
 class Index:
     """`files`, `names` and `keys` go into a trace. A flag is a place in `Executed.flags`."""
@@ -44,11 +46,12 @@ class Index:
 
     def _places_of(self, path: str) -> list[int]:
         """Every source that a path from a sandbox, a worker or a compiler may stand for."""
-        path = f"/{posixpath.normpath(path)}"
+        path = f"/{posixpath.normpath(path).lstrip('/')}"
         namesakes = self._by_name.get(posixpath.basename(path), [])
-        if "/_virtual_includes/" in path:
-            return namesakes
-        return [place for place in namesakes if path.endswith(f"/{self._paths[place]}")]
+        exact = [place for place in namesakes if path.endswith(f"/{self._paths[place]}")]
+        # `include_prefix` and -fdebug-prefix-map give a C++ file a path that only keeps its name.
+        is_foreign = "/external/" in path or path.startswith(_SYSTEM_HEADERS) or not is_cpp(path)
+        return exact if is_foreign or (exact and "/_virtual_includes/" not in path) else namesakes
 
     def _describe(
         self, path: str, source: bytes, outlines: Mapping[str, Outline | None]

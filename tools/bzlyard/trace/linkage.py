@@ -11,7 +11,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from bzlyard.graph.walks import reachable
 from bzlyard.trace.model import Names
-from bzlyard.trace.sources.model import Declaration, Outline
+from bzlyard.trace.sources.model import Declaration, Function, Outline
 from bzlyard.trace.sources.outline import HEADER_ENDINGS
 from bzlyard.trace.sources.tokens import PLACES_DATA, words
 
@@ -22,6 +22,7 @@ _INCLUDE = re.compile(
     re.MULTILINE,
 )
 _CALLED = re.compile(r"(\w+) ?\(")
+_UNINSTRUMENTED = re.compile(r"no_?instrument|gnu_inline", re.IGNORECASE)
 _SHOWN_CHARACTERS = 60
 
 
@@ -67,10 +68,19 @@ def escapes(path: str, source: bytes, outline: Outline | None, names: Names) -> 
         ):
             return f"other files can read {each.name}"
     for function in outline.functions:
-        if names.initializing & words(function.body):
-            return f"{function.name} may add code that runs at start-up"
+        if why := unseen_effect(function, names):
+            return why
     for spelling in sorted(filter(is_fragment, includes_in(source))):
         return f"it includes {spelling or 'a file that a macro names'}"
+    return ""
+
+
+def unseen_effect(function: Function, names: Names) -> str:
+    """Why a body can matter to a test that was not seen to execute it, if it can."""
+    if function.name.rpartition("::")[2] in names.uninstrumented:
+        return f"{function.name} may be compiled without the tracer's call"
+    if names.initializing & words(function.body):
+        return f"{function.name} may add code that runs at start-up"
     return ""
 
 
@@ -118,7 +128,7 @@ def may_replace_another(path: str, function: Declaration, names: Names) -> bool:
 def collect_names(outlines: Sequence[tuple[str, Outline | None]]) -> Names:
     macros: dict[str, set[str]] = defaultdict(set)
     templates: dict[str, set[str]] = defaultdict(set)
-    initializing, externs, weak = {PLACES_DATA}, set(), set()
+    initializing, externs, weak, uninstrumented = {PLACES_DATA}, set(), set(), set()
     linking: dict[str, set[int]] = defaultdict(set)
     for place, (path, outline) in enumerate(outlines):
         declarations = outline.declarations if outline else ()
@@ -135,6 +145,8 @@ def collect_names(outlines: Sequence[tuple[str, Outline | None]]) -> Names:
                 externs |= words(each.text)
             if each.kind == "opaque" and "weak" in each.text.lower():
                 weak.update(_CALLED.findall(each.text))
+            if each.kind == "opaque" and _UNINSTRUMENTED.search(each.text):
+                uninstrumented.update(_CALLED.findall(each.text))
         if not path.endswith(HEADER_ENDINGS) and may_initialize(outline, Names()):
             for each in declarations:
                 if each.kind in ("function", "variable") and each.is_external:
@@ -144,6 +156,7 @@ def collect_names(outlines: Sequence[tuple[str, Outline | None]]) -> Names:
         initializing=_mentioning(initializing, macros, templates),
         externs=frozenset(externs),
         weak=frozenset(weak),
+        uninstrumented=frozenset(uninstrumented),
         linking={name: tuple(sorted(places)) for name, places in linking.items()},
     )
 

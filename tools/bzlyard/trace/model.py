@@ -35,6 +35,8 @@ class Names(msgspec.Struct, frozen=True):
     """Variables that some file declares `extern`."""
     weak: frozenset[str] = frozenset()
     """Functions that another definition may replace."""
+    uninstrumented: frozenset[str] = frozenset()
+    """Functions that a declaration may keep from recording their calls."""
     linking: dict[str, tuple[int, ...]] = {}
     """For a function, the files that define it and also run code at start-up."""
 

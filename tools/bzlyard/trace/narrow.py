@@ -5,7 +5,8 @@ Such a test would take the path that it took then, when it passed.
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import and_
 from typing import NamedTuple
 
 from bzlyard.graph.label import Label
@@ -73,6 +74,10 @@ class _Search:
                 # Another version of bzlyard may have told the functions apart otherwise.
                 row = callers.get(function.key, self._trace.users(place))
                 self._take(row, f"it executed {function.name} ({edit.path}:{function.first_line})")
+        elif is_python(edit.path):
+            # A test that read the file has every function's flag, and may care about comments.
+            readers = reduce(and_, self._trace.callers(place).values(), self._trace.users(place))
+            self._take(readers, f"it may have read {edit.path} as text")
 
     def may_be_included(self, path: str) -> bool:
         if path.endswith(COMPILED_ENDINGS):

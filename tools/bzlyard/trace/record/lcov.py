@@ -62,14 +62,7 @@ def _counts(report: Path, index: Index) -> dict[int, dict[int, bool]]:
     for number, text in enumerate(decode(read_bytes(report, _MAX_BYTES)).split("\n"), 1):
         text = text.strip()
         if text.startswith("SF:"):
-            path = text[3:].strip()
-            # Of the files that a path may stand for, only the likeliest counts as measured.
-            is_other = "/external/" in f"/{path}" or "/_virtual_includes/" in path
-            places = (
-                []
-                if is_other
-                else sorted(index.places_of(path), key=lambda n: -len(index.files[n].path))[:1]
-            )
+            places = _measured(text[3:].strip(), index)
         elif text == "end_of_record":
             places = None
         elif text.startswith("DA:"):
@@ -80,6 +73,15 @@ def _counts(report: Path, index: Index) -> dict[int, dict[int, bool]]:
     if places is not None:
         raise UserError("the report ends before its end_of_record", f"{report}:{number}")
     return found
+
+
+def _measured(path: str, index: Index) -> list[int]:
+    """The one source, if any, that a report's path surely stands for."""
+    if "/external/" in f"/{path}" or "/_virtual_includes/" in path:
+        return []
+    paths = {index.files[place].path: place for place in index.places_of(path)}
+    own = [name for name in paths if path == name or (path[0] == "/" and path.endswith(f"/{name}"))]
+    return [paths[max(own, key=len)]] if own else []
 
 
 def _flags(counts: dict[int, dict[int, bool]], index: Index) -> bytearray:

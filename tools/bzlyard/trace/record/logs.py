@@ -39,6 +39,8 @@ class _Log(NamedTuple):
     """The Python files that were read as text."""
     binaries: set[str]
     """The programs and libraries that were read, and not run."""
+    programs: set[str]
+    """The outputs of Bazel that were run."""
 
 
 def read_logs(
@@ -92,6 +94,10 @@ def _check_binaries(log: _Log) -> None:
     for path in sorted(log.binaries):
         if any(map(symbols.is_instrumented, symbols.local_copies(path, log.outputs))):
             raise _IncompleteError(f"it reads {os.path.basename(path)} as data")
+    for path in sorted(log.programs) if not log.addresses else ():
+        copies = (copy.resolve() for copy in symbols.local_copies(path, log.outputs))
+        if any("bazel-out" in copy.parts and "external" not in copy.parts for copy in copies):
+            raise _IncompleteError(f"{os.path.basename(path)} was built without the tracer's calls")
 
 
 def _read(folder: Path) -> _Log:
@@ -104,7 +110,7 @@ def _read(folder: Path) -> _Log:
     if is_incomplete or not data[end:].endswith(b"end 0 \0"):
         raise _IncompleteError("one of its processes could not be followed")
     outputs = Path(str(folder).rpartition("/bazel-out/")[0], "bazel-out")
-    log = _Log(outputs, defaultdict(list), set(), [], set())
+    log = _Log(outputs, defaultdict(list), set(), [], set(), set())
     entries = sorted(array("Q", data[_HEADER.size : end]))
     reads: dict[int, list[str]] = defaultdict(list)
     for record in os.fsdecode(data[end:-1]).split("\0"):
@@ -125,6 +131,8 @@ def _read(folder: Path) -> _Log:
                 reads[number].pop()
         elif kind == "binary":
             log.binaries.add(text)
+        elif kind == "program":
+            log.programs.add(text)
         elif kind == "static" and not (
             text.startswith(_SYSTEM_FOLDERS) and "/bazel-out/" not in text
         ):

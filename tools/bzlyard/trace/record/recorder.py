@@ -35,8 +35,12 @@ def recording_flags(effective: Sequence[str]) -> list[str]:
     if sys.platform != "linux":
         raise UserError("recording needs Linux; elsewhere use `bazel coverage` and --lcov")
     wrapper = shlex.join(["/usr/bin/env", "bash", "-c", _UNPACK, "bzlyard-trace"])
+    # The runtime can switch a call off after its first use only where it is not inlined.
+    is_optimized = last_value(effective, "compilation_mode") == "opt" or any(
+        "opt=-O" in flag for flag in effective
+    )
     return [
-        f"--per_file_copt={_INSTRUMENT}",
+        f"--per_file_copt={_INSTRUMENT}{',-fno-inline' * is_optimized}",
         f"--host_per_file_copt={_INSTRUMENT}",
         "--strip=never",
         f"--run_under={last_value(effective, 'run_under') or ''} {wrapper}".replace("= ", "=", 1),

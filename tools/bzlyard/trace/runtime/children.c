@@ -7,19 +7,19 @@
 
 typedef char *const Words[];
 
-// A static program loads no library, so nothing that it does is seen.
+// Logs the programs that Bazel built, and static ones, which load no library and so go unseen.
 static void check_program(const char *name) {
-  int descriptor = raw_open(name, O_RDONLY), is_static = 0;
+  int descriptor = raw_open(name, O_RDONLY), is_static = 1;
   ElfW(Ehdr) file;
   ElfW(Phdr) segment;
   if (raw_read(descriptor, &file, sizeof file, 0) == sizeof file && !memcmp(&file, ELFMAG, 4)) {
-    is_static = 1;
     for (int i = 0; is_static && i < file.e_phnum; i++)
       if (raw_read(descriptor, &segment, sizeof segment, file.e_phoff + i * sizeof segment) > 0)
         is_static = segment.p_type != PT_INTERP;
+    char path[PATH_MAX];
+    if (path_of(descriptor, path) && (is_static || strstr(path, "/bazel-out/")))
+      log_event(is_static ? "static" : "program", 0, path);
   }
-  char path[PATH_MAX];
-  if (is_static && path_of(descriptor, path)) log_event("static", 0, path);
   raw_close(descriptor);
 }
 

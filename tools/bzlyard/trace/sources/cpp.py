@@ -18,13 +18,13 @@ from bzlyard.trace.sources.tokens import without_layout, without_literals, words
 _LANGUAGE = Language(tree_sitter_cpp.language())
 # Annotations that only produce warnings, and that the parser would stumble over.
 _ANNOTATION = re.compile(
-    rb"\b(?:[A-Z_]*(?:GUARDED_BY|LOCKS_REQUIRED|LOCKS_EXCLUDED|LOCK_FUNCTION|ACQUIRED_AFTER"
+    rb"\b(?=[A-Z]{2}|absl_)(?:[A-Z_]*(?:GUARDED_BY|LOCKS_REQUIRED|LOCKS_EXCLUDED|LOCK_FUNCTION|ACQUIRED_AFTER"
     rb"|ACQUIRED_BEFORE|_DEPRECATED)\((?:[^()]++|\([^()]*+\))*+\)"
     rb"|(?:[A-Z_]*(?:MUST_USE_RESULT|LIFETIME_BOUND|ATTRIBUTE_UNUSED|THREAD_SAFETY_ANALYSIS"
     rb"|DEPRECATE_AND_INLINE)|absl_nonnull|absl_nullable)\b(?:\(\))?)"
     rb"|\[\[(?:nodiscard|maybe_unused|noreturn)\]\]"
 )
-_MOVES_LINES = re.compile(rb"^[ \t]*#[ \t]*(?:line\b|\d)|\r(?!\n)", re.MULTILINE)
+_MISLEADING = re.compile(rb"^[ \t]*#[ \t]*(?:line\b|\d|pragma clang attribute)", re.MULTILINE)
 _UNSEEN = re.compile(r"__global__|__device__|\bnaked\b|(?i:no_?instrument)")
 _MACRO = re.compile(r"__\w+|[A-Z][A-Z\d]*_[A-Z\d_]*|[A-Z][A-Z\d]{3,}")
 _DIRECTIVE = re.compile(r"#\s*(\w*)")
@@ -43,10 +43,10 @@ _COMPILE_TIME = frozenset("auto consteval constexpr decltype requires template".
 
 
 def outline(source: bytes, *, is_header: bool) -> Outline | None:
-    """None if the compiler would number the lines otherwise."""
-    if _MOVES_LINES.search(source):
-        return None
+    """None if the compiler would number the lines otherwise, or gives attributes to many."""
     source = source.removeprefix(b"\xef\xbb\xbf").replace(b"\r\n", b"\n")
+    if b"\r" in source or _MISLEADING.search(source):
+        return None
     blanked = _ANNOTATION.sub(lambda found: re.sub(rb"[^\n]", b" ", found[0]), source)
     reader = _Reader(source, is_header)
     root = Parser(_LANGUAGE).parse(blanked + b"\n").root_node

@@ -3,15 +3,17 @@
 import re
 
 _LITERAL = (
-    r'(?<!\w)(?:u8|[uUL])?R"([^\s()\\"]{0,16})\(.*?(?:\)\2"|\Z)'
+    r'R"(?:(?<!\wR")|(?<=\b[uUL]R")|(?<=\bu8R"))([^\s()\\"]{0,16})\(.*?(?:\)\2"|\Z)'
     r'|"(?:[^"\\\n]++|\\.)*+"'
-    r"|(?<![\w.])\d(?:'?\w|\.)*+"  # A number may hold quotes: 1'000.
+    r"|\b\d[\w.]*+(?:'[\w.]++)++"  # A number may hold quotes: 1'000.
     r"|'(?:[^'\\\n]++|\\.)*+'"
 )
-_GAP = r"(?:\s|//(?:[^\n\\]++|\\.)*+|/\*.*?(?:\*/|\Z))++"
-_LITERAL_OR_GAP = re.compile(f"({_LITERAL})|{_GAP}", re.DOTALL)
-_LITERALS = re.compile(f"({_LITERAL})", re.DOTALL)
-_WORD = re.compile(r"[A-Za-z_]\w*")
+# The look-aheads only save time: most characters start nothing, and a lone space stays as it is.
+_GAP = r"(?! [^\s/])(?:\s|//(?:[^\n\\]++|\\.)*+|/\*.*?(?:\*/|\Z))++"
+_LITERAL_OR_GAP = re.compile(rf"""(?=[R"'\d\s/])(?:({_LITERAL})|{_GAP})""", re.DOTALL)
+_LITERALS = re.compile(rf"""(?=[R"'\d])({_LITERAL})""", re.DOTALL)
+_WORD = re.compile(r"\b[A-Za-z_]\w*")
+_MAY_PLACE_DATA = frozenset({"asm", "__asm", "__asm__", "_Pragma", "__attribute__", "gnu"})
 _PLACES_DATA = re.compile(
     r"\b(?:__)?asm(?:__)?\b[^;]*(?:section|globa?l)|\b_Pragma ?\(.{1,9}(?:pack|section|weak|_macro)"
     r"|(?:__attribute__\s*\(|\[\[gnu::)[^;{]*(?:section|structor|\bused)",
@@ -23,8 +25,9 @@ PLACES_DATA = "<places data>"
 
 def without_layout(text: str) -> str:
     """Each run of spaces and comments becomes one space, or a line end if a directive needs it."""
-    has_directive = "#" in without_literals(_squeezed(text, " ")) if "#" in text else False
-    return _squeezed(text, "\n" if has_directive else " ").strip()
+    flat = _squeezed(text, " ")
+    has_directive = "#" in flat and "#" in without_literals(flat)
+    return (_squeezed(text, "\n") if has_directive else flat).strip()
 
 
 def _squeezed(text: str, line_end: str) -> str:
@@ -38,10 +41,11 @@ def _squeezed(text: str, line_end: str) -> str:
 
 def without_literals(text: str) -> str:
     """For text that has no comments."""
-    return _LITERALS.sub("0", text)
+    return _LITERALS.sub("0", text) if '"' in text or "'" in text else text
 
 
 def words(text: str) -> set[str]:
     """The identifiers and keywords in text that has no comments."""
     found = set(_WORD.findall(without_literals(text)))
-    return found | {PLACES_DATA} if _PLACES_DATA.search(text) else found
+    is_placing = not found.isdisjoint(_MAY_PLACE_DATA) and _PLACES_DATA.search(text)
+    return found | {PLACES_DATA} if is_placing else found
