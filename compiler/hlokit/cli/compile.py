@@ -10,6 +10,7 @@ from hlokit.backends.gpu import compiler, lowering
 from hlokit.cli import options
 from hlokit.ir import print_module
 from hlokit.passes import Flags
+from hlokit.runtime.program import expanded
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -38,7 +39,7 @@ def _table(executable: gpu.Executable) -> str:
 
 
 def run(args: argparse.Namespace) -> int:
-    module, flags = options.read_verified(args.file), Flags.parse(args.flag)
+    module, flags = expanded(options.read_verified(args.file)), Flags.parse(args.flag)
     flags = dataclasses.replace(flags, gpu_autotune=flags.gpu_autotune or args.autotune)
     arch = compiler.target(module, args.arch, flags)
     prepared = gpu.prepare(module, flags, optimize=not args.no_opt)

@@ -303,5 +303,19 @@ structure(
     'ROOT e = f64[2,3,3] custom-call(p0), custom_call_target="Expm"',
     tolerance=1e-12,
 )
+structure(
+    "ragged_and_scaled_products",
+    "f32[7,4] f32[3,4,2]",
+    """groups = s32[3] constant({2, 0, 4})
+    r = f32[7,2] ragged-dot(p0, p1, groups), lhs_contracting_dims={1}, rhs_contracting_dims={1},
+      lhs_ragged_dims={0}, rhs_group_dims={0}
+    x = f8e4m3fn[7,4] convert(p0)
+    y = bf16[4,1] constant({{1}, {-1}, {2}, {3}})
+    two = f8e8m0fnu[] constant(2)
+    twos = f8e8m0fnu[7,2] broadcast(two), dimensions={}
+    one = bf16[] constant(1)
+    s = f32[7,1] scaled-dot(x, y, twos, one), lhs_contracting_dims={1}, rhs_contracting_dims={0}
+    ROOT t = tuple(r, s)""",
+)
 
 SAMPLES = by_group(elementwise=ELEMENTWISE, structure=STRUCTURE)

@@ -55,6 +55,13 @@ def test_lists_each_launch_with_its_binary(hlokit, arch):
         assert kernel["name"] and kernel["kind"] == kind and kernel["binary_bytes"] > 1000
 
 
+def test_compiles_asynchronous_ops_as_run_does(hlokit):
+    callee = "f { p = f32[2] parameter(0)  ROOT n = f32[2] negate(p) }"
+    body = """start = ((f32[2]), f32[2], u32[]) async-start(p0), calls=f
+        ROOT done = f32[2] async-done(start)"""
+    assert [k["kind"] for k in launches(hlokit, module(["f32[2]"], body, callee))] == ["loop"]
+
+
 def test_prints_a_table_the_module_or_the_source(hlokit):
     assert "launches: 1, binaries: 1" in hlokit(SOFTMAX, "compile --arch sm_90")[1]
     assert 'tile_size="2000"' in hlokit(SCANS["bf16"].hlo, "compile --arch sm_90 --format hlo")[1]

@@ -2,9 +2,9 @@
 
 import math
 
+from hlokit import expansions
 from hlokit.backends.gpu.codegen.elemental import EMITTERS
 from hlokit.backends.gpu.lowering import RULES, rule_name
-from hlokit.expansions import EXPM
 from hlokit.interpreter.support import value_refusal
 from hlokit.ir import Instruction, Module
 from hlokit.ir.nodes import instructions_within
@@ -13,7 +13,11 @@ _MAX_ELEMENTS = 2**48
 _CALLS_KERNELS = frozenset(["call", "conditional", "fusion", "scan", "while"])
 # Passes write these out as other ops.
 EXPANDED = frozenset(
-    [f"custom-call {EXPM}", "batch-norm-grad", "batch-norm-inference", "batch-norm-training"]
+    [
+        *expansions.OPCODES,
+        f"custom-call {expansions.EXPM}",
+        *("batch-norm-grad", "batch-norm-inference", "batch-norm-training"),
+    ]
 )
 
 
