@@ -68,7 +68,7 @@ def _judge(module: Module, opponent: Opponent, args: argparse.Namespace) -> _Row
     try:
         for name, other in (("no-opt", opponents.passes()), ("xla", opponent)):
             trials = inputs.trials(module, 0, args.trials)
-            verdict = compare(module, other, trials, args.timeout)
+            verdict = compare(module, other, trials, args.cpu_seconds)
             row = {"outcome": verdict.outcome, "why": verdict.message or list(verdict.unspecified)}
             if verdict.inputs is not None:
                 return row | {"outcome": f"{verdict.outcome} ({name})", "on": verdict.inputs.kind}
@@ -96,7 +96,8 @@ def main() -> None:
     parser.add_argument("--limit", type=int, help="stop after this many modules")
     parser.add_argument("--trials", type=int, default=len(inputs.KINDS))
     parser.add_argument("--max-elements", type=int, default=1 << 20, help="of any one array")
-    parser.add_argument("--timeout", type=float, default=120)
+    parser.add_argument("--timeout", type=float, default=120, help="of one run of XLA")
+    parser.add_argument("--cpu-seconds", type=float, default=1, help="of one run of hlokit")
     args = parser.parse_args()
     modules = {
         hashlib.sha256(" ".join(text.split()).encode()).hexdigest()[:12]: (place, text)

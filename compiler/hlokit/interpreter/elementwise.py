@@ -120,6 +120,8 @@ def _in_working_type(function: Function, operand_type: str, result_type: str) ->
 @functools.cache
 def function_of(opcode: str, operand_type: str, result_type: str) -> Function:
     """A unary or binary opcode, other than `compare`, as a function of arrays."""
+    if opcode == "shift-right-logical" and operand_type[0] == "u":
+        return _in_working_type(np.right_shift, operand_type, result_type)
     if dtypes.is_integer(operand_type):
         special = _integer_function(opcode, dtypes.bits(operand_type))
     else:

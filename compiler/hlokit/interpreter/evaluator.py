@@ -71,7 +71,7 @@ def _is_constant(instruction: Instruction) -> bool:
     return instruction.opcode == "constant"
 
 
-def _schedule(computation: Computation) -> list[Instruction]:
+def schedule(computation: Computation) -> list[Instruction]:
     """The live instructions. A tuple is taken apart at once, so that it keeps nothing alive."""
     roots = [i for i in computation.instructions if i.has_side_effect]
     live = dict.fromkeys(post_order([*roots, computation.root], lambda i: i.operands))
@@ -101,7 +101,7 @@ class Compiler:
 
     def compile(self, computation: Computation) -> Runner:
         if computation not in self._runners:
-            self._runners[computation] = self._compile(computation)
+            self._runners[computation] = self.translate(computation)
         return self._runners[computation]
 
     def vectorize(self, computation: Computation) -> Callable[..., Value]:
@@ -130,8 +130,9 @@ class Compiler:
         kernel, _ = self.kernel(instruction)
         return _read_only(kernel(*map(self.constant, instruction.operands)))
 
-    def _compile(self, computation: Computation) -> Runner:
-        parameters, order = computation.parameters, _schedule(computation)
+    def translate(self, computation: Computation) -> Runner:
+        """A function that runs the kernels one by one, over numbered slots."""
+        parameters, order = computation.parameters, schedule(computation)
         constants = {i: self.constant(i) for i in order if _is_constant(i)}
         order = [i for i in order if i not in constants and i.opcode != "parameter"]
         slots = {i: slot for slot, i in enumerate([*parameters, *constants, *order])}

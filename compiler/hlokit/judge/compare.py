@@ -15,7 +15,7 @@ from hlokit.runtime.limits import TimeLimitError, time_limit
 FAULTS = ("different", "crash", "hang")
 # Awkward inputs can make a loop run for ever. They get this many times what the first inputs took.
 _PATIENCE = 30
-_LEAST_SECONDS = 1.0
+_LEAST_SECONDS = 0.3
 
 
 @dataclass
@@ -41,32 +41,32 @@ def compare(
 ) -> Verdict:
     """Stops at the first fault. Raises HloError if either side cannot run the module at all.
 
-    Each run of the reference may take `timeout` seconds; 0 is for ever.
+    Each run of the reference may take `timeout` seconds of CPU time; 0 is for ever.
     """
     verdict = Verdict()
     envelope = Envelope(
         module, relaxed=opponent.relaxed, excess_precision=opponent.excess_precision
     )
-    with time_limit(timeout):
+    with time_limit(timeout, cpu=True):
         expected_of = reference(module)
     actual_of = opponent.compile(module)
     loops = any(instruction.opcode == "while" for instruction in module.instructions())
     limit, refusal = timeout, HloError("there are no inputs to try")
     for inputs in trials:
-        started = time.perf_counter()
+        started = time.process_time()
         try:
-            with time_limit(limit):
+            with time_limit(limit, cpu=True):
                 expected = expected_of(*inputs.arrays)
         except HloError as error:
             if not loops:
                 raise
-            refusal, limit = error, min(limit or _LEAST_SECONDS, _LEAST_SECONDS)
+            refusal, limit = error, limit if verdict.trials else _LEAST_SECONDS
             continue
         if loops and not verdict.trials:
-            limit = max(_PATIENCE * (time.perf_counter() - started), _LEAST_SECONDS)
+            limit = max(_PATIENCE * (time.process_time() - started), _LEAST_SECONDS)
         verdict.trials += 1
         try:
-            with time_limit(0 if opponent.has_own_time_limit else timeout):
+            with time_limit(0 if opponent.has_own_time_limit else timeout, cpu=True):
                 actual = [np.asarray(x) for x in actual_of(*inputs.arrays)]
         except TimeLimitError:
             message = f"{opponent.name} gave no answer in {timeout:g} s"
@@ -76,7 +76,7 @@ def compare(
         if _signature(expected) != _signature(actual):
             message = f"the results are {_signature(expected)} and {_signature(actual)}"
             return Verdict("different", verdict.trials, inputs, message)
-        with time_limit(timeout * _PATIENCE):
+        with time_limit(timeout * _PATIENCE, cpu=True):
             found = envelope.assess(inputs.arrays, expected, actual)
         if found.mismatches:
             return Verdict("different", verdict.trials, inputs, mismatches=found.mismatches)

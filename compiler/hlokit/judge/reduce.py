@@ -97,7 +97,7 @@ class Reducer:
             order = self.best.entry.post_order()
             self._values = [None] * len(order)
             if self.arguments is not None:
-                with time_limit(self._timeout):
+                with time_limit(self._timeout, cpu=True):
                     self._values = list(values_of(self.best, order, self.arguments).values())
         return self._values[place]
 

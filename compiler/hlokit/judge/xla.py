@@ -13,8 +13,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from hlokit.ir import Array, Builder, HloError, Instruction, Module, Shape, print_module
+from hlokit.ir import Array, HloError, Module, print_module
 from hlokit.judge.opponents import Opponent, OpponentFailure, Run
+from hlokit.judge.portable import portable
 
 _START_SECONDS = 300
 
@@ -36,7 +37,7 @@ class _Worker:
             stdout=subprocess.PIPE,
             stderr=self._log,
             env=os.environ | {"JAX_PLATFORMS": "cpu", "JAX_ENABLE_X64": "1"},
-            start_new_session=True,  # Ctrl-C is for the parent, and must not look like a crash.
+            process_group=0,  # Ctrl-C is for the parent, and must not look like a crash.
         )
         try:
             self._reply(_START_SECONDS)
@@ -91,33 +92,6 @@ class _Worker:
         return list(reply)
 
 
-def _with_flat_entry(module: Module) -> Module:
-    """The module as jaxlib can call it: arrays in and out, in the default layout, none donated."""
-    builder = Builder("flat_entry")
-
-    def argument(shape: Shape) -> Instruction:
-        if shape.is_tuple:
-            return builder.tuple(*map(argument, shape.elements))
-        return builder.parameter(Shape(shape.dtype, shape.dims)) if shape.is_array else token()
-
-    def token() -> Instruction:
-        return builder.op("after-all")
-
-    def results(value: Instruction) -> list[Instruction]:
-        if not value.shape.is_tuple:
-            return [value] if value.shape.is_array else []
-        return [x for i in range(len(value.shape.elements)) for x in results(builder.get(value, i))]
-
-    entry = module.entry
-    if all(shape.is_array for signature in entry.signature for shape in signature.leaves()):
-        flat = Module(module.name, entry)
-    else:
-        call = builder.op("call", *(argument(p.shape) for p in entry.parameters), to_apply=entry)
-        flat = Module(module.name, builder.build(builder.tuple(*results(call))))
-    flat.preamble = module.preamble
-    return flat
-
-
 @contextlib.contextmanager
 def opponent(timeout: float) -> Iterator[Opponent]:
     """XLA, through jaxlib. Compiling and running once may take `timeout` seconds; 0 is for ever."""
@@ -127,7 +101,7 @@ def opponent(timeout: float) -> Iterator[Opponent]:
         )
 
     def compile_module(module: Module) -> Run:
-        text = print_module(_with_flat_entry(module))
+        text = print_module(portable(module))
         return lambda *arrays: worker.run(text, arrays)
 
     with contextlib.closing(_Worker(timeout)) as worker:

@@ -56,8 +56,8 @@ class TimeLimitError(HloError):
 
 
 @contextlib.contextmanager
-def time_limit(limit: float) -> Iterator[None]:
-    """Raises TimeLimitError in the block after `limit` seconds, unless that is zero."""
+def time_limit(limit: float, *, cpu: bool = False) -> Iterator[None]:
+    """Raises TimeLimitError in the block after `limit` seconds, or of CPU time, unless 0."""
     if not limit or threading.current_thread() is not threading.main_thread():
         yield
         return
@@ -65,8 +65,11 @@ def time_limit(limit: float) -> Iterator[None]:
     def expire(*_: object) -> None:
         raise _Expired
 
-    previous = signal.signal(signal.SIGALRM, expire)
-    signal.setitimer(signal.ITIMER_REAL, limit)
+    timer, alarm = (
+        (signal.ITIMER_PROF, signal.SIGPROF) if cpu else (signal.ITIMER_REAL, signal.SIGALRM)
+    )
+    previous = signal.signal(alarm, expire)
+    signal.setitimer(timer, limit)
     try:
         yield
     except _Expired:
@@ -74,8 +77,8 @@ def time_limit(limit: float) -> Iterator[None]:
             f"stopped after {limit:g} s; raise --timeout, or set it to 0"
         ) from None
     finally:
-        signal.setitimer(signal.ITIMER_REAL, 0)
-        signal.signal(signal.SIGALRM, previous)
+        signal.setitimer(timer, 0)
+        signal.signal(alarm, previous)
 
 
 class _Expired(BaseException):

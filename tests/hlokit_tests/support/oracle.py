@@ -52,6 +52,8 @@ class Case:
 def check_in_tiny_tiles(case, monkeypatch):
     """Takes the CPU back end's paths for large arrays, on small ones."""
     for name, value in {
+        "backends.cpu.codegen._SMALL": 0,
+        "backends.cpu.tiling._CACHED_BYTES": 0,
         "interpreter.elementwise._REUSE_SIZE": 2,
         "interpreter.movement._SMALL": 0,
         "interpreter.products._PATCH_ELEMENTS": 1,

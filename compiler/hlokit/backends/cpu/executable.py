@@ -1,30 +1,44 @@
 """A module, ready to run on the CPU."""
 
+import functools
 import time
 from collections.abc import Callable, Mapping
 
-from hlokit.backends.cpu import native
+from hlokit.backends.cpu import codegen, native
 from hlokit.backends.cpu.tiling import by_tiles
 from hlokit.backends.profile import Profile
 from hlokit.interpreter import evaluator, products
-from hlokit.interpreter.kernels import Consuming, Context, Kernel, Maker, Value
-from hlokit.ir import Instruction, Module
+from hlokit.interpreter.kernels import Consuming, Context, Kernel, Maker, Runner, Value
+from hlokit.ir import Computation, Instruction, Module
 
 _PRODUCTS = products.makers(products.Routines(native.matmul, native.conv1x1))
+_MAX_GENERATED = 20_000  # Instructions. Python compiles a longer function slowly.
 # A profile lists what these contain, or nothing, in their place.
 _UNPROFILED = frozenset("call conditional constant get-tuple-element tuple while".split())
 
 
-def _fusion(instruction: Instruction, context: Context) -> Kernel:
-    return Consuming(by_tiles(instruction.callee, context) or context.compile(instruction.callee))
-
-
 class _Compiler(evaluator.Compiler):
     def __init__(self, extra: Mapping[str, Maker]) -> None:
-        super().__init__({"fusion": _fusion, **_PRODUCTS, **extra})
+        super().__init__({"fusion": self._fusion, **_PRODUCTS, **extra})
+        self._may_inline = "fusion" not in extra
+        self._tiled = functools.cache(lambda body: by_tiles(body, self))
+
+    def _fusion(self, instruction: Instruction, context: Context) -> Kernel:
+        return Consuming(self._tiled(instruction.callee) or context.compile(instruction.callee))
+
+    def _inlines(self, fusion: Instruction) -> bool:
+        is_flat = all(i.opcode != "fusion" for i in fusion.callee.instructions)
+        return self._may_inline and is_flat and self._tiled(fusion.callee) is None
+
+    def translate(self, computation: Computation) -> Runner:
+        if len(computation) > _MAX_GENERATED:
+            return super().translate(computation)
+        return codegen.generate(computation, self, self._inlines)
 
 
-class _ProfilingCompiler(_Compiler):
+class _ProfilingCompiler(evaluator.Compiler):
+    """Runs the kernels one by one, so that each can be timed."""
+
     def __init__(self, extra: Mapping[str, Maker], profile: Profile) -> None:
         super().__init__(extra)
         self._profile, self._untimed = profile, _Compiler(extra)

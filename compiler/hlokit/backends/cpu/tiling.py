@@ -12,9 +12,10 @@ import numpy as np
 from hlokit.interpreter.kernels import Context, Runner, Value
 from hlokit.ir import Builder, Computation, Instruction, Shape, opcodes
 
-_TILE_BYTES = 1 << 20
+_TILE_BYTES = 1 << 18
 _MIN_TILES = 8
 _MIN_PASSES = 3  # Copying the tiles into the result costs one pass over it.
+_CACHED_BYTES = 1 << 23  # A smaller array stays in the outer cache, and gains less from tiles.
 
 # An instruction, and the dimension of it that is cut into tiles, if any.
 Cut = tuple[Instruction, int | None]
@@ -103,7 +104,7 @@ def by_tiles(body: Computation, context: Context) -> Runner | None:
         i.shape.rank > 1 and a == i.shape.rank - 1 and i.shape.byte_size > _TILE_BYTES
         for i, a in inputs
     )
-    if len(passes) < _MIN_PASSES or scattered:
+    if len(passes) < (_MIN_PASSES if largest > _CACHED_BYTES else 4 * _MIN_PASSES) or scattered:
         return None
     length = shape.dims[axis]
     rows = max(length // tiles, 1)
