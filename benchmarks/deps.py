@@ -2,15 +2,17 @@
 
     python -m benchmarks.deps speed CHECKOUT --bant PROGRAM
     python -m benchmarks.deps deletion CHECKOUT [--count 100] [--seed 0]
-    python -m benchmarks.deps history CHECKOUT FILE.json...
+    python -m benchmarks.deps history CHECKOUT FILE.json... [--fetch NAME=GIT_FOLDER]...
 
 All work is done on a temporary export of the checkout. A history file is a list of commits, each
 with `commit`, `parent` and `edits` (`target`, `op`, `dep`, `build_file`). A commit that changes
 only BUILD files is replayed on its parent; any other on itself, with its parent's BUILD files.
+`--fetch` has `bzlyard fetch` bring a repository, from an archive of its pinned revision in a clone.
 """
 
 import argparse
 import ast
+import hashlib
 import json
 import os
 import random
@@ -21,7 +23,7 @@ import sys
 import tempfile
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -35,6 +37,7 @@ from bzlyard.graph.edit.source import Source, string_value
 from bzlyard.graph.label import path_of, resolve
 from bzlyard.graph.loading import load_graph
 from bzlyard.graph.model import Graph, Target
+from bzlyard.pins.listing import list_pins
 
 _CHECK = (sys.executable, "-m", "bzlyard", "deps", "check")
 _DIRECTIVE = re.compile(r'^#\s*(if|endif|include)\w*\s*(?:"([^"]+)")?', re.MULTILINE)
@@ -59,7 +62,30 @@ class Export:
         for path in filter(None, self.git("ls-files", "-z", "--others").split(b"\0")):
             (self.root / os.fsdecode(path)).unlink()
         # A copy of a repository may lack its largest files.
-        self.git("checkout-index", "--all", "--force", codes=(0, 1, 128))
+        self.git("checkout-index", "--all", "--force", "--index", codes=(0, 1, 128))
+
+    def fetch(self, clones: Mapping[str, str]) -> None:
+        """An archive that git makes may differ from the pinned one, so the pin gets its hash."""
+        distdir = self.root.parent / "archives"
+        distdir.mkdir(exist_ok=True)
+        pins = list_pins(open_workspace(self.root))
+        for pin in pins.pins:
+            if pin.name not in clones or pin.shadowed or not pin.urls:
+                continue
+            archive = distdir / pin.urls[-1].rpartition("/")[2]
+            if not archive.exists():
+                revision = pin.strip_prefix.rpartition("-")[2]
+                git = ["git", "-C", clones[pin.name]]
+                tag = _run([*git, "tag", "--list", f"v{revision}"], distdir).decode().strip()
+                output = ["-1", f"--prefix={pin.strip_prefix}/", f"--output={archive}"]
+                _run([*git, "archive", *output, tag or revision], distdir)
+            checksum = hashlib.sha256(archive.read_bytes()).hexdigest().encode()
+            for file in (self.root / path for path in pins.externals.files):
+                if file.is_file() and pin.checksum and pin.checksum.encode() in file.read_bytes():
+                    file.write_bytes(file.read_bytes().replace(pin.checksum.encode(), checksum))
+        argv = [sys.executable, "-m", "bzlyard", "fetch", "--offline", f"--distdir={distdir}"]
+        if (done := process.run([*argv, *clones], cwd=self.root, timeout=3600)).code:
+            print(done.stdout.decode(), done.stderr.decode(), file=sys.stderr)
 
     def check(self) -> dict[str, Any]:
         argv = [*_CHECK, "--format=json", "--show-withheld"]
@@ -125,7 +151,7 @@ def deletion(export: Export, count: int, seed: int) -> Iterator[Row]:
     yield from outcomes.most_common()
 
 
-def history(export: Export, files: Sequence[Path]) -> Iterator[Row]:
+def history(export: Export, files: Sequence[Path], clones: Mapping[str, str]) -> Iterator[Row]:
     yield "File", "Edit", "Outcome", "Count"
     for file in files:
         outcomes: Counter[tuple[str, str]] = Counter()
@@ -137,6 +163,8 @@ def history(export: Export, files: Sequence[Path]) -> Iterator[Row]:
             export.show(commit["parent" if is_build_only else "commit"])
             for path in {edit["build_file"] for edit in commit["edits"]}:
                 (export.root / path).write_bytes(export.git("show", f"{commit['parent']}:{path}"))
+            if clones:
+                export.fetch(clones)
             result = export.check()
             graph = load_graph(open_workspace(export.root), closure=True).graph
             for edit in commit["edits"]:
@@ -158,13 +186,14 @@ def _outcome(graph: Graph, result: dict[str, Any], label: str, operation: str, d
         return "reported"
     if operation == "add" and any(_headers(graph, dep) & _headers(graph, other) for other in found):
         return "reported, as another target that exports the header"
-    if graph.checkout_path(dep) is None:
+    if graph.disk_path(dep) is None:
+        print(f"{label}: {operation} {dep}: absent", file=sys.stderr)
         return "in an absent repository"
     if any(
         each and each.uncertain
         for each in (*map(graph.targets.get, labels), graph.targets.get(dep))
     ):
-        return "withheld: a stand-in touched it"
+        return "withheld: an unresolved symbol touched it"
     subjects = {dep, *(f'"{header}"' for header in _headers(graph, dep))}
     held = [w for w in result["withheld"] if w["label"] in labels and w["subject"] in subjects]
     made = [each for each in siblings if each.label in labels]
@@ -249,7 +278,7 @@ def _written(graph: Graph, target: Target) -> dict[str, tuple[Source, ast.List, 
 def _run(
     argv: Sequence[str], cwd: Path, env: dict[str, str] | None = None, codes: Sequence[int] = (0,)
 ) -> bytes:
-    done = process.run(argv, cwd=cwd, env=env, timeout=600)
+    done = process.run(argv, cwd=cwd, env=env, timeout=3600)
     if done.code not in codes or (done.code == 2 and not done.stdout):
         raise SystemExit(f"{argv} exited with {done.code}:\n{done.stderr.decode()[-2000:]}")
     return done.stdout
@@ -268,6 +297,7 @@ def main() -> None:
     parser.add_argument("experiment", choices=("speed", "deletion", "history"))
     parser.add_argument("checkout", type=Path)
     parser.add_argument("files", nargs="*", type=Path)
+    parser.add_argument("--fetch", action="append", default=[], metavar="NAME=GIT_FOLDER")
     parser.add_argument("--bant", default="bant")
     parser.add_argument("--runs", type=int, default=5)
     parser.add_argument("--count", type=int, default=100)
@@ -280,7 +310,7 @@ def main() -> None:
         experiments = {
             "speed": speed(export, args.bant, args.runs),
             "deletion": deletion(export, args.count, args.seed),
-            "history": history(export, args.files),
+            "history": history(export, args.files, dict(each.split("=") for each in args.fetch)),
         }
         for number, row in enumerate(experiments[args.experiment]):
             print(f"| {' | '.join(map(str, row))} |", flush=True)

@@ -10,8 +10,9 @@ from msgspec.structs import replace
 
 from bzlyard.base.errors import UserError
 from bzlyard.base.workspace import Workspace
+from bzlyard.bazel.flags import is_on, last_value
 from bzlyard.bazel.program import stop_server
-from bzlyard.bazel.rc import rc_files
+from bzlyard.bazel.rc import effective_flags, rc_files
 from bzlyard.bazel.results import FAILURES, Result, Status
 from bzlyard.ci.gate import run_gate
 from bzlyard.ci.jobs import Job
@@ -64,10 +65,13 @@ class ScratchGate:
             return Trial((), {}, error.message)
         if report.signal:
             raise KeyboardInterrupt
+        failed = {test.label: _how(test) for test in report.tests if test.status in FAILURES}
         stopped = [_how(test) for test in report.tests if test.status is Status.ERROR]
+        # A failure that Bazel gives a pattern leaves open which targets were built.
+        stopped += [failed.pop(k) for k in list(failed) if k.endswith(("/...", ":all"))]
         return Trial(
             {test.label for test in report.tests if test.status in (Status.PASSED, Status.FLAKY)},
-            {test.label: _how(test) for test in report.tests if test.status in FAILURES},
+            failed,
             next(iter([*map(str, report.errors), *stopped]), "").partition("\n")[0],
         )
 
@@ -76,7 +80,14 @@ class ScratchGate:
         target = self._graph.targets.get(label)
         if target is None or "manual" in target.tags or not includes(self._patterns, label):
             return False
-        return target.is_test or not self._links.by_any_edge[label] & self._restricted
+        if target.is_test:
+            return True
+        return not (self._filters_builds or self._links.by_any_edge[label] & self._restricted)
+
+    @cached_property
+    def _filters_builds(self) -> bool:
+        flags = effective_flags(self._workspace.root, self._job.bazel_flags)
+        return bool(last_value(flags, "build_tag_filters") or is_on(flags, "build_tests_only"))
 
     @cached_property
     def _restricted(self) -> int:

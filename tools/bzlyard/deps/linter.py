@@ -30,6 +30,8 @@ class Linter:
     def __init__(
         self, workspace: Workspace, patterns: Sequence[str], base: "str | Comparison | None"
     ) -> None:
+        if base is not None:
+            workspace = _as_on_any_runner(workspace)
         self.workspace, self._patterns = workspace, patterns
         self.settings = read_settings(workspace.config)
         self._memo = Memo()
@@ -98,9 +100,14 @@ class Linter:
         return self._cache.check(self.scope.graph, {})
 
 
+def _as_on_any_runner(workspace: Workspace) -> Workspace:
+    """A verdict must not depend on what Bazel happens to have fetched on this machine."""
+    return workspace._replace(read_fetched=False)
+
+
 def deps_findings(
     workspace: Workspace, patterns: Sequence[str], base: "str | Comparison | None"
 ) -> list[Finding]:
-    """What `deps check` reports with these arguments."""
-    linter = Linter(workspace, patterns, base)
+    """The findings that count for the verdict of `ci`."""
+    linter = Linter(_as_on_any_runner(workspace), patterns, base)
     return linter.run(linter.usual_baseline())[1].findings

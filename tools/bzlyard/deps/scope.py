@@ -1,10 +1,11 @@
 """Loads what the linter needs, and tells which calls the user asked about."""
 
+import os
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from bzlyard.base.findings import split_location
-from bzlyard.base.workspace import Workspace
+from bzlyard.base.workspace import BUILD_NAMES, Workspace
 from bzlyard.deps.model import CallResult
 from bzlyard.graph.label import name_of, package_of
 from bzlyard.graph.loading import load_graph
@@ -72,10 +73,11 @@ def load_scope(
 
 
 def whole_checkout(workspace: Workspace, externals: Externals) -> list[str]:
-    """The patterns that the linter needs loaded. Of fetched repositories, edges reach enough."""
+    """The patterns that the linter needs loaded. Of Bazel's own copies, edges reach enough."""
     vendored = {name: path for name, path in externals.paths.items() if _is_vendored(path)}
     mapped = (externals.names.get(name, name) for name in read_settings(workspace).mapped)
-    whole = vendored | {n: externals.paths[n] for n in mapped if n in externals.paths}
+    readable = [name for name in (*mapped, *externals.fetched) if name in externals.paths]
+    whole = vendored | {name: externals.paths[name] for name in readable}
     repos = [f"@{name}//..." for name, path in whole.items() if _has_packages(workspace, path)]
     return ["//...", *(f"-//{path}/..." for path in vendored.values()), *repos]
 
@@ -96,5 +98,5 @@ def _is_vendored(path: str) -> bool:
 
 
 def _has_packages(workspace: Workspace, folder: str) -> bool:
-    top = workspace.root / folder
-    return any(next(top.rglob(name), None) for name in ("BUILD", "BUILD.bazel"))
+    listings = (names for _, _, names in os.walk(workspace.root / folder))
+    return any(name in names for names in listings for name in BUILD_NAMES)

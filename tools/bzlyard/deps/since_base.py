@@ -11,6 +11,7 @@ from bzlyard.deps.analysis.reach import Links
 from bzlyard.deps.analysis.workspace import CheckedWorkspace
 from bzlyard.deps.caching import LintCache
 from bzlyard.deps.languages.interface import Context, RcValues
+from bzlyard.deps.languages.registry import LANGUAGE_OF_KIND, LANGUAGES
 from bzlyard.deps.model import CallResult
 from bzlyard.deps.rc import read_rc_values
 from bzlyard.deps.scope import whole_checkout
@@ -23,12 +24,28 @@ from bzlyard.graph.patterns import parse_pattern
 def lint_comparison(
     workspace: Workspace, patterns: Sequence[str], base: str | Comparison
 ) -> Comparison:
-    """Both graphs, with the packages that the linter looks at."""
+    """Both graphs, with the packages that the linter looks at and none of Bazel's own copies."""
     if isinstance(base, str):
-        whole = whole_checkout(workspace, load_externals(workspace))
-        return compare(workspace, read_change(workspace.root, base), patterns, whole)
-    whole = whole_checkout(workspace, base.head.externals)
-    return base.narrowed([*base.patterns, *map(parse_pattern, whole)])
+        change = read_change(workspace.root, base)
+    elif base.head.externals.from_bazel and _may_bring_findings(base):
+        change = base.change
+    else:
+        whole = whole_checkout(workspace, base.head.externals)
+        return base.narrowed([*base.patterns, *map(parse_pattern, whole)])
+    return compare(
+        workspace, change, patterns, whole_checkout(workspace, load_externals(workspace))
+    )
+
+
+def _may_bring_findings(comparison: Comparison) -> bool:
+    """False for a change of documents, which is not worth a second load."""
+    change = comparison.change
+    endings = tuple(ending for language in LANGUAGES.values() for ending in language.endings)
+    if comparison.overlay or any(p.endswith(endings) for p in (*change.statuses, *change.ignored)):
+        return True
+    labels = set(changed.labels_of(comparison.head, _OldFiles(change)))
+    checked = (t for t in comparison.head.targets.values() if t.kind in LANGUAGE_OF_KIND)
+    return any(not labels.isdisjoint(target.deps) for target in checked)
 
 
 class SinceBase:

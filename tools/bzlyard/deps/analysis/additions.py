@@ -155,7 +155,8 @@ class Chooser:
         target = graph.targets.get(dep)
         if target is None or (_is_installed(missing) and not provided.forwards):
             return ""
-        if not access.is_visible(graph, target, package_of(call.targets[0])):
+        is_hidden = repo_of(dep) in self._hidden_repos
+        if is_hidden or not access.is_visible(graph, target, package_of(call.targets[0])):
             return "not-visible"
         behind = [graph.targets[k] for k in {dep, *self._index.behind(dep)} if k in graph.targets]
         users = [graph.targets[label] for label in call.targets]
@@ -196,6 +197,13 @@ class Chooser:
 
     def _private_deps(self, missing: MissingDep) -> set[Label]:
         return {dep for user in missing.targets for dep in self._links.private(user)}
+
+    @cached_property
+    def _hidden_repos(self) -> set[str]:
+        """The fetched modules that only other modules depend on."""
+        externals = self._graph.externals
+        named = {name for each in externals.declared for name in (each.name, *each.provides)}
+        return {*externals.fetched, *externals.from_bazel} - named
 
     @cached_property
     def _user_counts(self) -> Counter[Label]:

@@ -24,7 +24,7 @@ def touched_targets(
     """
     index, old_index = indexes
     touched: set[Label] = set()
-    changed = set(_labels_of(head, paths))
+    changed = set(labels_of(head, paths))
     for package in _differing_packages(head, base):
         for target in package.targets:
             label, old = target.label, base.targets.get(target.label)
@@ -69,7 +69,7 @@ def _differing_packages(head: Graph, base: Graph) -> Iterator[Package]:
             yield package
 
 
-def _labels_of(graph: Graph, paths: Iterable[str]) -> Iterator[Label]:
+def labels_of(graph: Graph, paths: Iterable[str]) -> Iterator[Label]:
     """The labels that files of the checkout may have."""
     folders = {"": "", **{repo: f"{path}/" for repo, path in graph.externals.paths.items()}}
     for path in paths:

@@ -160,6 +160,15 @@ class Index:
         return forwarders
 
     @cached_property
+    def givers(self) -> Mapping[str, Sequence[Label]]:
+        """The libraries that have each side effect."""
+        givers = defaultdict(list)
+        for label, provided in self.provides.items():
+            for effect in provided.side_effects:
+                givers[effect].append(label)
+        return givers
+
+    @cached_property
     def _forwarded(self) -> frozenset[Label]:
         return frozenset(self.forwarders)
 

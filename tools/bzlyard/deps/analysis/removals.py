@@ -89,6 +89,7 @@ class _LinkNeeds:
 
     def __init__(self, checked: CheckedWorkspace) -> None:
         self._checked, self._provides, self._links = checked, checked.index.provides, checked.links
+        self._giver_mask = cache(lambda effect: checked.links.bits.of(checked.index.givers[effect]))
 
     def is_needed(self, removal: Proposal, lost: int, remaining: int) -> bool:
         if lost & self._acting:
@@ -97,7 +98,7 @@ class _LinkNeeds:
         libraries = sorted(bits.labels(lost & self._libraries), key=lambda k: (k != removal.dep, k))
         for label in libraries:
             provided = self._provides[label]
-            givers = (self._givers[effect] for effect in provided.side_effects)
+            givers = map(self._giver_mask, provided.side_effects)
             if not all(remaining & mask for mask in givers):
                 return True
             if provided.has_code and remaining & bits.of(self._sharers(label)):
@@ -138,15 +139,6 @@ class _LinkNeeds:
         table = self._checked.index.table(provided.language)
         matches = filter(None, (table[f"/{key}"] for key in provided.files + provided.private))
         return set().union(*(match.holders for match in matches)) - {label}
-
-    @cached_property
-    def _givers(self) -> dict[str, int]:
-        """The libraries that have each side effect."""
-        givers: dict[str, int] = defaultdict(int)
-        for label, provided in self._provides.items():
-            for effect in provided.side_effects:
-                givers[effect] |= self._links.bits[label]
-        return givers
 
 
 def _relied_on(

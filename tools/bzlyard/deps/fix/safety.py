@@ -99,6 +99,11 @@ class _Rater:
             if doubt := self._footprint(label).doubt:
                 return f"it would unlink {label}, which {doubt}", True
         bits, provides = self._links.bits, self._index.provides
+        for label in lost:
+            for effect in provides[label].side_effects:
+                givers = bits.of(self._index.givers[effect])
+                if not all(self._public[target] & givers for target in removal.targets):
+                    return f"it would unlink {label}, which brings {effect.split()[0]}", True
         needs_test = not all(
             LANGUAGES[name].link_shows_names for k in lost if (name := provides[k].language)
         )
@@ -146,8 +151,8 @@ class _Rater:
                 found = Footprint(doubt="is not on this machine")
             elif provided.opaque:
                 found = Footprint(doubt="is of a rule that is not known")
-            elif provided.acts_when_linked or provided.side_effects or provided.defines:
-                found = Footprint(doubt="brings data, options or code that needs no import")
+            elif provided.acts_when_linked:
+                found = Footprint(doubt="has an effect by being linked")
             elif provided.language:
                 found = LANGUAGES[provided.language].footprint(label, self._context)
             else:
