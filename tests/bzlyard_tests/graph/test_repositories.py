@@ -44,6 +44,10 @@ DECLARATIONS = {
             local_path_override(module_name = "library", path = "third_party/lib")
             """,
     },
+    "relpath": {
+        "WORKSPACE": 'load("//:v.bzl", "v")\nv(name = "lib", relpath = "third_party/lib")',
+        "v.bzl": 'v = repository_rule(lambda ctx: None, attrs = {"relpath": attr.string()})',
+    },
     "config": {"bzlyard.yaml": "version: 1\ngraph:\n  repositories:\n    lib: third_party/lib\n"},
 }
 

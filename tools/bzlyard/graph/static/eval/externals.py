@@ -337,7 +337,7 @@ class _Collector(Context):
 
     def _locate_declared(self, declared: Repository) -> None:
         """A repository with a `path` to a folder and nothing to download is vendored there."""
-        path = declared.attrs.get("path")
+        path = declared.attrs.get("path") or declared.attrs.get("relpath")
         if path and isinstance(path, str) and not {"url", "urls", "remote"} & declared.attrs.keys():
             self._locate(declared.name, path, declared.kind in _LOCAL_KINDS)
 
