@@ -18,6 +18,7 @@ import os
 import random
 import re
 import resource
+import shutil
 import statistics
 import sys
 import tempfile
@@ -65,7 +66,7 @@ class Export:
         self.git("checkout-index", "--all", "--force", "--index", codes=(0, 1, 128))
 
     def fetch(self, clones: Mapping[str, str]) -> None:
-        """An archive that git makes may differ from the pinned one, so the pin gets its hash."""
+        """An archive that is made here differs from the pinned one, so the pin gets its hash."""
         distdir = self.root.parent / "archives"
         distdir.mkdir(exist_ok=True)
         pins = list_pins(open_workspace(self.root))
@@ -74,11 +75,7 @@ class Export:
                 continue
             archive = distdir / pin.urls[-1].rpartition("/")[2]
             if not archive.exists():
-                revision = pin.strip_prefix.rpartition("-")[2]
-                git = ["git", "-C", clones[pin.name]]
-                tag = _run([*git, "tag", "--list", f"v{revision}"], distdir).decode().strip()
-                output = ["-1", f"--prefix={pin.strip_prefix}/", f"--output={archive}"]
-                _run([*git, "archive", *output, tag or revision], distdir)
+                _make_archive(Path(clones[pin.name]), pin.strip_prefix, archive)
             checksum = hashlib.sha256(archive.read_bytes()).hexdigest().encode()
             for file in (self.root / path for path in pins.externals.files):
                 if file.is_file() and pin.checksum and pin.checksum.encode() in file.read_bytes():
@@ -90,6 +87,16 @@ class Export:
     def check(self) -> dict[str, Any]:
         argv = [*_CHECK, "--format=json", "--show-withheld"]
         return dict(json.loads(_run(argv, self.root, codes=(0, 2, 3))))
+
+
+def _make_archive(clone: Path, prefix: str, archive: Path) -> None:
+    """`prefix` is the archive's top folder, which ends in a commit or a version."""
+    with tempfile.TemporaryDirectory() as scratch:
+        export, revision = Export(clone, Path(scratch)), prefix.rpartition("-")[2]
+        export.show(export.git("tag", "--list", f"v{revision}").decode().strip() or revision)
+        export.root.rename(Path(scratch, prefix))
+        form = "zip" if archive.suffix == ".zip" else "gztar"
+        shutil.move(shutil.make_archive(f"{scratch}/archive", form, scratch, prefix), archive)
 
 
 def speed(export: Export, bant: str, runs: int) -> Iterator[Row]:

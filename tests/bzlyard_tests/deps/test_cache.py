@@ -9,6 +9,7 @@ import pytest
 
 from tests.bzlyard_tests.deps.generator import generate
 from tests.bzlyard_tests.deps.linting import cc, edits, includes, report, write
+from tests.support.repos import git_repo
 
 
 def _edit(draw, root):
@@ -45,6 +46,31 @@ def test_random_edits(tmp_path, cache_dir, seed):
         assert report(root) == warm
         shutil.rmtree(cache_dir / "deps")
         (tmp_path / "deps").rename(cache_dir / "deps")
+
+
+def test_base_gives_the_findings_that_random_edits_bring(tmp_path):
+    def found(*args):
+        return {(f["label"], f["code"], f["dep"]) for f in report(repo.root, *args)["findings"]}
+
+    draw = random.Random(0)
+    repo = git_repo(tmp_path, {"MODULE.bazel": "", **generate(0, "w")[0]})
+    before, count = found(), 0
+    for _ in range(20):
+        _edit(draw, repo.root)
+        after, brought = found(), found("--base=HEAD")
+        assert brought == after - before
+        repo.git("commit", "-qam", "Edit", "--allow-empty")
+        before, count = after, count + len(brought)
+    assert count > 3
+
+
+def test_a_report_follows_the_sources_of_an_unused_library(tmp_path):
+    build = cc("a", hdrs=["a.h"], srcs=["a.cc"]) + cc("u", srcs=["u.cc"], deps=[":a"])
+    write(tmp_path, {"BUILD": build, "a.h": "", "u.cc": ""})
+    for code, expected in [("int a;", ["u -a"]), ("int a = Add();", []), ("", ["u -a"])]:
+        write(tmp_path, {"a.cc": code})
+        time.sleep(0.03)
+        assert edits(tmp_path) == edits(tmp_path) == expected
 
 
 def test_a_provider_and_a_source_that_appear_later(tmp_path):

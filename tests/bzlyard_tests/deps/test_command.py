@@ -1,10 +1,12 @@
 import subprocess
+import time
 
 import pytest
 
 from tests.bzlyard_tests.deps.linting import cc, edits, includes, report, write
 from tests.support.cli import run_cli
 from tests.support.repos import git_repo
+from tests.support.trees import write_tree
 
 LIBS = cc("a", hdrs=["a.h"]) + cc("b", hdrs=["b.h"])
 FILES = {
@@ -130,3 +132,30 @@ def test_ci_runs_the_check(tmp_path):
     assert codes() == ["missing-dep", "unused-dep"]
     repo.write({"a.h": "// more"})
     assert codes("--base=HEAD") == []
+
+
+def test_a_used_runner_gives_the_verdict_of_a_fresh_one(tmp_path):
+    files = {
+        "MODULE.bazel": 'bazel_dep(name = "lib", version = "1")\n',
+        "BUILD": cc("u", srcs=["u.cc"], deps=["@lib//:idle"]),
+        "u.cc": "",
+        ".gitignore": "bazel-out\n",
+    }
+    root = git_repo(tmp_path / "ws", files).root
+    write(root, {"u.cc": includes("used.h")})
+    time.sleep(0.02)  # A copy counts if it is younger than its pin.
+    libraries = (
+        cc(n, hdrs=[f"{n}.h"], visibility=["//visibility:public"]) for n in ("idle", "used")
+    )
+    copy = {"BUILD": "".join(libraries), "MODULE.bazel": "", "idle.h": "", "used.h": ""}
+    outputs = {f"external/lib+/{path}": text for path, text in copy.items()}
+    write_tree(
+        tmp_path / "out", {**outputs, "external/@lib+.marker": "", "DO_NOT_BUILD_HERE": str(root)}
+    )
+    (root / "bazel-out").symlink_to(tmp_path / "out/execroot/_main/bazel-out")
+    assert len(edits(root)) == 2
+    assert edits(root, {}, "--base=HEAD") == []
+    for more in ([], ["--base=HEAD"]):
+        assert (
+            run_cli("-C", root, "ci", "--dry-run", "--format=json", *more).json()["findings"] == []
+        )

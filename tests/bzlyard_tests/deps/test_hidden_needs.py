@@ -26,6 +26,7 @@ def ratings(root, files):
     [
         ({"data": ["table.txt"]}, ""),
         ({"linkopts": ["-lm"]}, ""),
+        ({"target_compatible_with": ["@platforms//os:windows"]}, ""),
         ({}, 'namespace {\nconst bool added = Add("a");\n}\n'),
         ({}, includes("api.h") + "void Log(int level) {}\n"),
         ({}, includes("api.h") + "int Clock::Now() const { return 0; }\n"),
@@ -98,6 +99,8 @@ def test_a_python_library_that_is_found_at_run_time(tmp_path, loader, test, dire
         ({"b.cc": "// a() was called here.\n"}, "safe"),
         ({"b.cc": "int b() {\n  int a();\n  return a();\n}\n"}, "//:b mentions `a`"),
         ({"a.cc": "void* malloc(unsigned long size) { return 0; }\n"}, "defines malloc"),
+        ({"a.cc": "#include <time.h>\ntime_t time(time_t*) { return 0; }"}, "a system function"),
+        ({"b.cc": "void* b(const char* name) { return dlsym(0, name); }"}, "calls `dlsym`"),
         ({"a.cc": '#include "table.inc"\n'}, "only a compiler can read"),
         ({"a.h": "inline int id = Next();\n"}, "may run code"),
         (
@@ -143,6 +146,7 @@ def test_a_library_that_stays_linked_is_safe_whatever_it_does(tmp_path):
     [
         ("one = 1", "safe"),
         ("open(folder + '/one' + ending)", "mentions `one`"),
+        ("open('%s.py' % name)", "a computed name"),
         ("import pickle", "uses `pickle`"),
         ("os.listdir(folder)", "uses `listdir`"),
     ],

@@ -23,6 +23,7 @@ def outline(text):
             ["kOut"],
         ),
         ("bool operator==(const A& a, const A& b) { return true; }", ["operator"]),
+        ("template class Box<int>;\ntemplate int f<int>(int);", ["Box", "f"]),
         ("int (*hook)(int) = nullptr;", ["hook"]),
         (
             "LIB_NAMESPACE_BEGIN\n[[nodiscard]] auto f() -> int { return 1; }\nLIB_NAMESPACE_END",

@@ -1,6 +1,7 @@
 """`bzlyard deps fix`."""
 
 import argparse
+import contextlib
 from collections.abc import Collection
 from functools import partial
 
@@ -13,6 +14,7 @@ from bzlyard.deps.fix.edits import plan_fixes
 from bzlyard.deps.fix.proof import Outcome, prove, without_proof
 from bzlyard.deps.linter import Linter
 from bzlyard.deps.model import Proposal
+from bzlyard.report.wording import counted
 from bzlyard.vcs.transaction import write_files
 
 
@@ -30,10 +32,10 @@ def run_fix(args: argparse.Namespace, linter: Linter, baseline: Collection[Accep
         _print_text(outcome, with_diff=args.diff)
     verb = "would fix" if args.diff else "fixed"
     proven = f" ({len(outcome.proven)} proven with Bazel)" if outcome.proven else ""
-    counts = f"{len(fixes.fixed)} findings{proven} in {len(fixes.new)} files"
+    counts = f"{counted(len(fixes.fixed), 'finding')}{proven} in {counted(len(fixes.new), 'file')}"
     note(f"{verb} {counts}; {len(fixes.left)} left")
     if count := sum(why.startswith(("unsafe:", "not proven:")) for _, why in fixes.left):
-        note(f"--unsafe makes {count} more removals, which may break a link or a run")
+        note(f"--unsafe makes {counted(count, 'more removal')}, which may break a link or a run")
     return bool(fixes.left or (args.diff and fixes.new))
 
 
@@ -47,9 +49,10 @@ def _decide(args: argparse.Namespace, linter: Linter, baseline: Collection[Accep
     except UserError as error:
         return Outcome(without_proof(plan, unsafe=args.unsafe), no_proof=error.message)
     from bzlyard.ci.jobs import choose_job
-    from bzlyard.cli.deps_gate import scratch_gate
+    from bzlyard.cli.deps_gate import ScratchGate
 
-    with scratch_gate(workspace, linter.scope.graph, choose_job(workspace, args.job)) as gate:
+    with contextlib.ExitStack() as cleanup:
+        gate = ScratchGate(workspace, linter.scope.graph, choose_job(workspace, args.job), cleanup)
         return prove(plan, gate, linter.scope.graph, unsafe=args.unsafe)
 
 

@@ -3,7 +3,7 @@
 import contextlib
 import re
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 
 from msgspec.structs import replace
@@ -23,43 +23,34 @@ from bzlyard.deps.fix.proof import Trial
 from bzlyard.graph.label import Label
 from bzlyard.graph.model import Graph
 from bzlyard.graph.patterns import includes, parse_patterns
+from bzlyard.report.wording import counted
 from bzlyard.vcs.scratch import Scratch, scratch_worktree
 
 _TELLING_LINE = re.compile(r"^.*(?:\berror\b|undefined|Error\b).*$", re.MULTILINE)
 _MAX_REASON = 200
 
 
-@contextlib.contextmanager
-def scratch_gate(workspace: Workspace, graph: Graph, job: Job) -> Iterator["ScratchGate"]:
-    """A gate whose worktree and Bazel server go when the block ends."""
-    with scratch_worktree(workspace, "deps fix") as scratch:
-        gate = ScratchGate(workspace, scratch, graph, job)
-        try:
-            yield gate
-        finally:
-            if gate.runs:
-                stop_server(scratch.root)
-
-
 class ScratchGate:
-    """Implements `deps.fix.proof.Gate`. The working tree is copied for the first run."""
+    """Implements `deps.fix.proof.Gate`. Its worktree and Bazel's server go with `cleanup`."""
 
-    def __init__(self, workspace: Workspace, scratch: Scratch, graph: Graph, job: Job) -> None:
-        self.runs = 0
-        self._workspace, self._scratch, self._graph = workspace, scratch, graph
+    def __init__(
+        self, workspace: Workspace, graph: Graph, job: Job, cleanup: contextlib.ExitStack
+    ) -> None:
+        self._workspace, self._graph, self._cleanup = workspace, graph, cleanup
+        self._runs = 0
         self._job = replace(job, checks=(), require_all=False, build_all=True)
         self._patterns = parse_patterns(job.patterns, "", graph.externals.names)
         self._links = Links(graph)
 
     def run(self, files: Mapping[str, bytes], only: Sequence[Label] = ()) -> Trial:
-        scratch, base = self._scratch, self._base
-        self.runs += 1
-        what = f"the edits of {len(files)} files" if files else "with no edits"
-        note(f"run {self.runs} of Bazel: trying {what}")
-        scratch.write({**scratch.originals, **files})
+        self._runs += 1
+        what = f"the edits of {counted(len(files), 'file')}" if files else "with no edits"
+        note(f"run {self._runs} of Bazel: trying {what}")
         job = replace(self._job, patterns=tuple(only)) if only else self._job
         shown = {"progress": live_progress} if sys.stderr.isatty() else {}
         try:
+            scratch, base = self._scratch, self._scratch.base
+            scratch.write({**scratch.originals, **files})
             report = run_gate(scratch.workspace, job, base if files else None, name="", **shown)
         except UserError as error:
             return Trial((), {}, error.message)
@@ -98,10 +89,14 @@ class ScratchGate:
         )
 
     @cached_property
-    def _base(self) -> str:
-        self._scratch.copy_working_tree()
-        self._scratch.add_local_files(rc_files(self._workspace.root))
-        return self._scratch.base
+    def _scratch(self) -> Scratch:
+        """The working tree is copied only if there is an edit to try."""
+        worktree = scratch_worktree(self._workspace, "deps fix", wait=True)
+        scratch = self._cleanup.enter_context(worktree)
+        scratch.copy_working_tree()
+        scratch.add_local_files(rc_files(self._workspace.root))
+        self._cleanup.callback(stop_server, scratch.root)
+        return scratch
 
 
 def _how(result: Result) -> str:

@@ -53,7 +53,7 @@ class Provides(Struct, frozen=True, array_like=True, gc=False):
     """The targets whose files it passes on, as an alias does."""
     defines: tuple[str, ...] = ()
     side_effects: tuple[str, ...] = ()
-    """The data files and link options that it gives to every program above it."""
+    """The data files, link options and constraints that it gives to every program above it."""
     schemas: tuple[Label, ...] = ()
     """The targets that its files are generated from."""
     keep: bool = False

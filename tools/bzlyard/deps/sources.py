@@ -173,6 +173,12 @@ def items_of(value: Any) -> Iterator[tuple[Label, Branch]]:
                 yield item, ()
 
 
+def side_effects_of(attrs: Attrs, names: Iterable[str]) -> tuple[str, ...]:
+    """The items of some attributes with their conditions, since only an equal one replaces one."""
+    items = (item for name in names if name in attrs for item in items_of(attrs[name]))
+    return tuple(" ".join((text, *branch)) for text, branch in items)
+
+
 def strings(value: Any) -> list[str]:
     """The strings of an attribute, over all configurations. The loader checks no types."""
     if value is None:

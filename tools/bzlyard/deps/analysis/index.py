@@ -12,7 +12,7 @@ from bzlyard.deps.analysis.reach import Bits, Reach
 from bzlyard.deps.languages.registry import LANGUAGES
 from bzlyard.deps.model import Provides
 from bzlyard.deps.settings import DepsSettings
-from bzlyard.deps.sources import Expander, strings
+from bzlyard.deps.sources import Expander, side_effects_of, strings
 from bzlyard.graph.label import Label, package_of, repo_of
 from bzlyard.graph.model import Graph, Package, Target
 from bzlyard.graph.walks import reachable
@@ -53,6 +53,10 @@ def _provides_of(target: Target, expander: Expander) -> Provides | None:
     else:
         guesses = (each.provides_of_unknown_rule(target) for each in LANGUAGES.values())
         provided = next(filter(None, guesses), None) or Provides(opaque=True, proposable=False)
+    if b'"target_compatible_with"' in target.encoded_attrs:
+        # Its users inherit the constraints, and may fail on a platform that they now skip.
+        constraints = side_effects_of(target.attrs, ("target_compatible_with",))
+        provided = replace(provided, side_effects=provided.side_effects + constraints)
     if target.uncertain:
         provided = replace(provided, opaque=True, proposable=False)
     return replace(provided, keep=True) if "keep_dep" in target.tags else provided

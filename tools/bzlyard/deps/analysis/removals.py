@@ -117,6 +117,7 @@ class _LinkNeeds:
                 self._checked.context,
             )
             for label in libraries
+            if self._provides[label].language
         )
 
     @cached_property
@@ -129,9 +130,7 @@ class _LinkNeeds:
     @cached_property
     def _libraries(self) -> int:
         provides = self._provides.items()
-        return self._links.bits.of(
-            k for k, p in provides if p.language and (p.files or p.side_effects)
-        )
+        return self._links.bits.of(k for k, p in provides if p.files or p.side_effects)
 
     def _sharers(self, label: Label) -> set[Label]:
         """The other targets that have one of a target's files."""

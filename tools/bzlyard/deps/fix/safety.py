@@ -113,7 +113,10 @@ class _Rater:
             """Other removals may not be made, so only the additions count."""
             possible = self._links.possible(label)
             kept = (dep for dep in possible if dep != removal.dep or label not in removal.targets)
-            return [*kept, *self._edits.applied(label, [])]
+            # A library or a program in `data` shares the target's files when it runs.
+            others = set(self._links.all_edges(label)).difference(possible)
+            beside = (k for k in sorted(others) if k in provides and provides[k].language)
+            return [*kept, *self._edits.applied(label, []), *beside]
 
         for label in reachable(users, edges):
             missed = gone & ~self._public.of(self._certain_edges(label)) & ~bits[label]

@@ -24,6 +24,7 @@ _SELF_STARTING = re.compile(
 _INTERPOSED = re.compile(
     r"_\w*|operator_new|(?:[cmv]|re|pv)alloc|aligned_alloc|(?:posix_)?memalign|free|s?brk|mu?n?map"
 )
+_C_LINKAGE = re.compile(rb'extern\s*"C"|#\s*include\s*<(?:c\w+|[^>]+\.h)>')
 _WORD_ATTRIBUTES = (*options.ATTRIBUTES, "linkopts", "defines", "local_defines", "args")
 
 
@@ -67,7 +68,7 @@ def _is_any_declared(
         if named := [each for each in symbols if all(word.encode() in data for word in each)]:
             other = outline_of(data)
             declared = other.declared - {each[-1] for each in other.defined}
-            if any(each[-1] in declared or (each[1:] and each[0] in other.types) for each in named):
+            if any(each[-1] in declared or each[0] in other.types for each in named):
                 return True
     return False
 
@@ -98,6 +99,9 @@ def footprint(label: Label, context: Context) -> Footprint:
     ):
         return Footprint(doubt=f"defines {hooks[0]}, which the run-time library may call")
     foreign = _undeclared(symbols, [*headers, *(Outline(types=each.types) for each in code)])
+    is_c = any(_C_LINKAGE.search(_read(file.path, context)) for file in compiled)
+    if is_c and (unnamed := sorted(each[0] for each in foreign if not each[1:])):
+        return Footprint(doubt=f"defines {unnamed[0]}, which may replace a system function")
     # A class's members can be called only by a file that sees the class.
     names |= {each if each[-1] != "operator" else each[:-1] or each for each in symbols}
     return Footprint(names, serves_absent=bool(foreign))
@@ -121,6 +125,8 @@ def references(target: Target, context: Context) -> References:
     code = b"\n".join(without_comments(text or b"") for text in texts).decode(errors="replace")
     # `-uSymbol` and `-DNAME=Symbol` have no space before the name.
     words = words_of(" ".join([code, *flags, *(flag[2:] for flag in flags)]))
+    if lookups := words & {"dlsym", "dlvsym", "GetProcAddress"}:
+        return References(doubt=f"calls `{min(lookups)}`, and so may look any symbol up")
     return References(words, pastes="##" in code)
 
 

@@ -36,6 +36,7 @@ _OPERATOR = re.compile(r"\boperator\b\s*(?:\(\s*\)|[^(]*)")
 _TYPE = re.compile(
     r"(?:(?:typedef|static|const|constexpr|template)\s+)*(?:class|struct|union|enum)\b"
 )
+_INSTANTIATION = re.compile(r"template\s+\w")
 _NO_SYMBOL = re.compile(r"(?:using|typedef|static_assert|_Static_assert|namespace|concept)\b")
 _NAME = re.compile(r"(?:\w+\s*::\s*)*+~?\w++\s*+$")
 _WORD = re.compile(r"\w+")
@@ -148,7 +149,9 @@ class _Parser:
             outline.runs_by_itself = True
         before, mark, rest = _split(_simplified(head))
         found = _NAME.search(before.partition("[")[0][-200:])
-        if _TYPE.match(before) and not mark:
+        if found and _INSTANTIATION.match(head):
+            self._define(before, found[0])
+        elif _TYPE.match(before) and not mark:
             self._type(before, body)
         elif not found or not (body or end):
             outline.runs_by_itself = True  # A macro that needs no `;`.

@@ -7,7 +7,14 @@ from msgspec.structs import replace
 from bzlyard.deps.languages import proto
 from bzlyard.deps.languages.cpp.files import COMPILED, FRAGMENTS, HEADERS, NAME, is_prebuilt
 from bzlyard.deps.model import Attrs, Provides
-from bzlyard.deps.sources import Expander, beneath, items_of, respellings, strings, stripped_folder
+from bzlyard.deps.sources import (
+    Expander,
+    beneath,
+    respellings,
+    side_effects_of,
+    strings,
+    stripped_folder,
+)
 from bzlyard.graph import selects
 from bzlyard.graph.label import Label, path_of
 from bzlyard.graph.model import Target
@@ -35,7 +42,7 @@ def library(target: Target, attrs: Attrs, expander: Expander) -> Provides:
         tuple(key for key in sources if not key.endswith(COMPILED)),
         roots,
         defines=tuple(strings(selects.always(attrs["defines"]))) if has_defines else (),
-        side_effects=_side_effects(attrs),
+        side_effects=side_effects_of(attrs, _SIDE_EFFECTS),
         keep=is_linked or wraps_options or has_defines or any(map(is_prebuilt, sources)),
         acts_when_linked=is_linked or has_defines or (bool(sources) and not keys),
         opaque=not all(generated_headers),
@@ -80,12 +87,6 @@ def spellings_of(
                 folder = stripped_folder(path_of(target.package), strip)
                 spellings |= respellings(keys, folder, prefix)
     return spellings
-
-
-def _side_effects(attrs: Attrs) -> tuple[str, ...]:
-    """Each with the condition that it stands under, since only an equal one can replace it."""
-    items = (item for name in _SIDE_EFFECTS if name in attrs for item in items_of(attrs[name]))
-    return tuple(" ".join((text, *branch)) for text, branch in items)
 
 
 def _grpc_headers(label: Label, expander: Expander) -> list[str]:

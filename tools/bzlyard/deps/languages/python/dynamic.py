@@ -32,6 +32,7 @@ _DYNAMIC_NAMES = frozenset(
     discover copytree make_archive
     """.split()
 )
+_WHOLE_PATH = re.compile(r"[^%{}*?]*(?<![^/ ])[A-Za-z][\w-]*\.py")
 _MAX_DATA_BYTES = 2**20
 
 
@@ -86,7 +87,9 @@ def references(target: Target, context: Context) -> References:
         if isinstance(node, ast.alias | ast.ImportFrom):
             texts.append(name := node.name if isinstance(node, ast.alias) else node.module or "")
         elif isinstance(node, ast.Constant):
-            texts += [node.value] if isinstance(node.value, str) else []
+            texts.append(text := node.value if isinstance(node.value, str) else "")
+            if text == "-m" or (text.endswith(".py") and not _WHOLE_PATH.fullmatch(text)):
+                return References(doubt="may run a module by a computed name")
             continue
         else:
             name = getattr(node, "id", None) or getattr(node, "attr", "")
