@@ -5,6 +5,7 @@ from types import SimpleNamespace
 
 from bzlyard.bazel.results import Result, Status
 from bzlyard.bump.model import Request, Update, UpdateEdits
+from bzlyard.bump.module_lock import Refreshed
 from bzlyard.bump.proof import Proof
 from bzlyard.bump.trial import Trial
 
@@ -17,12 +18,11 @@ def run_trial(names, fails, request=None):
     )
     editor = SimpleNamespace(change=lambda _, update: UpdateEdits(update, {update.name: b""}))
     prover = SimpleNamespace(
-        refresh_lock=lambda _: "",
+        refresh_lock=lambda _, will_build: Refreshed(),
         test=lambda _: Proof(
             (Result("//:ok", Status.PASSED), *(Result(t, Status.FAILED) for t in fails({*files})))
         ),
-        known_users=lambda _: {"//:t"},
-        passing_before=lambda _, labels: set(labels) - set(fails(set())),
+        failing_before=lambda _, labels: set(labels) & set(fails(set())),
     )
     trial = Trial(worktree, editor, prover, request or Request(), lambda _: None)
     kept = trial.prove(trial.edit([Update(name, "bazel", "1", "2", "") for name in names]))
@@ -43,7 +43,6 @@ def test_of_two_that_fail_only_together_the_first_is_kept():
     assert found == (set("abc"), {"d": "failed"})
 
 
-def test_a_red_test_counts_only_if_it_uses_the_dependency():
-    assert run_trial("a", lambda _: ["//:guessed"]) == ({"a"}, {})
+def test_an_affected_test_that_was_red_already_counts_unless_it_is_overlooked():
     assert run_trial("a", lambda _: ["//:t"]) == (set(), {"a": "unproven"})
     assert run_trial("a", lambda _: ["//:t"], Request(ignore_broken=True)) == ({"a"}, {})

@@ -19,6 +19,9 @@ from tests.support.upstreams import (
 
 EXPORTS = 'exports_files(["data.txt"])\n'
 BASE = numbered()
+NO_TEST = (
+    'genrule(name = "made", srcs = ["@tool//:data.txt"], outs = ["o"], cmd = "grep api $< >$@")'
+)
 
 
 def sh_test(name, repository, wanted):
@@ -42,12 +45,13 @@ def checkout(workspace, files):
 def test_a_group_is_bisected_and_the_good_bumps_are_proposed(
     tmp_path, bazel_workspace, forge, monkeypatch
 ):
-    good, bad, sick = map(forge.project, ("good", "bad", "sick"))
-    for project in (good, bad, sick):
+    good, bad, sick, tool = map(forge.project, ("good", "bad", "sick", "tool"))
+    for project in (good, bad, sick, tool):
         project.release("v1.0", {"BUILD": EXPORTS, "data.txt": numbered(line30="api")})
     good.release("v1.1", {"data.txt": numbered(line5="merged", line12="drift", line30="api")})
     bad.release("v1.1", {"data.txt": BASE})
     sick.release("v1.1")
+    tool.release("v1.1", {"data.txt": BASE})
     patches = {
         "merged.patch": diff(BASE, numbered(line5="merged")),
         "ours.patch": diff(BASE, numbered(line15="ours")),
@@ -61,8 +65,8 @@ def test_a_group_is_bisected_and_the_good_bumps_are_proposed(
         + sh_test("sick", "sick", "never")
     )
     files = {
-        "WORKSPACE": LOAD_HTTP + calls,
-        "BUILD": tests + 'sh_test(name = "unaffected", srcs = ["has.sh"])\n',
+        "WORKSPACE": LOAD_HTTP + calls + tool.http_archive("v1.0"),
+        "BUILD": tests + 'sh_test(name = "unaffected", srcs = ["has.sh"])\n' + NO_TEST,
         ".bazelrc": "try-import %workspace%/user.bazelrc\ntest --config=mine\n",
         ".gitignore": "user.bazelrc\n",
         "user.bazelrc": "test:mine --test_timeout=99\n",
@@ -77,10 +81,10 @@ def test_a_group_is_bisected_and_the_good_bumps_are_proposed(
         )
     rows = {row["name"]: row for row in done.json()["bumps"]}
     statuses = {name: row["status"] for name, row in rows.items()}
-    assert statuses == {"good": "bumped", "bad": "failed", "sick": "unproven"}, done.stderr
+    assert statuses == {"good": "bumped", "bad": "failed", "sick": "unproven", "tool": "failed"}
+    assert rows["tool"]["message"] == "it breaks //:made"
     assert (done.code, contents(repo.root)) == (1, before)
-    assert rows["good"]["tests"] == {"//:good": "passed", "//:bad": "passed", "//:sick": "failed"}
-    assert rows["good"]["notes"] == ["//:sick fails without it too"]
+    assert rows["good"]["tests"] == {"//:good": "passed"}
     assert rows["bad"]["message"] == "it breaks //:bad" and "no api here" in rows["bad"]["log"]
     changed = repo.git("diff", "--name-status", "main", rows["good"]["branch"]).split()
     assert changed == "M WORKSPACE D merged.patch M ours.patch".split()
@@ -90,7 +94,23 @@ def test_a_group_is_bisected_and_the_good_bumps_are_proposed(
     )
 
 
-def test_a_module_is_fetched_and_its_lock_stays_whole(bazel_workspace, forge, registry):
+EXTENSIONS = """
+def _impl(ctx):
+    ctx.file("BUILD", 'exports_files(["data.txt"])')
+    ctx.file("data.txt", ctx.attr.text + "\\n")
+
+_text = repository_rule(_impl, attrs = {"text": attr.string()})
+
+def _by_env(ctx):
+    _text(name = "flavour", text = ctx.getenv("FLAVOUR", "unset"))
+
+by_env = module_extension(_by_env)
+unused = module_extension(lambda _: _text(name = "made"))
+other_machine = module_extension(lambda _: fail("no SDK on this machine"))
+"""
+
+
+def test_a_module_is_fetched_and_its_lock_is_the_builds_own(bazel_workspace, forge, registry):
     lib, raw = forge.project("lib"), forge.project("raw")
     for version in ("1.0", "1.1"):
         files = {"BUILD": EXPORTS, "data.txt": f"v{version}\n"}
@@ -107,25 +127,32 @@ archive_override(
     strip_prefix = "raw-1.0",
     urls = ["{raw.url("v1.0")}"],
 )
-use_repo(use_extension("//:unused.bzl", "unused"), "made")
+use_repo(use_extension("//:extensions.bzl", "by_env"), "flavour")
+use_repo(use_extension("//:extensions.bzl", "unused"), "made")
 """
-    extension = LOAD_HTTP + 'unused = module_extension(lambda _: http_archive(name = "made"))\n'
+    tests = (("lib", "lib", "v1.1"), ("raw", "raw", "v1.1"), ("env", "flavour", "the..1"))
     files = {
         "MODULE.bazel": module,
         "MODULE.bazel.lock": "{}\n",
-        "unused.bzl": extension,
-        ".bazelrc": registry.bazelrc,
-        "BUILD": sh_test("lib", "lib", "v1.1") + sh_test("raw", "raw", "v1.1"),
+        "extensions.bzl": EXTENSIONS,
+        ".bazelrc": registry.bazelrc + "build:ci --repo_env='FLAVOUR=the #1' --copt=-O1\n",
+        "BUILD": "".join(sh_test(*test) for test in tests),
     }
-    workspace = bazel_workspace({})
-    repo = checkout(workspace, files)
+    repo = checkout(bazel_workspace({}), files)
+    lock = repo.root / "MODULE.bazel.lock"
+    command = ("-C", repo.root, "bump", "lib", "raw", "--no-commit", "--bazel-flag=--config=ci")
+    assert run_cli(*command, "--no-test").code == 0
+    assert "//:extensions.bzl%unused" in json.loads(lock.read_text())["moduleExtensions"]
+    assert '"text": "the #1"' in lock.read_text()
+
+    failing = 'use_repo(use_extension("//:extensions.bzl", "other_machine"), "sdk")\n'
+    repo.commit(files | {"MODULE.bazel": module + failing})
     flags = ("--setup", "touch made-by-setup", "--bazel-flag=--lockfile_mode=error")
-    done = run_cli("-C", repo.root, "bump", "lib", "raw", "--no-commit", *flags)
+    done = run_cli(*command, *flags)
     assert done.code == 0, done.stdout + done.stderr
-    assert "tests: 2 passed" in done.stdout
+    assert "is sure only for what the job uses" in done.stdout and " passed" in done.stdout
     assert repo.git("status", "-s").split() == "M MODULE.bazel M MODULE.bazel.lock".split()
-    lock = json.loads((repo.root / "MODULE.bazel.lock").read_text())
-    assert "//:unused.bzl%unused" in lock["moduleExtensions"]
+    assert '"text": "the #1"' in lock.read_text()
 
 
 def test_a_patch_is_needless_if_the_tests_pass_without_it(bazel_workspace, forge):
@@ -171,7 +198,7 @@ def test_a_test_uses_what_its_run_under_wrapper_uses(bazel_workspace, forge):
     assert [row["needless"] for row in done.json()["patches"]] == [True], done.stdout
 
 
-def test_the_server_is_stopped_when_only_the_loader_ran(tmp_path, forge, monkeypatch):
+def test_the_server_is_stopped_when_bazel_cannot_run_the_job(tmp_path, forge, monkeypatch):
     lib = forge.project("lib")
     for version in ("v1.0", "v1.1"):
         lib.release(version, {"BUILD": EXPORTS, "data.txt": version})
@@ -180,4 +207,4 @@ def test_the_server_is_stopped_when_only_the_loader_ran(tmp_path, forge, monkeyp
     files = {"WORKSPACE": LOAD_HTTP + lib.http_archive("v1.0"), "BUILD": ""}
     run_cli("-C", git_repo(write_tree(tmp_path / "ws", files)).root, "--loader=bazel", "bump")
     calls = (tmp_path / "bazel.log").read_text().split()
-    assert (calls[0], calls[-1]) == ("query", "shutdown")
+    assert calls[-1] == "shutdown"

@@ -3,31 +3,44 @@
 from tests.bzlyard_tests.sync.forks import make_forks
 from tests.support.bazel import MODULE_BAZEL
 from tests.support.cli import run_cli
+from tests.support.repos import git_repo
 from tests.support.trees import write_tree
 
 BUILD = """\
-sh_test(name = "fork_test", srcs = ["fork_test.sh"], data = ["value.txt"])
+sh_test(name = "fork_test", srcs = ["fork_test.sh"], data = glob(["lib/*.txt"], allow_empty = True))
 sh_test(name = "unaffected_test", srcs = ["fails.sh"])
 """
-TEST = '#!/bin/sh\necho "value is $(cat value.txt)"; grep -q "$WANTED" value.txt\n'
+TEST = '#!/bin/sh\necho "value is $(cat lib/value.txt)"; grep -q "$WANTED" lib/value.txt\n'
 
 
-def test_only_a_result_whose_affected_tests_pass_is_synced(bazel_workspace, tmp_path):
+def test_only_a_result_whose_affected_tests_pass_is_synced(bazel_workspace, tmp_path, monkeypatch):
+    """The test reads a file of a submodule, which the fork's clone has never initialised."""
     bazel_workspace({})
-    files = {"MODULE.bazel": MODULE_BAZEL, "value.txt": "good", ".gitignore": "user.bazelrc\n"}
+    monkeypatch.setenv("GIT_ALLOW_PROTOCOL", "file")
+    library = git_repo(tmp_path / "library", {"value.txt": "good"})
+    files = {"MODULE.bazel": MODULE_BAZEL, ".gitignore": "user.bazelrc\n"}
     forks = make_forks(tmp_path, files | {".bazelrc": "import %workspace%/user.bazelrc\n"})
+    forks.upstream.git("submodule", "add", "--quiet", library.root, "lib")
+    forks.upstream.commit()
+    forks.sync()
+
+    def upstream_moves_to(value):
+        library.commit({"value.txt": value})
+        forks.upstream.git("submodule", "update", "--quiet", "--remote")
+        forks.upstream.commit()
+
     old = forks.commit({"BUILD": BUILD, "fork_test.sh": TEST, "fails.sh": "#!/bin/sh\nexit 1\n"})
     forks.clone.write({"user.bazelrc": "test --test_env=WANTED=good\n"})
-    forks.upstream.commit({"value.txt": "bad"})
+    upstream_moves_to("bad")
     result = forks.sync("--test", "--push", "--method=rebase", code=1)
     assert "//:fork_test failed" in result["reason"] and "value is bad" in result["tests"][0]["log"]
     assert forks.origin.head == forks.clone.head == old
-    forks.upstream.commit({"value.txt": "good again"})
+    upstream_moves_to("good again")
     result = forks.sync("--test", "--push", "--method=rebase")
     assert [(test["label"], test["status"]) for test in result["tests"]] == [
         ("//:fork_test", "passed")
     ]
-    assert forks.origin.git("show", "main:value.txt") == "good again"
+    assert forks.origin.git("rev-parse", "main:lib") == library.head
 
 
 def seen_by_bazel(tmp_path, monkeypatch, files, ignored, *options):

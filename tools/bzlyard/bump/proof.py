@@ -1,54 +1,46 @@
-"""Runs Bazel in the worktree: to refresh its lock file, and to test the edits."""
+"""Puts the edits in the scratch worktree before the test gate, whose verdict is final."""
 
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from bzlyard.affected.reach import UNKNOWN_USE
 from bzlyard.base import process
-from bzlyard.base.errors import UserError
+from bzlyard.base.errors import EXIT_CLEAN
+from bzlyard.base.files import decode
 from bzlyard.base.secrets import Masker
-from bzlyard.bazel.execute import run_tests
-from bzlyard.bazel.flags import last_value
-from bzlyard.bazel.invocation import Listener
 from bzlyard.bazel.program import find_bazel, stop_server
 from bzlyard.bazel.rc import effective_flags
-from bzlyard.bazel.results import BROKEN, FAILURES, Result, Status
-from bzlyard.ci.gate import run_gate
+from bzlyard.bazel.results import BROKEN, FAILURES, WHOLE_BUILD, Result, Status
+from bzlyard.bump.module_lock import LOCK_FILE, Refreshed, refresh_lock, uses_lock
+from bzlyard.ci.gate import Progress, run_gate
 from bzlyard.ci.jobs import Job
-from bzlyard.ci.selection import compare
 from bzlyard.graph.label import Label
+from bzlyard.report.model import Report
 from bzlyard.vcs.scratch import Scratch
 
-LOCK_FILE = "MODULE.bazel.lock"
 PASSES = (Status.PASSED, Status.FLAKY)
-_TIMEOUT_SECONDS = 3600
+_SETUP_SECONDS = 3600
 _LOG_CHARACTERS = 6000
-
-Progress = Callable[[Sequence[Result]], AbstractContextManager[Listener]]
 
 
 class Proof(NamedTuple):
-    """`problem` is what went wrong that no test accounts for."""
+    """What the gate said. `tests` also has a row for each other target that did not build."""
 
     tests: tuple[Result, ...] = ()
     problem: str = ""
+    """What kept the gate from passing, other than its rows."""
     excused: frozenset[Label] = frozenset()
-    """Tests that fail without the change too, and do not count against it."""
+    """What `--ignore-broken` overlooks, since it fails without the edits too."""
 
     @property
     def broken(self) -> list[Result]:
-        return [
-            test for test in self.tests if test.status in BROKEN and test.label not in self.excused
-        ]
+        return [t for t in self.tests if t.status in BROKEN and t.label not in self.excused]
 
     @property
-    def suspects(self) -> list[Label]:
-        """The tests that the change may have broken. After a problem, that is any of them."""
-        failed = [test.label for test in self.broken if test.status in FAILURES]
-        return failed or [test.label for test in self.tests if self.problem]
+    def failed(self) -> list[Label]:
+        """Those of `broken` that are no fault of the machine."""
+        return [test.label for test in self.broken if test.status in FAILURES]
 
     @property
     def passed(self) -> bool:
@@ -56,102 +48,73 @@ class Proof(NamedTuple):
 
     @property
     def log(self) -> str:
-        parts = [
-            f"{t.label} {t.status.words}\n{t.log or t.reason}".rstrip() for t in self.broken[:3]
-        ]
-        return "\n".join(filter(None, [*parts, self.problem]))
+        parts = [f"{t.label} {t.status.words}\n{t.log or t.reason}" for t in self.broken[:3]]
+        return "\n".join(filter(None, [*map(str.rstrip, parts), self.problem]))
 
 
 class Prover:
-    """`setup` is a shell command that readies the worktree before Bazel runs in it.
-
-    Bazel runs the new dependency's code, so it never sees GitHub's token.
-    """
+    """Runs Bazel for one job. `setup` is a shell command that readies the worktree each time."""
 
     def __init__(
         self, job: Job, setup: str, progress: Progress, tell: Callable[[str], None]
     ) -> None:
-        self.has_setup = bool(setup)
-        self._job, self._setup = replace(job, checks=()), setup
+        self.job, self.setup = replace(job, checks=()), setup
         self._progress, self._tell = progress, tell
         self._has_started = False
-        self._before: dict[Label, bool] = {}
+        self._fails_before: dict[Label, bool] = {}
 
-    def refresh_lock(self, scratch: Scratch) -> str:
-        """Returns why that failed, or "". Raises UserError if there is no Bazel."""
-        root, old = scratch.workspace.root, scratch.read(LOCK_FILE)
-        flags = effective_flags(root, self._job.bazel_flags)
-        if old is None or last_value(flags, "lockfile_mode") == "off":
-            return ""
-        try:
-            bazel = find_bazel()
-        except UserError as error:
-            raise UserError(f"{error.message}; or pass --no-lock", LOCK_FILE) from None
+    def refresh_lock(self, scratch: Scratch, *, will_build: bool) -> Refreshed:
+        """Makes the new MODULE.bazel.lock one of the worktree's edits, if there is such a file."""
+        if not uses_lock(scratch.root, self.job):
+            return Refreshed()
         self._tell(f"refreshing {LOCK_FILE}")
-        scratch.write({LOCK_FILE: old})
-        if problem := self._ready(scratch):
-            return problem
-        own = [f for f in self._job.flags if f.startswith(("--registry=", "--distdir="))]
-        # `mod deps` evaluates every extension, so the lock lacks none.
-        command = [bazel, "mod", "deps", "--enable_bzlmod", "--lockfile_mode=update", *own]
-        self._has_started = True
-        return _complaint(
-            "`bazel mod deps`, which --no-lock skips,",
-            process.run(command, cwd=root, timeout=_TIMEOUT_SECONDS),
-        )
+        scratch.write({LOCK_FILE: scratch.read(LOCK_FILE)})
+        if problem := self._prepare(scratch):
+            return Refreshed(job_failure=problem)
+        return refresh_lock(scratch.workspace, self.job, will_build=will_build)
 
     def test(self, scratch: Scratch) -> Proof:
-        """Runs the tests that the worktree's edits affect."""
+        """Builds and tests what the worktree's edits affect."""
         find_bazel()
-        if problem := self._ready(scratch):
+        if problem := self._prepare(scratch):
             return Proof(problem=problem)
-        self._has_started = True
-        report = run_gate(scratch.workspace, self._job, scratch.base, progress=self._progress)
-        if report.signal:
-            raise KeyboardInterrupt
-        return Proof(report.tests, "\n".join(map(str, report.errors)))
+        report = self._run_gate(scratch, self.job, scratch.base)
+        problems = [*map(str, report.errors), *(f"{f.label}: {f.message}" for f in report.findings)]
+        proof = Proof(report.tests, "\n".join(problems))
+        if proof.passed and report.exit_code != EXIT_CLEAN:
+            return proof._replace(problem=f"the tests ended as {report.status}")
+        return proof
 
-    def known_users(self, scratch: Scratch) -> set[Label]:
-        """The affected tests, less those selected only because an absent repository may use it."""
-        workspace = scratch.workspace
-        workspace = workspace._replace(profile=workspace.profile or self._job.profile)
-        self._has_started |= workspace.loader == "bazel"
-        job = self._job
-        selection = compare(workspace, scratch.base, job.patterns, job.bazel_flags).selection
-        return {label for label in selection.tests if UNKNOWN_USE not in selection.chain(label)}
-
-    def passing_before(self, scratch: Scratch, labels: Sequence[Label]) -> set[Label]:
-        """Those of the tests that pass with no edit at all. It may undo the worktree's edits."""
-        if fresh := [label for label in labels if label not in self._before]:
+    def failing_before(self, scratch: Scratch, labels: Sequence[Label]) -> set[Label]:
+        """Those of the targets that fail with no edit at all. It may undo the worktree's edits."""
+        # The gate has compared a failure of the whole build with the base already.
+        if fresh := [k for k in labels if k not in self._fails_before and k != WHOLE_BUILD]:
             scratch.restore()
-            self._before |= dict.fromkeys(fresh, False)
-            if not self._ready(scratch):
-                self._tell("running them again without the change")
-                self._before |= self._verdicts(scratch, fresh)
-        return {label for label in labels if self._before[label]}
-
-    def _verdicts(self, scratch: Scratch, labels: Sequence[Label]) -> dict[Label, bool]:
-        with self._progress([Result(label, Status.PLANNED) for label in labels]) as listener:
-            flags = self._job.bazel_flags
-            outcome = run_tests(scratch.workspace.root, labels, flags, listener=listener)
-        if outcome.signal:
-            raise KeyboardInterrupt
-        return {result.label: result.status in PASSES for result in outcome.results}
+            self._tell("running them again without the change")
+            job = replace(self.job, patterns=tuple(fresh), build_all=True)
+            rows = () if self._prepare(scratch) else self._run_gate(scratch, job, None).tests
+            failing = {row.label for row in rows if row.status in FAILURES}
+            self._fails_before |= {label: label in failing for label in fresh}
+        return {label for label in labels if self._fails_before.get(label)}
 
     def stop(self, scratch: Scratch) -> None:
-        if self._has_started:
-            stop_server(scratch.workspace.root)
+        if self._has_started or scratch.workspace.loader == "bazel":
+            stop_server(scratch.root)
 
-    def _ready(self, scratch: Scratch) -> str:
-        assert scratch.base
-        if not self._setup:
+    def _run_gate(self, scratch: Scratch, job: Job, base: str | None) -> Report:
+        report = run_gate(scratch.workspace, job, base, progress=self._progress)
+        if report.signal:
+            raise KeyboardInterrupt
+        return report
+
+    def _prepare(self, scratch: Scratch) -> str:
+        """Readies the worktree for Bazel. Returns why the set-up command failed, if it did."""
+        # A copy of the working tree gets its base commit on first use, which must precede Bazel.
+        self._has_started = bool(scratch.base)
+        if not self.setup:
             return ""
         self._tell("running the --setup command")
-        command = ["sh", "-c", self._setup]
-        done = process.run(command, cwd=scratch.workspace.root, timeout=_TIMEOUT_SECONDS)
-        return _complaint("the --setup command", done)
-
-
-def _complaint(what: str, done: process.Completed) -> str:
-    said = Masker()((done.stderr or done.stdout).decode(errors="replace"))[-_LOG_CHARACTERS:]
-    return f"{what} exited with {done.code}\n{said}".rstrip() if done.code else ""
+        done = process.run(["sh", "-c", self.setup], cwd=scratch.root, timeout=_SETUP_SECONDS)
+        mask = Masker(effective_flags(scratch.root, self.job.bazel_flags))
+        said = mask(decode(done.stderr or done.stdout))[-_LOG_CHARACTERS:]
+        return f"the --setup command exited with {done.code}\n{said}".rstrip() if done.code else ""

@@ -42,7 +42,7 @@ def bump(workspace: Workspace, request: Request, access: Access, prover: Prover)
         raise UserError("a bump's commit needs a git checkout with a commit; pass --no-commit")
     branches = Branches(git, request, settings.author) if git and request.commit else None
     start = head if head and request.commit else ""
-    with scratch_for_bump(workspace, start, has_setup=prover.has_setup) as scratch:
+    with scratch_for_bump(workspace, start, has_setup=bool(prover.setup)) as scratch:
         draft, branch = Draft(scratch.workspace), current_branch(git) if git else ""
         if git and head and request.commit:
             _warn_of_edits(git, head, workspace, draft, access)
@@ -114,7 +114,8 @@ def _outcomes(candidate: Candidate, status: BumpStatus) -> list[Outcome]:
         outcomes.append(outcome := outcome_of(change.update, status))
         outcome.files, outcome.patches = tuple(sorted(change.files)), change.patches
         red = sorted(candidate.proof.excused) if candidate.proof else []
-        outcome.notes = (*change.notes, *(f"{label} fails without it too" for label in red))
+        excuses = (f"{label} fails without it too" for label in red)
+        outcome.notes = (*change.notes, *candidate.notes, *excuses)
         outcome.tests = {
             t.label: t.status for t in (candidate.proof.tests if candidate.proof else ())
         }

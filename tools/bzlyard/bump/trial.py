@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from bzlyard.base.errors import UserError
-from bzlyard.bazel.results import FAILURES
+from bzlyard.bazel.results import WHOLE_BUILD
 from bzlyard.bump.edits import Editor
 from bzlyard.bump.model import (
     BumpStatus,
@@ -15,9 +15,12 @@ from bzlyard.bump.model import (
     UpdateEdits,
     outcome_of,
 )
+from bzlyard.bump.module_lock import LOCK_FILE
 from bzlyard.bump.proof import PASSES, Proof, Prover
 from bzlyard.report.wording import first_few
 from bzlyard.vcs.scratch import Scratch
+
+_PARTLY_LOCKED = f"`bazel mod deps` fails here, so {LOCK_FILE} is sure only for what the job uses"
 
 
 class Candidate(NamedTuple):
@@ -26,10 +29,12 @@ class Candidate(NamedTuple):
     changes: tuple[UpdateEdits, ...] = ()
     files: Mapping[str, bytes | None] = {}
     proof: Proof | None = None
+    notes: tuple[str, ...] = ()
+    """What holds for all the updates."""
 
 
 class Trial:
-    """`rejected` collects the updates that are left out, each with why."""
+    """Edits and tests updates. `rejected` collects those that are left out, each with why."""
 
     def __init__(
         self,
@@ -77,7 +82,7 @@ class Trial:
         if candidate.proof is None or candidate.proof.passed:
             return candidate
         if len(added) == 1:
-            self.rejected.append(self._culprit(candidate.changes[-1], candidate.proof))
+            self.rejected.append(self._rejection(candidate.changes[-1], candidate.proof))
             return good
         self._tell(f"bisecting {', '.join(update.name for update in added)}")
         for half in (added[: len(added) // 2], added[len(added) // 2 :]):
@@ -87,35 +92,38 @@ class Trial:
     def _tested(self, candidate: Candidate) -> Candidate:
         self._show(candidate)
         if self._request.lock and any(_may_be_in_lock(c.update) for c in candidate.changes):
-            if problem := self._prover.refresh_lock(self._scratch):
-                return candidate._replace(proof=Proof(problem=problem))
-            candidate = candidate._replace(files=self._scratch.edits())
-            self._show(candidate)
+            candidate = self._with_lock(candidate)
         if not self._request.test:
             return candidate
         self._tell(f"testing {', '.join(change.update.name for change in candidate.changes)}")
-        return candidate._replace(proof=self._with_excuses(self._prover.test(self._scratch)))
-
-    def _with_excuses(self, proof: Proof) -> Proof:
-        """A test that was red already counts only if it is known to use what changed."""
-        if proof.problem or not proof.suspects:
-            return proof
-        counting = set() if self._request.ignore_broken else self._prover.known_users(self._scratch)
-        doubtful = [label for label in proof.suspects if label not in counting]
-        red = set(doubtful) - self._prover.passing_before(self._scratch, doubtful)
+        proof = self._prover.test(self._scratch)
         has_pass = any(test.status in PASSES for test in proof.tests)
-        return proof._replace(excused=frozenset(red)) if has_pass else proof
+        if self._request.ignore_broken and has_pass and not proof.problem:
+            excused = self._prover.failing_before(self._scratch, proof.failed)
+            proof = proof._replace(excused=frozenset(excused))
+        return candidate._replace(proof=proof)
 
-    def _culprit(self, change: UpdateEdits, proof: Proof) -> Outcome:
-        failed = [test.label for test in proof.broken if test.status in FAILURES]
-        if blamed := self._prover.passing_before(self._scratch, proof.suspects):
-            what = first_few(sorted(blamed)) if failed else "the build"
+    def _with_lock(self, candidate: Candidate) -> Candidate:
+        """Where tests follow, the gate judges a failure: it can tell an old one from a new one."""
+        refreshed = self._prover.refresh_lock(self._scratch, will_build=self._request.test)
+        if refreshed.job_failure and not self._request.test:
+            problem = f"Bazel cannot refresh {LOCK_FILE}, which --no-lock skips"
+            return candidate._replace(proof=Proof(problem=f"{problem}\n{refreshed.job_failure}"))
+        notes = (_PARTLY_LOCKED,) if refreshed.extension_failure else ()
+        if notes and not refreshed.job_failure:
+            self._tell(f"{_PARTLY_LOCKED}:\n{refreshed.extension_failure}")
+        self._show(candidate := candidate._replace(files=self._scratch.edits(), notes=notes))
+        return candidate
+
+    def _rejection(self, change: UpdateEdits, proof: Proof) -> Outcome:
+        failed = proof.failed
+        if blamed := sorted(set(failed) - self._prover.failing_before(self._scratch, failed)):
+            what = "the build" if WHOLE_BUILD in blamed else first_few(blamed)
             status, message = BumpStatus.FAILED, f"it breaks {what}"
         elif failed:
+            advice = "mend that, or pass --ignore-broken"
             status = BumpStatus.UNPROVEN
-            message = (
-                f"failing without it too: {first_few(failed)}; mend that, or pass --ignore-broken"
-            )
+            message = f"failing without it too: {first_few(failed)}; {advice}"
         else:
             status, message = BumpStatus.ERROR, proof.log.partition("\n")[0]
         outcome = outcome_of(change.update, status, message)

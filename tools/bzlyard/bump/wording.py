@@ -68,7 +68,12 @@ def commit_message(group: Group, candidate: Candidate, author: Author) -> str:
         paragraphs.append("\n".join([*lines, *(f"- {_line(note)}" for note in change.notes)]))
     entries = [_entry(update, group.name) for update in group.updates]
     trailer = yaml.safe_dump({"updated-dependencies": entries}, sort_keys=False, width=10**6)
-    paragraphs += [_tests(candidate), f"---\n{trailer}...", f"Signed-off-by: {author}"]
+    paragraphs += [
+        *candidate.notes,
+        _tests(candidate),
+        f"---\n{trailer}...",
+        f"Signed-off-by: {author}",
+    ]
     return "\n\n".join(paragraphs) + "\n"
 
 
@@ -82,7 +87,7 @@ def pull_request_body(candidate: Candidate, left_out: Sequence[Outcome]) -> str:
     rows = [f"| {cell(u.name)} | {cell(u.old)} | {cell(u.new)} |" for u in updates]
     blocks = ["\n".join(["| Dependency | From | To |", "|---|---|---|", *rows])]
     patches = [patch for change in candidate.changes for patch in change.patches]
-    notes = [note for change in candidate.changes for note in change.notes]
+    notes = [*(note for change in candidate.changes for note in change.notes), *candidate.notes]
     for title, lines in (
         (
             "Patches dropped",

@@ -205,13 +205,13 @@ def _test(
         sync.stop(
             SyncStatus.TESTS_FAILED, f"{first_few(failed)} failed; {sync.base} was left as it is"
         )
-    elif report.status == "error":
-        why = "; ".join(map(str, report.errors[:3])) or "Bazel's infrastructure failed"
-        sync.stop(SyncStatus.ERROR, f"the tests could not run: {why}")
-    elif report.findings:
+    elif report.findings and not report.errors:
         sync.stop(
             SyncStatus.BLOCKED, f"no pool can run {first_few([f.label for f in report.findings])}"
         )
+    elif report.exit_code:
+        why = "; ".join(map(str, report.errors[:3])) or "Bazel's infrastructure failed"
+        sync.stop(SyncStatus.ERROR, f"the tests could not run: {why}")
 
 
 def _wait_for_evidence(checks: Checks | None, sync: SyncResult) -> None:
