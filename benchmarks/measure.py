@@ -35,7 +35,9 @@ def timed(argv: Sequence[str], cwd: Path, env: Mapping[str, str] | None = None) 
         return Timed(seconds, output.read())
 
 
-def peak_mib(argv: Sequence[str], cwd: Path, env: Mapping[str, str]) -> float:
+def peak_mib(
+    argv: Sequence[str], cwd: Path, env: Mapping[str, str], codes: Sequence[int] = (0,)
+) -> float:
     """The largest sum of resident memory over a command's processes, sampled every 10 ms.
 
     Pages that they share count once for each. Sampling costs time, so this is a run of its own.
@@ -50,7 +52,7 @@ def peak_mib(argv: Sequence[str], cwd: Path, env: Mapping[str, str]) -> float:
         while child.wait(0) is None:
             peak = max(peak, _resident_pages(child.pid))
             time.sleep(_SAMPLE_SECONDS)
-    if child.code:
+    if child.code not in codes:
         raise SystemExit(f"{argv} exited with {child.code}")
     return peak * os.sysconf("SC_PAGE_SIZE") / 2**20
 

@@ -66,6 +66,11 @@ def test_nothing(change, files):
     assert change.write(files).tests() == set()
 
 
+def test_patterns_and_flags_after_two_dashes(change):
+    change.write({".bazelversion": "8.0.0"})
+    assert change.answer("--", "//app/...", "-c", "opt", "-app:a")["tests"] == ["//app:b"]
+
+
 def test_always_tags(change):
     change.write({"bzlyard.yaml": "version: 1\naffected: {always_tags: [smoke]}"})
     assert change.tests() == {"b"}

@@ -100,6 +100,25 @@ switched_test, _unused = rule(lambda ctx: [], attrs = {"dep": attr.label(cfg = _
         repository_rule('ctx.symlink(ctx.path(Label("//lib:BUILD")).dirname, "src")'),
         "lib/f",
     ),
+    "file_that_a_script_of_a_rule_reads": (
+        repository_rule('ctx.execute([ctx.path(Label("//lib:make.sh"))])')
+        | {"lib/make.sh": 'cat "$HERE/f"'},
+        "lib/f",
+    ),
+    "file_that_an_extension_reads": (
+        {
+            "MODULE.bazel": 'e = use_extension("//:e.bzl", "e")\nuse_repo(e, "made")',
+            "e.bzl": """
+_r = repository_rule(lambda ctx: None, attrs = {"text": attr.string()})
+def _impl(ctx):
+    _r(name = "made", text = ctx.read(ctx.path(Label("//:BUILD")).dirname.get_child("VERSION")))
+e = module_extension(_impl)
+""",
+            "VERSION": "1",
+            "BUILD": user_of("@made//:x"),
+        },
+        "VERSION",
+    ),
     "new_local_repository": (
         {
             "WORKSPACE": 'new_local_repository(name = "x", path = "x", build_file = "//:x.BUILD")',

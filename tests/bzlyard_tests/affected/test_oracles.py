@@ -7,6 +7,7 @@ import re
 import pytest
 
 from tests.bzlyard_tests.affected.scenario import Scenario
+from tests.support.cli import run_cli
 
 PACKAGES = ("a", "a/b", "c")
 RULES = """
@@ -136,6 +137,30 @@ def test_selects_exactly_the_tests_whose_inputs_differ(tmp_path, seed):
             change.repo.git("add", "-A")
         assert change.tests(base=base) == expected
         change.repo.commit()
+
+
+def test_a_warm_plan_equals_a_cold_one(tmp_path, monkeypatch):
+    world = World(11)
+    # A branch that only another profile takes, so that all three graphs are in play.
+    first, last = (f"//{world.units[index]['package']}:u{index}" for index in (0, 11))
+    branch = (
+        'load("@local_config_cuda//cuda:build_defs.bzl", "if_cuda_is_configured")\n'
+        f'cc_test(name = "t", data = if_cuda_is_configured(["{first}"], ["{last}"]))'
+    )
+    change = Scenario(tmp_path / "repo", world.files() | {"gpu/BUILD": branch})
+
+    def plan(cache):
+        monkeypatch.setenv("BZLYARD_CACHE_DIR", str(tmp_path / cache))
+        report = run_cli(
+            "-C", change.root, "ci", "--base=HEAD", "--dry-run", "--format=json"
+        ).json()
+        return change.answer(), [report[key] for key in ("plan", "tests", "findings", "errors")]
+
+    for step in range(4):
+        edit(world, change, 1 + step % 2)
+        assert plan("warm") == plan(f"cold{step}")
+        if step == 1:
+            change.repo.commit()
 
 
 def test_misses_no_test_that_bazel_runs_again(bazel_workspace):

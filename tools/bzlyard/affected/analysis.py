@@ -1,6 +1,7 @@
 """From both sides of a change to a selection."""
 
-from collections.abc import Container, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from bzlyard.affected import (
@@ -21,10 +22,12 @@ from bzlyard.affected.revisions import Revisions, folders_above, is_starlark, la
 from bzlyard.affected.selection import Guess, Seeds, Selection
 from bzlyard.affected.settings import AffectedSettings
 from bzlyard.affected.wording import listed
-from bzlyard.graph.label import Label, repo_of
-from bzlyard.graph.model import Graph, Repository, Target
+from bzlyard.graph.label import Label, package_of, repo_of
+from bzlyard.graph.model import Graph, Repository
 from bzlyard.graph.patterns import Pattern, includes, match
+from bzlyard.graph.stored import targets_mentioning
 from bzlyard.graph.suites import tests_matching
+from bzlyard.graph.walks import reachable
 
 
 class Question(NamedTuple):
@@ -49,7 +52,7 @@ def analyze(question: Question) -> Selection:
     revisions = question.revisions
     broken = unread.already_broken(revisions)
     if not revisions.changed:
-        match(revisions.head, question.patterns)  # Refuses a target that does not exist.
+        match(revisions.head, [p for p in question.patterns if p.name])  # Each must exist.
         notes = tuple(unread.broken_notes(broken))
         return Selection(False, (), (), notes, (), {}, already_broken=broken)
     search = _Search(question)
@@ -74,12 +77,9 @@ class _Search:
         self._repositories = Repositories(
             self._revisions, question.inputs, question.settings, self._reach
         )
-        self._tests = [test.label for test in tests_matching(self._head, question.patterns)]
-        matched = (t.label for t in match(self._head, question.patterns, manual=False))
-        self._targets = sorted({*self._tests, *matched})
         self._global_files = question.options.files() | dict(question.global_files)
         self._read: set[str] = set()
-        self._of_other_profiles: list[Target] = []
+        self._others = {} if question.is_profile_named else question.other_profiles
 
     def add_what_is_sure(self) -> None:
         revisions, reach = self._revisions, self._reach
@@ -100,7 +100,7 @@ class _Search:
             *everything.unread_pins(revisions),
         ]
         if reasons:
-            self._reach.add_all(self._targets, reasons[0])
+            self._reach.add_all(self._matched(self._head)[0], reasons[0])
         return reasons + self._add_reached_roots()
 
     def add_likely_inputs(self) -> None:
@@ -117,11 +117,8 @@ class _Search:
             profiles.add_changed_targets(question.other_profiles, aside)
             reach.seeds |= aside.seeds | reach.seeds
         elif question.other_profiles:
-            self._of_other_profiles = profiles.differing_targets(
-                self._head, question.other_profiles
-            )
             with reach.guessing(Guess.OTHER_PROFILE) as guessed:
-                profiles.link(self._head, self._of_other_profiles, reach)
+                profiles.link(self._head, question.other_profiles, reach)
                 profiles.add_changed_targets(question.other_profiles, reach)
             if labels := self._among_targets(guessed):
                 self.notes.append(
@@ -158,18 +155,14 @@ class _Search:
         for label, users in self._question.hidden_edges.items():
             if label in reach.causes:  # Bazel shows no edge to a transition's platform.
                 reach.seeds |= dict.fromkeys(users, label) | reach.seeds
-        foreign = {
-            target.label: target
-            for target in self._of_other_profiles
-            if target.label not in head.targets
-            and target.label in reach.causes
-            and "manual" not in target.tags
-            and includes(self._question.patterns, target.label)
-        }
-        varying = {target.label for target in self._of_other_profiles}
-        never = incompatible(head, reach.users, lambda target: target.label not in varying)
-        targets = [x for x in sorted([*self._targets, *foreign]) if x in reach.causes]
-        tests = {*self._tests, *(label for label, target in foreign.items() if target.is_test)}
+        matched, tests = self._matched(self._around(reach.causes))
+        for target in profiles.foreign_targets(head, self._others, reach):
+            if "manual" not in target.tags and includes(self._question.patterns, target.label):
+                matched.append(target.label)
+                tests.update([target.label] * target.is_test)
+        targets = sorted(label for label in matched if label in reach.causes)
+        is_fixed = partial(profiles.is_fixed, graph=head, others=self._others)
+        never = incompatible(head, reach.edges.users, is_fixed) if targets else set()
         if parked := [label for label in targets if label in never and label in tests]:
             self.notes.append(f"left out {listed(parked, 1)}, which no platform can build")
         targets = [label for label in targets if label not in never]
@@ -210,13 +203,13 @@ class _Search:
     def _add_reached_roots(self) -> list[str]:
         reached = everything.reached_roots(self._revisions, self._question.roots, self._reach)
         if reached:
-            self._reach.add_all(self._targets, next(iter(reached)))
+            self._reach.add_all(self._matched(self._head)[0], next(iter(reached)))
         return [f"{step} is affected and {role}" for step, role in reached.items()]
 
     def _add_tagged(self) -> None:
         """Adds what any change selects, and none of its users."""
         always = set(self._question.settings.always_tags)
-        for target in map(self._head.targets.__getitem__, self._targets):
+        for target in targets_mentioning(self._head.packages.values(), "external", *always):
             if tags := always.intersection(target.tags):
                 cause = f"the tag `{min(tags)}` is in `affected.always_tags`"
             elif "external" in target.tags and target.is_test:
@@ -226,9 +219,27 @@ class _Search:
             self._reach.seed([target.label], cause)
             self._reach.guesses.pop(target.label, None)
 
+    def _matched(self, graph: Graph) -> tuple[list[Label], set[Label]]:
+        """The targets of a graph that the patterns match, and the tests among them."""
+        tests = {test.label for test in tests_matching(graph, self._question.patterns)}
+        others = (target.label for target in match(graph, self._question.patterns, manual=False))
+        return sorted(tests.union(others)), tests
+
+    def _around(self, steps: Iterable[str]) -> Graph:
+        """The part of the graph that decides whether the patterns match these steps."""
+        head, users = self._head, self._reach.edges.users
+
+        def suites(label: Label) -> list[Label]:
+            return [x for x in users(label) if (t := head.target(x)) and t.kind == "test_suite"]
+
+        # A suite depends on its tests, so those of any other affected test are affected too.
+        names = set(map(package_of, [*steps, *reachable(list(self._reach.seeds), suites)]))
+        names.update(pattern.package for pattern in self._question.patterns if pattern.name)
+        return Graph(head.root, (p for n, p in head.packages.items() if n in names), head.externals)
+
     def _among_targets(self, steps: list[str]) -> list[Label]:
-        wanted = set(self._targets)
-        return [step for step in steps if step in wanted]
+        found = filter(None, map(self._head.target, steps))
+        return [t.label for t in found if includes(self._question.patterns, t.label)]
 
     def _unaccounted(self) -> Iterator[str]:
         """The changed paths that no target, repository, option or evaluated file takes."""
@@ -241,9 +252,9 @@ class _Search:
             for package in graph.packages.values():
                 known.add(package.build_file)
                 labels.update(package.loads)
-        for name in revisions.owned:  # A deleted file has left the glob that held it.
-            if (old := revisions.base.packages.get(name)) is not revisions.head.packages[name]:
-                labels.update(dep for target in (old.targets if old else ()) for dep in target.deps)
+        for name in filter(revisions.lost_file, revisions.owned):  # It has left its glob.
+            if old := revisions.base.packages.get(name):
+                labels.update(dep for target in old.targets for dep in target.deps)
         for path in revisions.changed:
             own = list(labels_of(self._head.externals, path))
             above = (x for f in folders_above(path) for x in labels_of(self._head.externals, f))

@@ -3,20 +3,20 @@
 import ast
 import contextlib
 import os
-import posixpath
 from collections import defaultdict
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 
 from bzlyard.affected.inputs import strings_of
 from bzlyard.affected.options import BuildOptions, as_path
-from bzlyard.affected.paths import may_reach, path_words
+from bzlyard.affected.paths import may_reach, path_words, script_words
 from bzlyard.affected.reach import Reach
 from bzlyard.affected.revisions import Revisions
 from bzlyard.bazel.flags import is_on, values
 from bzlyard.graph import selects
 from bzlyard.graph.label import Label, path_of, repo_of, resolve
 from bzlyard.graph.model import Target
+from bzlyard.graph.stored import targets_mentioning
 from bzlyard.graph.walks import reachable
 
 _MAX_SCRIPT_BYTES = 2**20
@@ -29,12 +29,21 @@ def hidden_edges(revisions: Revisions) -> dict[Label, list[Label]]:
     """
     head, symbols = revisions.head, revisions.new_symbols
     loads = {file for package in head.packages.values() for file in package.loads}
-    paths = filter(None, map(head.checkout_path, loads))
-    has_transitions = any(b"transition(" in (revisions.new_data(path) or b"") for path in paths)
+    with_transitions = {
+        file
+        for file in loads
+        if (path := head.checkout_path(file))
+        and b"transition(" in (revisions.new_data(path) or b"")
+    }
+    has_transitions = bool(with_transitions)
     by_rule: dict[str, list[Target]] = defaultdict(list)
-    for target in head.targets.values():
-        if target.definition and (has_transitions or target.uncertain):
-            by_rule[target.definition].append(target)
+    for package in head.packages.values():
+        may_transition = not with_transitions.isdisjoint(package.loads)
+        for target in targets_mentioning(
+            [package], ".bzl%" if may_transition else "a computed default"
+        ):
+            if target.definition and (may_transition or target.uncertain):
+                by_rule[target.definition].append(target)
     edges = defaultdict(list)
     for rule, targets in by_rule.items():
         transitions = symbols.transitions(rule) if has_transitions else []
@@ -73,15 +82,11 @@ def add_stamped(revisions: Revisions, options: BuildOptions, reach: Reach) -> se
         def sourced(script: str) -> Iterator[str]:
             data = revisions.new_data(script) or b""
             if len(data) <= _MAX_SCRIPT_BYTES and (script in scripts or data.startswith(b"#")):
-                own = path_words(os.fsdecode(data))
+                own = set(script_words(script, os.fsdecode(data)))
                 words.update(own)
-                for word in own:
-                    near = posixpath.join(posixpath.dirname(script), posixpath.basename(word))
-                    yield from filter(revisions.is_file, (word, near))
+                yield from filter(revisions.is_file, sorted(own))
 
         files = set(reachable(scripts, sourced))
-        # A script reaches a file through a variable too, as in `$ROOT/tools/VERSION`.
-        words.update([word.partition("/")[2] for word in words])
         read = {p for p in revisions.changed if p in files or may_reach(anchors, words, p)}
     if read:
         cause = f"{revisions.describe(min(read))}, and the workspace status command may read it"

@@ -12,6 +12,7 @@ from bzlyard.graph import syntax
 from bzlyard.graph.label import repo_of
 from bzlyard.graph.model import Externals, Repository
 
+_USE_EXTENSION = re.compile(r"use_extension\((?:\w+=)?'([^']+)', (?:\w+=)?'(\w+)'")
 _VERSIONED_FOLDER = re.compile(r"-v?(\d+(?:[.-]\d+)+)$")
 
 
@@ -70,6 +71,15 @@ def imports(text: str | None) -> set[tuple[str, str]]:
         seen = {name for name, origin in imports if origin.startswith(f"{source} ")}
         imports |= {(name, edit) for name in (*seen, *re.findall(r"'@+([^/']+)//", source))}
     return imports
+
+
+def extensions(text: str | None) -> dict[tuple[str, str], list[str]]:
+    """The file and name of each extension in MODULE.bazel, with the repositories taken from it."""
+    found = defaultdict(list)
+    for name, origin in sorted(imports(text)):
+        if used := _USE_EXTENSION.match(origin):
+            found[used[1], used[2]].append(name)
+    return found
 
 
 def is_dependency(repository: Repository) -> bool:

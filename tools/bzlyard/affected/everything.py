@@ -4,9 +4,9 @@ import posixpath
 from collections.abc import Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 
-from bzlyard.affected.options import BuildOptions, Root, registered_by
+from bzlyard.affected.options import BuildOptions, Root
 from bzlyard.affected.reach import Reach, files_step
-from bzlyard.affected.revisions import STARLARK_ENDINGS, Revisions, places_of
+from bzlyard.affected.revisions import STARLARK_ENDINGS, Revisions
 from bzlyard.affected.settings import AffectedSettings
 from bzlyard.graph.label import repo_of
 
@@ -50,16 +50,10 @@ def changed_setup(revisions: Revisions, options: BuildOptions) -> Iterator[str]:
     old, new = ({k for k, name in g.externals.names.items() if not name} for g in (base, head))
     if old != new:
         yield "the name of the workspace changed"
-    for path in revisions.changed:
-        for repo, inside in places_of(head.externals, path):
-            if repo and inside == "MODULE.bazel":
-                texts = revisions.old_text(path), revisions.new_text(path)
-                if registered_by(repo, texts[0]) != registered_by(repo, texts[1]):
-                    yield f"the toolchains or platforms that @{repo} registers changed"
     for aspect, symbol in sorted(revisions.changed_code(set(options.aspects())).items()):
         yield f"{symbol} changed, which is part of the aspect {aspect}"
     for label in options.flag_targets():
-        before, after = base.targets.get(label), head.targets.get(label)
+        before, after = base.target(label), head.target(label)
         if before and not (after and after.kind == before.kind):
             yield f"the options set {label}, which is gone or of another kind"
     removed = revisions.removed_packages()

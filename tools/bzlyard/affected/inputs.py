@@ -11,7 +11,8 @@ from typing import Any
 
 import msgspec
 
-from bzlyard.affected.paths import path_words
+from bzlyard.affected import declarations
+from bzlyard.affected.paths import path_words, script_words
 from bzlyard.affected.revisions import read_file
 from bzlyard.affected.symbols import Symbols, strings_in
 from bzlyard.base.cache import Cache, code_digest, digest
@@ -27,7 +28,7 @@ _REMOVED_LINE = re.compile(r"^-.*", re.MULTILINE)
 _COMMENT_LINE = re.compile(r"^\+?[ \t]*#.*", re.MULTILINE)
 # The attributes that put files of the checkout into a repository, as a dict of labels and paths.
 _OVERLAYS = ("files", "link_files")
-_BESIDE = "beside a label"
+_BESIDE, _BY_PROGRAMS = "beside a label", "by a program"
 # The methods that cut a file's name off a path that was turned into a string.
 _CUTS = ("rpartition", "rsplit", "removesuffix", "replace")
 _NO_MANIFESTS = (".bzl", ".bazel", ".patch", ".diff", ".tpl", "BUILD", "WORKSPACE")
@@ -59,22 +60,25 @@ class Inputs(msgspec.Struct):
 class _Stored(msgspec.Struct):
     read: dict[str, str]
     inputs: list[Inputs]
+    extensions: list[Repository]
 
 
 def repository_inputs(root: Path, externals: Externals) -> list[tuple[Repository, Inputs]]:
     """The inputs of each declaration that takes effect."""
     declared = [repository for repository in externals.declared if not repository.shadowed]
-    if not declared:
+    if not declared and not externals.errors:
         return []
     cache = Cache("repository-inputs", _Stored)
     key = digest(str(root), code_digest(), msgspec.json.encode(externals))
     stored = cache.get(key)
     if stored is None or any(_stamp(read_file(root, p)) != d for p, d in stored.read.items()):
         finder = _Finder(Graph(root, (), externals))
-        stored = _Stored(finder.stamps, [finder.inputs(repository) for repository in declared])
+        extensions = list(finder.opaque_extensions())
+        inputs = [finder.inputs(repository) for repository in (*declared, *extensions)]
+        stored = _Stored(finder.stamps, inputs, extensions)
         cache.put(key, stored)
         cache.prune()
-    return list(zip(declared, stored.inputs, strict=True))
+    return list(zip([*declared, *stored.extensions], stored.inputs, strict=True))
 
 
 def _stamp(text: str | None) -> str:
@@ -115,6 +119,22 @@ class _Finder:
             self._add_code(found, repository)
         return found
 
+    def opaque_extensions(self) -> Iterator[Repository]:
+        """A tag for each extension of the checkout that has none, and reads what we cannot see."""
+        externals = self._graph.externals
+        tagged = {r.definition for r in externals.declared if r.kind == "tag"}
+        for path in (path for path in externals.files if path.endswith("MODULE.bazel")):
+            for (file, name), names in declarations.extensions(self._read(path)).items():
+                label = self._label(file, "//") or ""
+                if (definition := f"{label}%{name}") in tagged or not self._in_checkout(label):
+                    continue
+                nodes = self._symbols.own_nodes(definition)
+                if _anchors(nodes) or _runs_programs(nodes):
+                    home = f"{self._graph.checkout_path(label)}:"
+                    made = (r.name for r in externals.declared if "".join(r.stack).startswith(home))
+                    provides = tuple(dict.fromkeys([*names, *made]))
+                    yield Repository(names[0], "tag", "module", {}, (path,), definition, provides)
+
     def _add_subpackages(self, found: Inputs, overlay: dict[str, Any]) -> None:
         for pair in overlay.items():
             # Rules differ in which side is the label.
@@ -133,27 +153,28 @@ class _Finder:
         found.labels |= own.labels
         if not own.anchors:
             return
-        named = [path for path in found.files if os.path.isfile(self._graph.root / path)]
+        named = sorted(path for path in found.files if os.path.isfile(self._graph.root / path))
+        data = {path: self._read(path) or "" for path in named if not path.endswith(_NO_MANIFESTS)}
+        if own.anchors == {_BY_PROGRAMS}:
+            # A script that the rule runs starts from its own folder, and may climb to the root.
+            for path, text in data.items():
+                if text.startswith("#!") or path.endswith((".py", ".sh")):
+                    found.anchors.add("")
+                    found.words |= set(script_words(path, text))
+            return
         found.anchors = {"", *(map(posixpath.dirname, named) if _BESIDE in own.anchors else ())}
-        data = [self._read(path) or "" for path in named if not path.endswith(_NO_MANIFESTS)]
-        texts = [*strings_of(repository.attrs), *data]
+        texts = [*strings_of(repository.attrs), *data.values()]
         found.words = own.words.union(*map(path_words, texts))
 
     def _read_code(self, definition: str) -> Inputs:
         own, nodes = Inputs(), self._symbols.nodes(definition)
         texts = strings_in(nodes)
         self._scan(own, "\n".join(text for text in texts if "\n" in text), is_build=False)
-        called = {node.func for node in nodes if isinstance(node, ast.Call)}
-        for node in nodes:
-            if isinstance(node, ast.Attribute) and node not in called:
-                if node.attr == "workspace_root" and isinstance(node.value, ast.Name):
-                    own.anchors.add("")
-                elif node.attr == "dirname":
-                    own.anchors.add(_BESIDE)
-            elif isinstance(node, ast.Attribute) and node.attr in _CUTS and _is_path(node.value):
-                own.anchors.add(_BESIDE)
-        if own.anchors:
+        if anchors := _anchors(nodes):
+            own.anchors = anchors
             own.words = set().union(*(path_words(t) for t in texts if "\n" not in t))
+        elif _runs_programs(nodes):
+            own.anchors = {_BY_PROGRAMS}
         return own
 
     def _add_attribute(self, found: Inputs, repository: Repository, key: str, text: str) -> None:
@@ -220,6 +241,25 @@ class _Finder:
         text = read_file(self._graph.root, path)
         self.stamps[path] = _stamp(text)
         return text
+
+
+def _anchors(nodes: list[ast.AST]) -> set[str]:
+    """Where code starts to make paths of its own: at the root, or `_BESIDE` a label."""
+    found = set()
+    called = {node.func for node in nodes if isinstance(node, ast.Call)}
+    for node in nodes:
+        match node:
+            case ast.Attribute(ast.Name(), "workspace_root") if node not in called:
+                found.add("")
+            case ast.Attribute(attr="dirname") if node not in called:
+                found.add(_BESIDE)
+            case ast.Attribute(value, method) if method in _CUTS and _is_path(value):
+                found.add(_BESIDE)
+    return found
+
+
+def _runs_programs(nodes: list[ast.AST]) -> bool:
+    return any(isinstance(node, ast.Attribute) and node.attr == "execute" for node in nodes)
 
 
 def _is_path(node: ast.expr) -> bool:

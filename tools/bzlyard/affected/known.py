@@ -33,6 +33,7 @@ class _Table(msgspec.Struct, forbid_unknown_fields=True):
     repositories: dict[str, _Entry]
 
 
+@cache
 def is_build_support(repo: str) -> bool:
     return any(fnmatchcase(repo, glob) for glob in _table().build_support)
 

@@ -1,7 +1,7 @@
 """Repositories whose files lie in the checkout, although the graph lacks their packages.
 
-They come from `new_local_repository`, an override on the command line or in .bazelrc, a registry
-in the checkout, or Bazel's vendor mode. Any file of theirs counts for the whole repository.
+They come from a rule of the user's own, an override in a job's flags, a registry in the checkout,
+or Bazel's vendor mode. Any file of theirs counts for the whole repository.
 """
 
 import os
@@ -59,7 +59,8 @@ def _places(revisions: Revisions, options: BuildOptions) -> Iterator[tuple[str, 
     root, externals = revisions.head.root, revisions.head.externals
     for declared in externals.declared:
         has_build = declared.attrs.get("build_file") or declared.attrs.get("build_file_content")
-        if has_build and not declared.shadowed and declared.name in externals.paths:
+        is_read = declared.name in externals.build_files or declared.name in externals.build_texts
+        if has_build and not (is_read or declared.shadowed) and declared.name in externals.paths:
             yield declared.name, _from_root(root, externals.paths[declared.name])
     for flag in _OVERRIDES:
         for name, _, written in (value.partition("=") for value in values(options.texts, flag)):
@@ -77,7 +78,8 @@ def _places(revisions: Revisions, options: BuildOptions) -> Iterator[tuple[str, 
             # One outside the workspace may be a whole public registry, which is slow to list.
             is_outside = registry.startswith("../")
             if not is_outside or any(path.startswith("../") for path in revisions.changed):
-                yield from _registry_places(root, registry)
+                places = _registry_places(root, registry)
+                yield from (pair for pair in places if externals.paths.get(pair[0]) != pair[1])
 
 
 def _registry_places(root: Path, registry: str) -> Iterator[tuple[str, str]]:

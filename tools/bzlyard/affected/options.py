@@ -1,6 +1,5 @@
 """The options of a run, from .bazelrc and its flags, and the targets and files that they name."""
 
-import ast
 import posixpath
 import re
 from collections.abc import Iterator, Sequence
@@ -8,12 +7,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from bzlyard.affected.revisions import Revisions, read_file
-from bzlyard.affected.symbols import Symbols, strings_in
+from bzlyard.affected.symbols import Symbols
 from bzlyard.affected.wording import listed
 from bzlyard.base.errors import UserError
 from bzlyard.bazel.flags import values
 from bzlyard.bazel.rc import HOST_CONFIG, Option, Rc, pinned_version, read_rc
-from bzlyard.graph import syntax
 from bzlyard.graph.label import Label, resolve
 from bzlyard.graph.model import Externals, Graph
 from bzlyard.graph.patterns import Pattern, parse_pattern
@@ -35,8 +33,6 @@ _LABEL = re.compile(
     r"(?:^|(?<=[=, ]))(?:(?:@[\w.+~@-]*)?//[^\s,=%]*|[\w./-]*:[\w][\w./+-]*(?=$|[, %]))"
 )
 _STARLARK_FLAG = re.compile(r"--(?:no)?((?:@|//)[^=]*|[\w./-]*:[^=]*)")
-_REGISTRATIONS = ("register_toolchains", "register_execution_platforms")
-_REGISTERED = "is a registered toolchain or platform"
 
 
 class Root(NamedTuple):
@@ -72,11 +68,7 @@ class BuildOptions:
     def roots(self) -> list[Root]:
         """The toolchains, the platforms and the other targets that options and aspects name."""
         externals = self._graph.externals
-        named = [(text, _REGISTERED) for text in externals.registered]
-        for repo, folder in externals.paths.items():
-            if not folder.startswith("/"):
-                module = read_file(self._graph.root, f"{folder}/MODULE.bazel")
-                named += [(text, _REGISTERED) for text in registered_by(repo, module)]
+        named = [(text, "is a registered toolchain or platform") for text in externals.registered]
         aliases = {alias.partition("=")[0] for alias in values(self.texts, "flag_alias")}
         for option in self._options:
             role = "is named in .bazelrc" if option.path else f"is named by {_name(option.text)}"
@@ -164,21 +156,6 @@ class BuildOptions:
             return resolve(absolute, "//", self._graph.externals.names)
         except ValueError:
             return None
-
-
-def registered_by(repo: str, module: str | None) -> list[str]:
-    """The toolchains and platforms that another module's MODULE.bazel registers."""
-    try:
-        calls = ast.walk(syntax.parse("MODULE.bazel", module or ""))
-    except UserError:
-        return []
-    return [
-        f"@{repo}{text}" if text.startswith("//") else text
-        for call in calls
-        if isinstance(call, ast.Call) and getattr(call.func, "id", "") in _REGISTRATIONS
-        if not any(getattr(keyword.value, "value", False) is True for keyword in call.keywords)
-        for text in strings_in(call.args)
-    ]
 
 
 def as_path(word: str) -> str:

@@ -9,7 +9,8 @@ from bzlyard.affected.reach import Reach
 from bzlyard.affected.revisions import Revisions, folders_above, labels_of, places_of
 from bzlyard.base.workspace import BUILD_NAMES
 from bzlyard.graph.label import Label, package_id, package_of, path_of, repo_of
-from bzlyard.graph.model import Package, Target
+from bzlyard.graph.model import Graph, Package, Target
+from bzlyard.graph.stored import targets_mentioning
 
 # These defaults are part of each target's own attributes; any other applies to the whole package.
 _PER_TARGET_DEFAULTS = ("default_visibility", "default_testonly", "default_deprecation")
@@ -22,7 +23,7 @@ def add_changed_files(revisions: Revisions, reach: Reach) -> None:
     for path, status in revisions.changed.items():
         cause = revisions.describe(path)
         for label in labels_of(head.externals, path):
-            if label not in head.targets:
+            if not _may_hold(head, label) or head.target(label) is None:
                 reach.add_file(label, cause)
         for folder in folders_above(path):
             folders.setdefault(folder, cause)
@@ -32,7 +33,7 @@ def add_changed_files(revisions: Revisions, reach: Reach) -> None:
     for folder, cause in folders.items():
         whole = [f"{package_id(*place)}:." for place in places_of(head.externals, folder)]
         for label in (*labels_of(head.externals, folder), *whole):
-            if label not in head.targets and label not in head.generated:
+            if not _may_hold(head, label) or not head.declares(label):
                 reach.add_file(label, cause)
 
 
@@ -54,7 +55,7 @@ def add_changed_targets(revisions: Revisions, reach: Reach) -> None:
     instances = [
         target
         for package in head.packages.values()
-        if not revisions.starlark.isdisjoint(package.loads)
+        if revisions.starlark and not revisions.starlark.isdisjoint(package.loads)
         for target in package.targets
         if target.definition
     ]
@@ -62,6 +63,12 @@ def add_changed_targets(revisions: Revisions, reach: Reach) -> None:
     for target in instances:
         if symbol := rules.get(target.definition):
             reach.seed([target.label], f"{symbol} changed, which is part of the rule {target.kind}")
+
+
+def _may_hold(graph: Graph, label: Label) -> bool:
+    """False if the label's package does not mention it, which is told without decoding it."""
+    package = graph.packages.get(package_of(label))
+    return package is not None and any(targets_mentioning([package], label))
 
 
 def _differences(

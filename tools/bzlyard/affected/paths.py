@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from fnmatch import fnmatchcase
 
 from bzlyard.affected.revisions import folders_above, is_starlark
@@ -51,6 +51,15 @@ def path_words(text: str) -> set[str]:
     """The words of a text that may be paths or parts of one, with `*` for what is computed."""
     words = (_PLACEHOLDER.sub("*", word).strip("/") for word in _WORD.findall(text))
     return {posixpath.normpath(word) for word in words if word.strip("*./")}
+
+
+def script_words(path: str, text: str) -> Iterator[str]:
+    """The files that a script may name, from the root: `$DIR/x` may start there or beside it."""
+    folder = posixpath.dirname(path)
+    for word in path_words(text):
+        for tail in filter(None, (word, word.partition("/")[2])):
+            if "*" not in tail:
+                yield from (tail, posixpath.normpath(posixpath.join(folder, tail)))
 
 
 def may_reach(anchors: Collection[str], words: Collection[str], path: str) -> bool:

@@ -1,28 +1,32 @@
 """What a change does under the profiles that the graph was not loaded for."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping
 
 from bzlyard.affected import absent_macros, packages
 from bzlyard.affected.reach import Reach
 from bzlyard.affected.revisions import Revisions
-from bzlyard.graph.model import Graph, Target
+from bzlyard.graph.model import Graph, Package, Target
 
 
-def differing_targets(graph: Graph, others: Mapping[str, Revisions]) -> list[Target]:
-    """The targets of other profiles that `graph` lacks, or has in another form."""
-    return [target for other in others.values() for target in _differing(graph, other.head)]
-
-
-def link(graph: Graph, differing: Sequence[Target], reach: Reach) -> None:
+def link(graph: Graph, others: Mapping[str, Revisions], reach: Reach) -> None:
     """Adds the edges that only another profile has."""
-    for target in differing:
-        own = graph.targets.get(target.label)
-        if own is None or own.deps != target.deps:
-            for dep in sorted(set(target.deps).difference(own.deps if own else ())):
-                reach.link(dep, target.label)
-        for out in target.outs:
-            if own is None or out not in own.outs:
-                reach.link(target.label, out)
+
+    def add_edges(package: Package) -> None:
+        own = graph.packages.get(package.name)
+        known = {target.label: target for target in own.targets} if own else {}
+        for target in package.targets:
+            twin = known.get(target.label)
+            if twin is None or twin.deps != target.deps:
+                for dep in sorted(set(target.deps).difference(twin.deps if twin else ())):
+                    reach.link(dep, target.label)
+            if twin is None or twin.outs != target.outs:
+                for out in target.outs:
+                    reach.link(target.label, out)
+
+    for other in others.values():
+        for name, package in other.head.packages.items():
+            if not _is_same(graph.packages.get(name), package):
+                reach.edges.defer(package, add_edges)
 
 
 def add_changed_targets(others: Mapping[str, Revisions], reach: Reach) -> None:
@@ -31,8 +35,21 @@ def add_changed_targets(others: Mapping[str, Revisions], reach: Reach) -> None:
         absent_macros.add_changed_calls(revisions, reach)
 
 
-def _differing(graph: Graph, other: Graph) -> Iterator[Target]:
-    for name, package in other.packages.items():
-        own = graph.packages.get(name)
-        if own is None or not own.fingerprint or own.fingerprint != package.fingerprint:
-            yield from (t for t in package.targets if graph.targets.get(t.label) != t)
+def foreign_targets(graph: Graph, others: Mapping[str, Revisions], reach: Reach) -> list[Target]:
+    """The affected targets that only another profile has."""
+    unknown = [step for step in reach.causes if graph.target(step) is None] if others else []
+    found = (other.head.target(step) for step in unknown for other in others.values())
+    return list({target.label: target for target in found if target}.values())
+
+
+def is_fixed(target: Target, graph: Graph, others: Mapping[str, Revisions]) -> bool:
+    """Whether no profile has the target in another form."""
+    return all(
+        other.head.target(target.label) in (target, None)
+        for other in others.values()
+        if not _is_same(graph.packages[target.package], other.head.packages.get(target.package))
+    )
+
+
+def _is_same(one: Package | None, other: Package | None) -> bool:
+    return bool(one and other and one.fingerprint and one.fingerprint == other.fingerprint)

@@ -11,6 +11,7 @@ from functools import cached_property
 from itertools import islice
 
 from bzlyard.affected import known
+from bzlyard.affected.edges import ReverseEdges
 from bzlyard.affected.selection import Guess
 from bzlyard.graph import selects
 from bzlyard.graph.label import Label, package_of, repo_of
@@ -57,39 +58,34 @@ class Reach:
         self.guesses: dict[str, Guess] = {}
         self.files: dict[Label, str] = {}
         """The labels of changed files and folders. Each becomes a step once something uses it."""
+        self.edges = ReverseEdges(graph)
         self._graph = graph
         self._queue: deque[str] = deque()
         self._follows_absent_macros = False
         self._searched: set[str] = set()
         self._links: set[tuple[str, str]] = set()
-        self._users: defaultdict[str, list[str]] = defaultdict(list)
-        users = self._users
-        for target in graph.targets.values():
-            label = target.label
-            for dep in target.deps:
-                users[dep].append(label)
         self._loose = {loose_step(p.name): p for p in graph.packages.values() if p.loose_deps}
 
     def link(self, step: str, user: str) -> None:
         """Adds an edge: whatever affects `step` affects `user`."""
-        if step not in self._users:
-            self._index(step)
-        self._users[step].append(user)
+        self.edges.add(step, user)
+        if "by_repository" in self.__dict__ and step.startswith("@") and "//" in step:
+            labels = self.by_repository.setdefault(repo_of(step), [])
+            if ":" in step and step not in labels:
+                labels.append(step)
         self._links.add((step, user))
+        self._searched.discard(package_of(step))
         if step in self.files:
             self.add(step, self.files[step])
         if step in self.causes:
             self.add(user, step)
 
     def is_used(self, label: Label) -> bool:
-        return label in self._users
-
-    def users(self, step: str) -> list[str]:
-        return self._users.get(step, [])
+        return bool(self.edges.users(label))
 
     def add_file(self, label: Label, cause: str) -> None:
         self.files.setdefault(label, cause)
-        if label in self._users:
+        if self.is_used(label):
             self.add(label, cause)
 
     def seed(self, steps: Iterable[str], cause: str) -> None:
@@ -116,7 +112,7 @@ class Reach:
             for dep in package.loose_deps:
                 self.link(dep, step)
         for step in list(self.causes):
-            if (target := self._graph.targets.get(step)) and target.uncertain:
+            if (target := self._graph.target(step)) and target.uncertain:
                 self.add_all(self.undeclared(target.package), step)
 
     def add(self, step: str, cause: str) -> None:
@@ -134,12 +130,11 @@ class Reach:
 
     def spread(self) -> None:
         """Searches breadth first, so that chains are short."""
-        targets = self._graph.targets
         while self._queue:
             step = self._queue.popleft()
-            for user in self._users.get(step, ()):
+            for user in sorted(self.edges.users(step)):
                 (self.add if (step, user) in self._links else self._follow)(user, step)
-            if target := targets.get(step):
+            if target := self._graph.target(step):
                 for out in target.outs:
                     self._follow(out, step)
                 if target.kind == "package_group":
@@ -159,7 +154,7 @@ class Reach:
 
     def labels_in_package(self, package: str) -> list[Label]:
         """The labels of a package that something uses."""
-        return self._by_package.get(package, [])
+        return self.edges.in_package(package)
 
     def labels_in_repository(self, repo: str) -> list[Label]:
         return self.by_repository.get(repo, [])
@@ -168,9 +163,9 @@ class Reach:
         """The edges from targets into a repository, and into the absent ones that use it."""
         edges, repos = 0, [repo]
         for name in repos:
-            edges += sum(len(self._users[label]) for label in self.labels_in_repository(name))
+            edges += sum(len(self.edges.users(label)) for label in self.labels_in_repository(name))
             edges += len(self._hidden_users.get(name, ()))
-            users = map(repository_in, self._users.get(targets_step(name), ()))
+            users = map(repository_in, self.edges.users(targets_step(name)))
             repos += [user for user in dict.fromkeys(users) if user and user not in repos]
         return edges
 
@@ -180,7 +175,7 @@ class Reach:
             return
         self._searched.add(package)
         for label in self.labels_in_package(package):
-            if label not in self._graph.targets and label not in self._graph.generated:
+            if not self._graph.declares(label):
                 path = self._graph.disk_path(label)
                 if path is None or not os.path.lexists(path):
                     yield label
@@ -193,29 +188,7 @@ class Reach:
     @cached_property
     def by_repository(self) -> dict[str, list[Label]]:
         """The used labels of each external repository."""
-        found: dict[str, list[Label]] = defaultdict(list)
-        for package, labels in self._by_package.items():
-            if package.startswith("@"):
-                found[repo_of(package)] += labels
-        return found
-
-    @cached_property
-    def _by_package(self) -> dict[str, list[Label]]:
-        found = defaultdict(list)
-        for label in self._users:
-            package, colon, _ = label.partition(":")
-            if colon and "//" in package:
-                found[package].append(label)
-        return found
-
-    def _index(self, step: str) -> None:
-        """Keeps the indexes that exist up to date with a label that was not used before."""
-        package, colon, _ = step.partition(":")
-        if colon and "//" in package and "_by_package" in self.__dict__:
-            self._by_package[package].append(step)
-            self._searched.discard(package)
-            if package.startswith("@") and "by_repository" in self.__dict__:
-                self.by_repository[repo_of(package)].append(step)
+        return self.edges.by_repository()
 
     def _opaque_users(self, repo: str) -> Iterator[Label]:
         yield from filter(self.is_opaque, self.labels_in_repository(repo))

@@ -15,6 +15,7 @@ from bzlyard.affected.inputs import Inputs
 from bzlyard.affected.paths import may_reach
 from bzlyard.affected.reach import UNKNOWN_USE, Reach, files_step, repository_in, targets_step
 from bzlyard.affected.revisions import Revisions, places_of
+from bzlyard.affected.selection import ANY_MODULE
 from bzlyard.affected.settings import AffectedSettings
 from bzlyard.affected.wording import listed
 from bzlyard.graph.label import package_of, path_of, repo_of
@@ -69,6 +70,7 @@ class Repositories:
                 for repo, inside in places_of(self._externals, path):
                     if repo and inside == "MODULE.bazel" and revisions.differs(path):
                         self._reach.add(files_step(repo), revisions.describe(path))
+                        self._bumped_modules.append(repo)
         code = revisions.changed_code({c for _, found in self._inputs for c in found.code})
         readers = defaultdict(list)
         unmade = revisions.removed_packages()
@@ -104,8 +106,14 @@ class Repositories:
                     self._add_changed(repository, cause)
 
     def unknown(self) -> list[str]:
-        """The absent repositories in use whose own dependencies are not known."""
-        return [name for name in self._absent() if self._uses(name) is None]
+        """The absent repositories in use that are neither in the table nor a lock's."""
+        head = self._revisions.head
+        named = {name for package in head.packages.values() for name in package.reaches}
+        repos = {repo_of(name) for name in named if name not in head.packages} - {""}
+        absent = (name for name in sorted(repos) if name not in self._externals.paths)
+        return [
+            name for name in absent if self._listed_uses(name) is None and not self._is_hub(name)
+        ]
 
     def add_guesses(self) -> Iterator[str]:
         """Once the sure edges are followed, adds what cannot be ruled out; yields the notes."""
@@ -281,6 +289,9 @@ class Repositories:
         reach, raised = self._reach, []
         for bumped in dict.fromkeys(self._bumped_modules):
             uses = self._uses(bumped)
+            reach.seeds.setdefault(
+                files_step(ANY_MODULE), f"@{bumped} may raise any module's version"
+            )
             for name, declared in self._declarations.items():
                 kinds = {
                     r.kind
@@ -291,11 +302,11 @@ class Repositories:
                     kinds == {"bazel_dep"}
                     and (uses is None or name in map(self._name, uses))
                     and not known.is_build_support(name)
+                    and targets_step(name) not in reach.causes
+                    and reach.labels_in_repository(name)
                 ):
-                    reach.seeds.setdefault(files_step(name), f"@{bumped} may raise its version")
-                    if targets_step(name) not in reach.causes and reach.labels_in_repository(name):
-                        reach.add(targets_step(name), files_step(bumped))
-                        raised.append(name)
+                    reach.add(targets_step(name), files_step(bumped))
+                    raised.append(name)
         return raised
 
     def _affected(self) -> list[str]:
@@ -318,6 +329,18 @@ class Repositories:
 
     def _uses(self, name: str) -> list[str] | None:
         """What an absent repository uses, besides its `Inputs.labels`; None if unknown."""
+        if (uses := self._listed_uses(name)) is not None:
+            return uses
+        declared = self._declarations.get(name, ())
+        if any(found.computes_names for _, found in declared):
+            return None
+        folders = {path_of(package_of(x)) for x in self._reach.labels_in_repository(name)} - {""}
+        if declared and all(i.complete and folders <= i.subpackages for _, i in declared):
+            return []
+        return [] if self._is_hub(name) else None
+
+    def _listed_uses(self, name: str) -> list[str] | None:
+        """What bzlyard.yaml or the table of popular repositories says that it uses."""
         spellings = self._spellings(name)
         for spelling in spellings:
             for glob, uses in self._settings.repositories.items():
@@ -330,10 +353,7 @@ class Repositories:
         for spelling in spellings:
             if (libraries := known.libraries_of(spelling, version)) is not None:
                 return libraries
-        folders = {path_of(package_of(x)) for x in self._reach.labels_in_repository(name)} - {""}
-        if declared and all(i.complete and folders <= i.subpackages for _, i in declared):
-            return []
-        return [] if self._is_hub(name) else None
+        return None
 
     def _is_hub(self, name: str) -> bool:
         """Whether a repository holds the wheels of a requirements lock."""

@@ -7,6 +7,9 @@ from typing import NamedTuple
 from bzlyard.graph.label import Label
 from bzlyard.graph.model import LoadError
 
+ANY_MODULE = "*"
+"""In `Seeds.repositories`: any module may have moved, also one that the root does not name."""
+
 
 class Guess(StrEnum):
     """What the static graph could not see, when it selected a target to be safe."""

@@ -43,7 +43,9 @@ class Symbols:
         known = name in module.statements or name in module.loads
         return self._reached([(file, root) for root in ([name] if known else module.statements)])
 
-    def _reached(self, stack: list[tuple[Label, str]]) -> dict[tuple[Label, str], list[ast.stmt]]:
+    def _reached(
+        self, stack: list[tuple[Label, str]], ends_at: str = ""
+    ) -> dict[tuple[Label, str], list[ast.stmt]]:
         found: dict[tuple[Label, str], list[ast.stmt]] = {}
         while stack:
             file, name = key = stack.pop()
@@ -58,6 +60,8 @@ class Symbols:
                 if statement not in self._uses:
                     self._uses[statement] = syntax.used_names(statement)
                 used = self._uses[statement]
+                if ends_at in used:
+                    continue
                 stack += [(file, n) for n in used if n in module.statements or n in module.loads]
         return found
 
@@ -93,6 +97,12 @@ class Symbols:
     def nodes(self, definition: str) -> list[ast.AST]:
         """Every node of the closure."""
         code = self.closure(definition).values()
+        return [node for statements in code for s in statements for node in self._walk(s)]
+
+    def own_nodes(self, definition: str) -> list[ast.AST]:
+        """As `nodes`, less the code that only a repository rule runs."""
+        file, _, name = definition.partition("%")
+        code = self._reached([(file, name)], ends_at="repository_rule").values()
         return [node for statements in code for s in statements for node in self._walk(s)]
 
     def transitions(self, definition: str) -> list[str]:

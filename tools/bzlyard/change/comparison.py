@@ -36,10 +36,14 @@ class Comparison(NamedTuple):
 
 
 def compare(
-    workspace: Workspace, change: Change, patterns: Sequence[str], more: Sequence[str] = ()
+    workspace: Workspace,
+    change: Change,
+    patterns: Sequence[str],
+    more: Sequence[str] = (),
+    memo: Memo | None = None,
 ) -> Comparison:
     """Loads each side once: what `patterns` and `more` name, and all that their edges reach."""
-    memo = Memo()
+    memo = memo or Memo()
 
     def load(texts: Sequence[str], further: Sequence[str], overlay: Overlay | None) -> Loaded:
         return load_graph(

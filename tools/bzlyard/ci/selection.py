@@ -19,6 +19,7 @@ from bzlyard.change.comparison import Comparison
 from bzlyard.change.paths import Change, read_change
 from bzlyard.graph.label import package_of
 from bzlyard.graph.loading import Loaded, load_externals
+from bzlyard.graph.memo import Memo
 from bzlyard.graph.model import Externals, Graph, Package
 from bzlyard.graph.patterns import Pattern, asks_for, parse_pattern, parse_patterns
 from bzlyard.graph.profiles import other_profiles
@@ -70,9 +71,10 @@ def compare(
     asked = parse_patterns(patterns, workspace.directory, externals.names)
     shared = [text for text in also(externals) if not text.startswith("-")]
 
+    memo = Memo()
     wider = _patterns_for(Graph(root, (), externals), hidden, asked)
     while True:  # So do transitions and computed defaults, which only a loaded graph shows.
-        whole = comparison.compare(workspace, change, patterns, [*wider, *shared])
+        whole = comparison.compare(workspace, change, patterns, [*wider, *shared], memo)
         parsed = whole.patterns
         own = whole.narrowed([*parsed, *map(parse_pattern, wider)]) if shared else whole
         revisions = _revisions(own)
@@ -84,7 +86,7 @@ def compare(
         wider = sorted({*wider, *more})
 
     is_named = is_profile_named(workspace)
-    others = _other_profiles(workspace, own, is_named) if change.statuses else {}
+    others = _other_profiles(workspace, own, is_named, memo) if change.statuses else {}
     files = {jobs_file: "it decides which tests run, with which flags"}
     selection = analyze(
         Question(
@@ -100,7 +102,9 @@ def _revisions(sides: Comparison) -> Revisions:
     return Revisions(sides.base, sides.head, sides.change.statuses, sides.change.old.get)
 
 
-def _other_profiles(workspace: Workspace, own: Comparison, is_named: bool) -> dict[str, Revisions]:
+def _other_profiles(
+    workspace: Workspace, own: Comparison, is_named: bool, memo: Memo
+) -> dict[str, Revisions]:
     """Compares the packages that depend on the profile under each other one.
 
     With a named profile only edited definitions matter, which Bazel could not find later.
@@ -112,7 +116,7 @@ def _other_profiles(workspace: Workspace, own: Comparison, is_named: bool) -> di
         patterns = [f"{name}:all" for name in sorted(names) if name in own.head.packages]
         if patterns:
             other = workspace._replace(profile=profile)
-            found[profile] = _revisions(comparison.compare(other, own.change, patterns))
+            found[profile] = _revisions(comparison.compare(other, own.change, patterns, (), memo))
     return found
 
 
@@ -147,12 +151,13 @@ def _for_plans(
         for name, package in graph.packages.items()
         if not package.error or (asks_for(patterns, name) and name not in excused)
     }
-    foreign = [label for label in selection.targets if label not in graph.targets]
+    foreign = [label for label in selection.targets if graph.target(label) is None]
     if not foreign and len(packages) == len(graph.packages):
         return graph
     for label in foreign:
-        other = next(r.head for r in others.values() if label in r.head.targets)
+        other = next(r.head for r in others.values() if r.head.target(label))
         name = package_of(label)
         own = packages.get(name) or Package(name, other.packages[name].build_file)
-        packages[name] = replace(own, targets=(*own.targets, other.targets[label]), fingerprint="")
+        more = [target for target in other.packages[name].targets if target.label == label]
+        packages[name] = replace(own, targets=(*own.targets, *more), fingerprint="")
     return Graph(graph.root, packages.values(), graph.externals)

@@ -1,7 +1,7 @@
 """`bzlyard affected`."""
 
 import argparse
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from bzlyard.affected.selection import Selection
 from bzlyard.affected.wording import caveats
 from bzlyard.base.errors import EXIT_CANNOT_RUN, EXIT_CLEAN
-from bzlyard.bazel.flags import split_words
+from bzlyard.bazel.flags import joined_words
 from bzlyard.ci.jobs import choose_job, jobs_file, read_jobs
 from bzlyard.ci.selection import Selected, compare
 from bzlyard.cli.options import add_format, add_patterns, workspace_from
@@ -84,7 +84,7 @@ def _run(args: argparse.Namespace) -> int:
 
 def _compare(args: argparse.Namespace) -> Selected:
     workspace = workspace_from(args)
-    flags, patterns = split_words(args.patterns)
+    flags, patterns = _split(args.patterns)
     if args.job is None and flags:
         return compare(workspace, args.base, patterns, flags)
     if args.job is None:
@@ -97,6 +97,12 @@ def _compare(args: argparse.Namespace) -> Selected:
     return compare(workspace, args.base, patterns, [*job.bazel_flags, *flags], jobs_file(workspace))
 
 
+def _split(words: Sequence[str]) -> tuple[list[str], list[str]]:
+    """Bazel's flags and the patterns. A word with one dash, such as `-app:a`, subtracts."""
+    joined = [word for word, _ in joined_words(words)]
+    return [w for w in joined if w.startswith("--")], [w for w in joined if not w.startswith("--")]
+
+
 def _narrow(args: argparse.Namespace, selected: Selected) -> "Narrowed":
     """The flags are those that `bzlyard trace` has with the same arguments."""
     from bzlyard.ci.narrowing import narrow
@@ -107,7 +113,7 @@ def _narrow(args: argparse.Namespace, selected: Selected) -> "Narrowed":
     job = replace(
         job,
         patterns=tuple(pattern.text for pattern in selected.loaded.patterns),
-        flags=(*job.flags, *split_words(args.patterns)[0]),
+        flags=(*job.flags, *_split(args.patterns)[0]),
     )
     path = Path(args.directory, args.trace)
     return narrow(workspace, job, path, selected.selection.tests, selected)

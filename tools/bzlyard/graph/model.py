@@ -1,6 +1,6 @@
 """Targets, packages, repositories and the graph that holds them."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -66,7 +66,7 @@ class Package(msgspec.Struct, frozen=True, array_like=True, gc=False):
     name: str
     build_file: str
     """Relative to the root; `external/REPO/...` in a repository outside the checkout."""
-    targets: tuple[Target, ...] = ()
+    targets: Sequence[Target] = ()
     loads: tuple[Label, ...] = ()
     """The real .bzl files that it loads, at any depth."""
     absent_loads: tuple[Label, ...] = ()
@@ -169,6 +169,8 @@ class Graph:
         self.root = root
         self.packages = {package.name: package for package in packages}
         self.externals = externals or Externals()
+        self._by_package: dict[str, dict[Label, Target]] = {}
+        self._outs: dict[str, set[Label]] = {}
 
     @cached_property
     def targets(self) -> Mapping[Label, Target]:
@@ -178,6 +180,23 @@ class Graph:
     def generated(self) -> Mapping[Label, Label]:
         """The target that makes each generated file."""
         return {out: t.label for t in self.targets.values() for out in t.outs}
+
+    def target(self, label: str) -> Target | None:
+        """As `targets.get`, but it decodes only the label's package."""
+        name = label.partition(":")[0]
+        if (known := self._by_package.get(name)) is None:
+            package = self.packages.get(name)
+            known = self._by_package[name] = (
+                {t.label: t for t in package.targets} if package else {}
+            )
+        return known.get(label)
+
+    def declares(self, label: Label) -> bool:
+        """Whether a label is a target or a generated file. It decodes only the label's package."""
+        if (name := package_of(label)) not in self._outs:
+            targets = self.packages[name].targets if name in self.packages else ()
+            self._outs[name] = {out for target in targets for out in target.outs}
+        return label in self._outs[name] or self.target(label) is not None
 
     @property
     def errors(self) -> list[LoadError]:

@@ -20,13 +20,13 @@ from bzlyard.graph.static.protocol import EXTERNALS, Layout, Result, Setup
 from bzlyard.graph.static.repositories import Repositories
 from bzlyard.graph.static.settings import read_settings
 from bzlyard.graph.static.tree import Tree
+from bzlyard.graph.stored import decode_package
 
 if TYPE_CHECKING:
     from bzlyard.graph.static.workers import Workers
 
 # One BUILD file is often loaded over two or three versions of its macros: a change and its base.
 _VERSIONS_KEPT = 3
-_PACKAGES = msgspec.msgpack.Decoder(Package)
 
 
 class StaticLoader:
@@ -66,9 +66,11 @@ class StaticLoader:
 
     def load(self, patterns: Sequence[Pattern], closure: bool) -> Graph:
         wanted = sorted({name for p in patterns if not p.negative for name in self._named(p)})
+        if any(pattern.negative for pattern in patterns):
+            wanted = [name for name in wanted if asks_for(patterns, name)]
         packages = {
             package.name: package
-            for package in self._packages(n for n in wanted if asks_for(patterns, n))
+            for package in self._packages(wanted)
             if not self._is_misread_copy(package, patterns)
         }
         tried, fresh = set(packages), list(packages.values())
@@ -165,7 +167,7 @@ class StaticLoader:
                 keys[name] = key
         for name, result in self._evaluate(keys):
             if isinstance(result, Result):
-                packages.append(_PACKAGES.decode(result.value))
+                packages.append(decode_package(result.value))
                 self._memo.packages[keys[name]] = result.inputs, packages[-1]
             else:
                 shown = self._repositories.shown(build_files[name])
