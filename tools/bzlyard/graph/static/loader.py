@@ -112,7 +112,7 @@ class StaticLoader:
         self._repositories.lay_out(self._layout)
         self._salt = digest(self._salt, msgspec.msgpack.encode(self._layout))
         if self._workers is not None:
-            self._workers.tell_all(self._layout)
+            self._workers.broadcast(self._layout)
 
     def _copies(self, externals: Externals) -> dict[str, Copy]:
         """The copies of pinned repositories that match their pins, the preferred source last."""
@@ -209,5 +209,5 @@ class StaticLoader:
 
             self._workers = Workers(self._setup)
             if self._layout is not None:
-                self._workers.tell_all(self._layout)
+                self._workers.broadcast(self._layout)
         return self._workers

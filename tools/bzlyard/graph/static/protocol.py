@@ -10,7 +10,7 @@ EXTERNALS = ""
 """The job that evaluates WORKSPACE and MODULE.bazel. Every other job is a package's name."""
 
 
-class Settings(msgspec.Struct, frozen=True):
+class LoaderSettings(msgspec.Struct, frozen=True):
     """All of the configuration that can change a result."""
 
     profile: dict[str, Any]
@@ -24,7 +24,7 @@ class Settings(msgspec.Struct, frozen=True):
 class Setup(msgspec.Struct, tag=True):
     root: str
     overlay: dict[str, bytes | None]
-    settings: Settings
+    settings: LoaderSettings
 
 
 class Layout(msgspec.Struct, tag=True):

@@ -8,7 +8,7 @@ import msgspec
 
 from bzlyard.base.errors import UserError
 from bzlyard.base.workspace import Workspace
-from bzlyard.graph.static.protocol import Settings
+from bzlyard.graph.static.protocol import LoaderSettings
 
 
 class _Profile(msgspec.Struct, forbid_unknown_fields=True):
@@ -30,7 +30,7 @@ class _Section(msgspec.Struct, forbid_unknown_fields=True):
     limits: _Limits = msgspec.field(default_factory=_Limits)
 
 
-def read_settings(workspace: Workspace) -> Settings:
+def read_settings(workspace: Workspace) -> LoaderSettings:
     config = workspace.config
     section = config.convert(_Section, "graph")
     mapped = {}
@@ -48,7 +48,7 @@ def read_settings(workspace: Workspace) -> Settings:
         for pattern, values in layer.symbols.items():
             symbols[pattern] = symbols.pop(pattern, {}) | values
     limits = section.limits
-    return Settings(
+    return LoaderSettings(
         settings, symbols, mapped, section.read_fetched, limits.seconds, limits.memory_mib
     )
 

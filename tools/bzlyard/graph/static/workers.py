@@ -93,7 +93,7 @@ class Workers:
         self._workers: dict[int, _Worker] = {}
         self._hurry = False
 
-    def tell_all(self, request: Request) -> None:
+    def broadcast(self, request: Request) -> None:
         self._greeting.append(request)
         for worker in self._workers.values():
             worker.send(request)
@@ -170,7 +170,7 @@ class Workers:
         if (fatal := Fatal(path, error)) not in self._greeting and (
             path.endswith(".bzl") or (path and job.name == EXTERNALS)
         ):
-            self.tell_all(fatal)
+            self.broadcast(fatal)
             if job.name == EXTERNALS:  # What stands above that line still counts.
                 waiting.appendleft(Job(job.name))
                 return

@@ -1,6 +1,7 @@
 """Turns attribute values as the prelude encodes them into the model's: see `selects`."""
 
 import re
+from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
@@ -47,8 +48,10 @@ def convert_all(
     labels: Labels,
     edges: set[Label],
     outs: set[Label],
+    repeats: dict[str, Label],
 ) -> dict[str, Any]:
-    """The attributes that are set, less `name`, in order. Adds to `edges` and `outs`.
+    """The attributes that are set, less `name`, in order. Adds to `edges` and `outs`, and to
+    `repeats` a label that an attribute lists twice.
 
     This runs for every target, so the usual values are dealt with here, without a call.
     """
@@ -64,7 +67,10 @@ def convert_all(
             if is_plain_list and role in (LABELS, NAMES):
                 value = list(map(labels.__getitem__, value))
                 if role == LABELS:
+                    expected = len(edges) + len(value)
                     edges.update(value)
+                    if len(edges) < expected and len(set(value)) < len(value):
+                        repeats[key] = Counter(value).most_common(1)[0][0]
             elif role or (value and not is_plain_list and kind not in (bool, int)):
                 found = outs if role == OUTPUTS else set() if role == NAMES else edges
                 value = convert(value, role, labels, found, edges)

@@ -56,7 +56,7 @@ def _speed_up_host_calls() -> None:
     dumps = json.dumps
 
     def quick_dumps(value: Any, **options: Any) -> str:
-        return "null" if value is None else dumps(value, **options)
+        return dumps(value, **options) if options else msgspec.json.encode(value).decode()
 
     vars(json).update(loads=msgspec.json.decode, dumps=quick_dumps)
 

@@ -16,7 +16,7 @@ class Clock:
 
     def __init__(self, seconds: float) -> None:
         self.runaways = 0
-        self.verdict = ""
+        self.reason = ""
         self.heartbeat: Callable[[], object] | None = None
         self._seconds = seconds
         self._deadline = self._stalled_since = 0.0
@@ -24,8 +24,8 @@ class Clock:
         self._ticks = 0
 
     def start(self) -> None:
-        self.runaways += bool(self.verdict)
-        self.verdict = ""
+        self.runaways += bool(self.reason)
+        self.reason = ""
         self._deadline = time.process_time() + self._seconds
         self._progress = None
 
@@ -35,12 +35,12 @@ class Clock:
             self.heartbeat()
         now = time.process_time()
         if now > self._deadline:
-            self.verdict = f"evaluation takes longer than the limit of {self._seconds:g} s"
+            self.reason = f"evaluation takes longer than the limit of {self._seconds:g} s"
         elif progress is None or progress != self._progress:
             self._progress, self._stalled_since, self._ticks = progress, now, 0
         elif self.runaways:
             self._ticks += 1  # Time alone would count a slow glob.
             patience = self._seconds * max(0.25**self.runaways, _LEAST_PATIENCE)
             if self._ticks > _TICKS_TO_STALL and now - self._stalled_since > patience:
-                self.verdict = "evaluation makes no progress, and was cut short as others ran away"
-        return bool(self.verdict)
+                self.reason = "evaluation makes no progress, and was cut short as others ran away"
+        return bool(self.reason)

@@ -15,12 +15,11 @@ from bzlyard.bazel.flags import is_on, values
 from bzlyard.graph.label import repo_of, resolve
 from bzlyard.graph.model import Externals, LoadError, Repository
 from bzlyard.graph.static import layout
-from bzlyard.graph.static.eval.absent import quote
 from bzlyard.graph.static.eval.failures import BUILT_INS, Failure
 from bzlyard.graph.static.eval.host import Context, user_frames
 from bzlyard.graph.static.eval.interpreter import Interpreter, Unit
 from bzlyard.graph.static.eval.schema import RuleClass
-from bzlyard.graph.static.eval.text import statements
+from bzlyard.graph.static.eval.text import quote, statements
 
 _LABEL_ATTRIBUTES = frozenset(
     """
@@ -66,7 +65,7 @@ class _Collector(Context):
         self._tree.allow(own.values())
         flags, major = layout.default_flags(self._tree), layout.bazel_major(self._tree)
         systems = layout.systems(flags, major)
-        with self._interpreter.within(self):
+        with self._interpreter.host.within(self):
             self._run_file("//:REPO.bazel", "module")
             self._includes.append("//:MODULE.bazel")
             for label in self._includes:  # `include` adds to the list.
@@ -133,10 +132,10 @@ class _Collector(Context):
         self._declare(rule.kind, attrs, stack, rule.definition, frozenset(rule.roles))
 
     def stand_in(self, reason: str, kind: str, attrs: dict[str, Any], stack: str) -> None:
-        self.touch([reason], stack)
+        self.record_use([reason], stack)
         if isinstance(attrs.get("name"), str):
             kind = kind or re.split("[%.]", reason)[-1]
-            self._declare(kind, attrs, stack, reason, doubts=(reason,))
+            self._declare(kind, attrs, stack, reason, reasons=(reason,))
         elif not reason.startswith(BUILT_INS) and not self._interpreter.host.attempts.has_failed:
             call = Repository(repo_of(reason), "call", self._system, attrs, _stack(stack), reason)
             self._declared.append(replace(call, uncertain=(reason,)))
@@ -238,7 +237,7 @@ class _Collector(Context):
             reasons[:] = sorted(set().union(*self.uses.values()))
             return reasons
 
-        self._interpreter.recovering(run, unknowns)
+        self._interpreter.recovery.run(run, unknowns)
         for index in range(len(declared), len(self._declared)) if reasons else ():
             self._declared[index] = replace(self._declared[index], uncertain=tuple(reasons))
 
@@ -314,7 +313,7 @@ class _Collector(Context):
         stack: str,
         definition: str = "",
         labels: frozenset[str] = _LABEL_ATTRIBUTES,
-        doubts: tuple[str, ...] = (),
+        reasons: tuple[str, ...] = (),
     ) -> None:
         name = attrs.pop("name", None)
         if not isinstance(name, str):
@@ -331,7 +330,7 @@ class _Collector(Context):
         name = self._imports.get(self._extension, {}).get(name, name)
         attrs = self._canonical(attrs, labels)
         declared = Repository(name, kind, self._system, attrs, _stack(stack), definition)
-        self._declared.append(replace(declared, shadowed=loses, uncertain=doubts))
+        self._declared.append(replace(declared, shadowed=loses, uncertain=reasons))
         if not loses:
             self._locate_declared(declared)
 

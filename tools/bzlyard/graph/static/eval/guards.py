@@ -14,7 +14,7 @@ import re
 from collections.abc import Sequence
 
 from bzlyard.graph import syntax
-from bzlyard.graph.static.eval.absent import quote
+from bzlyard.graph.static.eval.text import quote
 
 _MAX_FAILURES = 200
 _SAFE_COMPARISONS = (ast.Eq, ast.NotEq)
@@ -81,7 +81,7 @@ class _Guard:
     def _operation(self, node: ast.expr | ast.stmt) -> str:
         """The guarded form of a node that is an operation; empty for any other."""
         match node:
-            case ast.Call(func=ast.Name(id="load" | "_bz_touched" | "_bz_stand_in_function")):
+            case ast.Call(func=ast.Name(id="load" | "_bz_tainted" | "_bz_stand_in_function")):
                 return self._source[slice(*self._span(node))].decode()
             case ast.Call():
                 return self._call(node)

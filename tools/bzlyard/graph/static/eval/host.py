@@ -3,7 +3,8 @@
 import ast
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import lru_cache
 from typing import Any, NoReturn
 
@@ -62,18 +63,21 @@ class Context:
     def restrict_loads(self, visibility: list[Any]) -> None:
         self.load_visibility = tuple(map(str, visibility))
 
-    def touch(self, reasons: list[str], stack: str) -> None:
+    def record_use(self, reasons: list[str], stack: str) -> None:
+        """Records that the top-level statement under way has used these stand-ins."""
         self.uses.setdefault(outermost_call(stack)[0], set()).update(reasons)
 
     def stand_in(self, reason: str, kind: str, attrs: dict[str, Any], stack: str) -> None:
         """A call of an unknown function. `kind` is that of the rule, if it is known to be one."""
-        self.touch([reason], stack)
+        self.record_use([reason], stack)
 
     def instantiate(self, rule: RuleClass, attrs: dict[str, Any], stack: str) -> None:
         raise ValueError(f"{rule.kind or 'a rule'} cannot be called here")
 
 
 class Host:
+    """The prelude reaches each of `functions` as `_host_NAME`."""
+
     def __init__(self, repositories: Repositories) -> None:
         self.context = Context("//")
         self.attempts = Attempts()
@@ -82,10 +86,19 @@ class Host:
         self._repositories = repositories
         self._rules: list[RuleClass] = []
 
+    @contextmanager
+    def within(self, context: Context) -> Iterator[None]:
+        """Sends the calls of rules and stand-ins to `context`."""
+        outer, self.context = self.context, context
+        try:
+            yield
+        finally:
+            self.context = outer
+
     def functions(self) -> dict[str, Callable[..., Any]]:
         in_context = """
             glob subpackages exports_files existing_rule existing_rules finalizing
-            default_visibility directive tag_names touch restrict_loads
+            default_visibility directive tag_names record_use restrict_loads
         """.split()
         return {name: self._forward(name) for name in in_context} | {
             "package": self._forward("set_defaults"),

@@ -2,10 +2,8 @@
 
 import os
 import re
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import TypeVar
 
 import starlark
 
@@ -14,20 +12,20 @@ from bzlyard.base.files import decode, decode_strictly
 from bzlyard.graph import syntax
 from bzlyard.graph.label import Label, package_of, repo_of, resolve
 from bzlyard.graph.model import LoadError
-from bzlyard.graph.static.eval import absent, taint
+from bzlyard.graph.static.eval import taint
 from bzlyard.graph.static.eval.clock import Clock
 from bzlyard.graph.static.eval.failures import Failure
-from bzlyard.graph.static.eval.guards import Attempts, guard
+from bzlyard.graph.static.eval.guards import guard
 from bzlyard.graph.static.eval.host import Context, Host
 from bzlyard.graph.static.eval.load_checks import load_fault
 from bzlyard.graph.static.eval.prelude import GLOBALS, Prelude, parse
-from bzlyard.graph.static.eval.rewrite import Doubts, rewrite
+from bzlyard.graph.static.eval.recovery import Recovery
+from bzlyard.graph.static.eval.rewrite import UnknownNames, rewrite
 from bzlyard.graph.static.eval.source_checks import source_refusal
-from bzlyard.graph.static.eval.text import statements, without_tabs
-from bzlyard.graph.static.protocol import Settings
+from bzlyard.graph.static.eval.substitutes import Substitutes
+from bzlyard.graph.static.eval.text import quote, statements, without_tabs
+from bzlyard.graph.static.protocol import LoaderSettings
 from bzlyard.graph.static.repositories import Repositories
-
-T = TypeVar("T")
 
 _MAX_LOAD_DEPTH = 100
 _MAX_CALL_DEPTH = 200
@@ -42,10 +40,11 @@ class Unit:
     label: Label
     path: str
     module: starlark.Module
+    data: bytes = b""
     text: str = ""
     loads: set[Label] = field(default_factory=set)
     absent_loads: set[Label] = field(default_factory=set)
-    doubts: Doubts = field(default_factory=lambda: Doubts({}, {}))
+    unknown: UnknownNames = field(default_factory=lambda: UnknownNames({}, {}))
     imported: set[str] = field(default_factory=set)
     refusal: LoadError | None = None
     """The first thing that Bazel would refuse in this file or in one that it loads."""
@@ -59,7 +58,7 @@ class _Bzl:
     inputs: dict[str, str]
     loads: frozenset[Label]
     absent_loads: frozenset[Label]
-    touched: dict[str, tuple[str, ...]]
+    tainted: dict[str, tuple[str, ...]]
     timed_out: bool
     guarded: frozenset[Label]
     """Those of `loads` that were guarded when it was evaluated."""
@@ -71,7 +70,7 @@ class _Bzl:
 class Interpreter:
     """Keeps each .bzl file's module for the packages that follow."""
 
-    def __init__(self, repositories: Repositories, settings: Settings) -> None:
+    def __init__(self, repositories: Repositories, settings: LoaderSettings) -> None:
         self.repositories = repositories
         self.settings = settings
         self.host = Host(repositories)
@@ -84,34 +83,21 @@ class Interpreter:
         self.clock = Clock(settings.seconds)
         self._trace: Callable[[str], None] | None = None
         self._loading: list[Label] = []
-        self._modelled: dict[str, dict[str, str]] = {}
-        """For each file's path, the symbols that it takes from absent repositories."""
-        self._guarded: frozenset[Label] = frozenset()
+        self.recovery = Recovery(self.host, repositories, lambda: self.timed_out)
         self._modules: dict[Label, _Bzl] = {}
-        self._models: dict[tuple[str, str], starlark.FrozenModule] = {}
-        self._substitutes: dict[tuple[str, ...], tuple[starlark.FrozenModule, frozenset[str]]] = {}
+        self._substitutes = Substitutes(self._prelude, self.host, settings.symbols)
 
     def start_job(self, trace: Callable[[str], None] | None) -> None:
         self.repositories.tree.seen = {}
         self.timed_out = False
         self.clock.start()
-        # Only a .bzl file stays guarded, since other packages share its module.
-        self._guarded = frozenset(x for x in self._guarded if x.endswith((".bzl", ".scl")))
+        self.recovery.start_job()
         self._trace = trace
 
     def forget_modules(self) -> None:
         """For when the repositories have changed."""
         self._modules.clear()
-        self._substitutes.clear()
-
-    @contextmanager
-    def within(self, context: Context) -> Iterator[None]:
-        """Sends the calls of rules and stand-ins to `context`."""
-        outer, self.host.context = self.host.context, context
-        try:
-            yield
-        finally:
-            self.host.context = outer
+        self._substitutes.forget()
 
     def new_unit(self, label: Label, dialect: str) -> Unit:
         """`dialect` is `build`, `bzl`, `workspace` or `module`; it decides the globals."""
@@ -120,60 +106,26 @@ class Interpreter:
         self.host.labels.setdefault(path, set()).add(label)
         return Unit(label, path, module)
 
-    def recovering(self, run: Callable[[], T], unknowns: Callable[[Failure], Sequence[str]]) -> T:
-        """Calls `run` until no operation in it fails because of an unknown value.
-
-        `run` starts afresh each time. `unknowns` gives the symbols that a failed statement used.
-        """
-        outer, self.host.attempts = self.host.attempts, Attempts()
-        try:
-            while True:
-                guarded = self._guarded
-                self.host.attempts.restart()
-                try:
-                    return run()
-                except Failure as failure:
-                    if self.timed_out or not failure.frames:
-                        raise
-                    reasons = unknowns(failure) or self._gap_in_model(failure)
-                    files = {x for path in failure.paths for x in self.host.labels.get(path, ())}
-                    if not files <= guarded and (reasons or failure.may_concern_sets):
-                        self._guarded |= files
-                    elif not (reasons and self.host.attempts.give_up_innermost(reasons)):
-                        raise
-        finally:
-            self.host.attempts = outer
-
-    def _gap_in_model(self, failure: Failure) -> list[str]:
-        """The symbol whose model, or whose version in the prelude, lacks what the code asks for."""
-        path, _, number = failure.location.rpartition(":")
-        for label in self.host.labels.get(path, ()):
-            lines = decode(self.repositories.read(label)).split("\n")
-            line = "".join(lines[int(number) - 1 : int(number)])
-            return failure.incomplete_symbols(line, self._modelled.get(path, {}))
-        return []
-
     def read(self, unit: Unit) -> str:
         """Reads a unit's file into its `text`."""
         try:
-            data = self.repositories.read(unit.label)
+            unit.data = self.repositories.read(unit.label)
         except OSError as error:
             raise UserError(f"cannot read the file: {error.strerror}", f"{unit.path}:1") from None
-        unit.text = without_tabs(decode(data))
+        unit.text = without_tabs(decode(unit.data))
         return unit.text
 
     def run_file(self, unit: Unit) -> None:
         """Evaluates a whole BUILD or .bzl file that has been read, and checks its source."""
-        data = self.repositories.read(unit.label)
         try:
             self.run(unit, unit.text)
         except UserError as error:
             if error.message.startswith("syntax error") and error.location.startswith(unit.path):
-                decode_strictly(data, unit.path)  # Such as UTF-16; a stray byte alone does no harm.
+                decode_strictly(unit.data, unit.path)  # Such as UTF-16. A stray byte does no harm.
             raise
         if self.repositories.is_in_checkout(unit.label):
             is_build_file = unit.label not in self._loading
-            own = source_refusal(unit.path, data, decode(data), is_build_file)
+            own = source_refusal(unit.path, unit.data, is_build_file)
             unit.refusal = own or unit.refusal
 
     def run(self, unit: Unit, text: str, *, is_file: bool = True) -> None:
@@ -192,8 +144,8 @@ class Interpreter:
         try:
             tree = _parse_discarding_value(path, text)
             modules = self._load_all(unit, text, tree.loads())
-            is_guarded = unit.label in self._guarded and path == unit.path
-            adapted = rewrite(path, text, unit.doubts, sets=is_guarded)
+            is_guarded = unit.label in self.recovery.guarded and path == unit.path
+            adapted = rewrite(path, text, unit.unknown, sets=is_guarded)
             if is_guarded:
                 adapted = guard(path, adapted)
             if adapted is not text:
@@ -204,7 +156,7 @@ class Interpreter:
             if f"--> {path}:1:1\n" in str(error) and "Parse error" in str(error)[:30]:
                 syntax.parse(path, text)  # Finds the bracket that the end of the file left open.
             late = self.timed_out and "cancelled" in str(error)
-            raise Failure(str(error), unit.path, self.clock.verdict * late) from None
+            raise Failure(str(error), unit.path, self.clock.reason * late) from None
         except (UserError, KeyboardInterrupt):
             raise
         except (RecursionError, MemoryError):
@@ -246,12 +198,12 @@ class Interpreter:
             raise UserError("only a .bzl or .scl file can be loaded")
         unit.imported.update(symbols)
         for name in symbols:
-            unit.doubts.stand_ins.pop(name, None)
-            unit.doubts.touched.pop(name, None)
+            unit.unknown.stand_ins.pop(name, None)
+            unit.unknown.tainted.pop(name, None)
         repo = repo_of(label)
         if not repo or repo in self.repositories.own:
             return self._link(unit, label, symbols)
-        module, unknown = self._substitute(label, sorted(set(symbols.values())))
+        module, unknown = self._substitutes.module(label, symbols.values(), self.repositories.names)
         # Models come before fetched copies, which use Bazel's private API or describe one machine.
         if unknown and repo in self.repositories.fetched:
             try:
@@ -260,9 +212,8 @@ class Interpreter:
                 if self.timed_out:
                     raise
         unit.absent_loads.add(label)
-        modelled = self._modelled.setdefault(unit.path, {})
-        modelled.update({name: f"{label}%{symbol}" for name, symbol in symbols.items()})
-        unit.doubts.stand_ins.update(
+        self.recovery.note_absent_load(unit.path, label, symbols)
+        unit.unknown.stand_ins.update(
             {name: f"{label}%{symbol}" for name, symbol in symbols.items() if symbol in unknown}
         )
         return module
@@ -274,7 +225,9 @@ class Interpreter:
         if len(self._loading) >= _MAX_LOAD_DEPTH:
             raise UserError(f"loads are nested deeper than the limit of {_MAX_LOAD_DEPTH}")
         bzl = self._modules.get(label)
-        if bzl is None or (self._guarded and bzl.guarded != self._guarded & bzl.loads):
+        if bzl is None or (
+            self.recovery.guarded and bzl.guarded != self.recovery.guarded & bzl.loads
+        ):
             bzl = self._modules[label] = self._evaluate_bzl(label)
         self.repositories.tree.seen.update(bzl.inputs)
         self.timed_out |= bzl.timed_out
@@ -287,22 +240,22 @@ class Interpreter:
             for symbol in sorted(bzl.imported.intersection(symbols.values())):
                 fault = fault or f"it only loads `{symbol}` itself, which does not export it"
             unit.refusal = LoadError("", fault) if fault else bzl.refusal
-        unit.doubts.touched.update(
-            {name: bzl.touched[symbol] for name, symbol in symbols.items() if symbol in bzl.touched}
+        unit.unknown.tainted.update(
+            {name: bzl.tainted[symbol] for name, symbol in symbols.items() if symbol in bzl.tainted}
         )
         return bzl.value
 
     def _evaluate_bzl(self, label: Label) -> _Bzl:
         tree = self.repositories.tree
         outer, tree.seen = tree.seen, {}
-        unit, context, guarded = self.new_unit(label, "bzl"), Context(""), self._guarded
-        touched: dict[str, tuple[str, ...]] = {}
+        unit, context, guarded = self.new_unit(label, "bzl"), Context(""), self.recovery.guarded
+        tainted: dict[str, tuple[str, ...]] = {}
 
         def run() -> None:
             nonlocal unit, context, guarded
             if context.package:
                 unit = self.new_unit(label, "bzl")
-            context, guarded = Context(package_of(label)), self._guarded
+            context, guarded = Context(package_of(label)), self.recovery.guarded
             try:
                 self.read(unit)
             except UserError as error:
@@ -310,16 +263,16 @@ class Interpreter:
             if fatal := self.fatal.get(unit.path):
                 self.timed_out = True
                 raise UserError(fatal.message, fatal.location)
-            with self.within(context):
+            with self.host.within(context):
                 self.run_file(unit)
                 self._name_rules(unit, context, label)
 
         value: starlark.FrozenModule | UserError
         self._loading.append(label)
         try:
-            self.recovering(run, lambda failure: unknowns_behind(failure, unit, context))
+            self.recovery.run(run, lambda failure: unknowns_behind(failure, unit, context))
             if context.uses:
-                touched = taint.spread(unit.path, unit.text, context.uses).names
+                tainted = taint.spread(unit.path, unit.text, context.uses).names
             value = unit.module.freeze()
         except UserError as error:
             value = error
@@ -333,7 +286,7 @@ class Interpreter:
             inputs,
             loads,
             absent_loads,
-            touched,
+            tainted,
             self.timed_out,
             guarded & loads,
             unit.refusal,
@@ -348,7 +301,7 @@ class Interpreter:
         assigned = ",".join(_ASSIGNED_NAMES.findall(unit.text))
         names = list(dict.fromkeys(re.findall(r"\w+", assigned)))
         while True:
-            lines = (f'{n} = _bz_export({n}, "{n}", {absent.quote(label)})' for n in names)
+            lines = (f'{n} = _bz_export({n}, "{n}", {quote(label)})' for n in names)
             try:
                 starlark.eval(unit.module, parse("<bzlyard>", "\n".join(lines)), GLOBALS)
                 return
@@ -358,30 +311,6 @@ class Interpreter:
                 if missing is None or missing[1] not in names:
                     raise UserError(Failure(str(error), unit.path).message) from None
                 names.remove(missing[1])
-
-    def _substitute(
-        self, label: Label, symbols: list[str]
-    ) -> tuple[starlark.FrozenModule, frozenset[str]]:
-        key = (label, *symbols)
-        if key not in self._substitutes:
-            source, unknown = absent.substitute(
-                label, symbols, self.repositories.names, self.settings.symbols
-            )
-            module = starlark.Module()
-            tree = parse("<bzlyard>", source)
-            models = {m.module_id: self._model(m.module_id, repo_of(label)) for m in tree.loads()}
-            starlark.eval(module, tree, GLOBALS, starlark.FileLoader(models.__getitem__))
-            self._substitutes[key] = module.freeze(), unknown
-        return self._substitutes[key]
-
-    def _model(self, name: str, repo: str) -> starlark.FrozenModule:
-        if (name, repo) not in self._models:
-            module = self._prelude.new_module("model", f"@{repo}//")
-            unit = Unit(f"@{repo}//:{name}", f"<{name}>", module, absent.model_source(name))
-            with self.within(Context(f"@{repo}//")):
-                starlark.eval(module, parse(unit.path, unit.text), GLOBALS)
-            self._models[name, repo] = module.freeze()
-        return self._models[name, repo]
 
     def _is_late(self) -> bool:
         # A .bzl file's outcome is kept for other packages, so it always gets the whole limit.

@@ -16,13 +16,13 @@ from bzlyard.graph.label import Label, name_of, package_of, repo_of
 from bzlyard.graph.model import LoadError, Package, Target
 from bzlyard.graph.static.eval import globbing, schema, taint
 from bzlyard.graph.static.eval.attributes import convert, convert_all
+from bzlyard.graph.static.eval.existing_rules import Call, ExistingRules
 from bzlyard.graph.static.eval.failures import Failure
 from bzlyard.graph.static.eval.host import Context, outermost_call
 from bzlyard.graph.static.eval.interpreter import Interpreter, Unit, unknowns_behind
 from bzlyard.graph.static.eval.package_checks import PackageChecks
 from bzlyard.graph.static.eval.schema import NAMES, OUTPUTS, RuleClass
-from bzlyard.graph.static.eval.stand_ins import Guesser
-from bzlyard.graph.static.eval.views import Call, Views
+from bzlyard.graph.static.eval.stand_ins import EdgeGuesser
 from bzlyard.graph.static.repositories import Repositories
 
 _MAX_TARGETS = 100_000
@@ -47,7 +47,7 @@ def evaluate_package(interpreter: Interpreter, name: str) -> Package:
         if unit.text:
             unit = interpreter.new_unit(label, "build")
             builder = _Builder(interpreter.repositories, unit, others)
-        with interpreter.within(builder):
+        with interpreter.host.within(builder):
             interpreter.read(unit)
             interpreter.run_file(unit)
 
@@ -55,10 +55,10 @@ def evaluate_package(interpreter: Interpreter, name: str) -> Package:
         return unknowns_behind(failure, unit, builder)
 
     try:
-        interpreter.recovering(partial(run, None), unknowns)
+        interpreter.recovery.run(partial(run, None), unknowns)
         if builder.has_finalizers:
             # A finalizer sees every other target, so the file runs again with those known.
-            interpreter.recovering(partial(run, builder.views.so_far()), unknowns)
+            interpreter.recovery.run(partial(run, builder.existing.so_far()), unknowns)
         package = builder.finish()
     except UserError as error:
         package = Package(name, unit.path, error=LoadError(error.location, error.message))
@@ -84,8 +84,10 @@ class _Builder(Context):
         self._checks = PackageChecks(repositories, unit, self._labels)
         self._targets: dict[str, Target] = {}
         self._written: dict[str, Call] = {}
-        self.views = Views(unit, self._targets, self._written)
-        self._guesser = Guesser(self._labels, repositories.tree, repositories.path(package) or "")
+        self.existing = ExistingRules(unit, self._targets, self._written)
+        self._guesser = EdgeGuesser(
+            self._labels, repositories.tree, repositories.path(package) or ""
+        )
         self._guessed: dict[str, dict[str, Any]] = {}
         """The arguments of each stand-in that made a target."""
         self._loose: list[tuple[int, dict[str, Any]]] = []
@@ -98,7 +100,7 @@ class _Builder(Context):
             self._apply_defaults(repositories.externals.defaults)
 
     def instantiate(
-        self, rule: RuleClass, attrs: dict[str, Any], stack: str, doubts: tuple[str, ...] = ()
+        self, rule: RuleClass, attrs: dict[str, Any], stack: str, reasons: tuple[str, ...] = ()
     ) -> None:
         name = attrs.get("name")
         if not rule.kind or rule.is_repository:
@@ -117,14 +119,15 @@ class _Builder(Context):
         edges: set[Label] = set()
         outs: set[Label] = set()
         inherited = {} if rule.kind == "package_group" else self._inherited
-        values = convert_all(rule, inherited, attrs, self._labels, edges, outs)
+        repeats: dict[str, Label] = {}
+        values = convert_all(rule, inherited, attrs, self._labels, edges, outs, repeats)
         tags = values.get("tags", ())
         if "tags" in values and not _is_tags(tags):
             raise ValueError(f"`tags` of {name!r} must be a list of strings, with no select")
-        if not doubts:
-            self._checks.check_call(rule, attrs, values, line, stack)
+        if not reasons:
+            self._checks.check_call(rule, attrs, repeats, line, stack)
         if rule.attrs or rule.tools:
-            doubts += self._add_implicit_edges(rule, values, computed, edges)
+            reasons += self._add_implicit_edges(rule, values, computed, edges)
         more = (computed.get("@outputs") or {}).values() if computed else ()
         for template in (*rule.outputs, *more):
             for out in _expand(template, name, values):
@@ -138,14 +141,14 @@ class _Builder(Context):
             tuple(sorted(set(tags))) if tags else (),
             tuple(sorted(edges)),
             tuple(sorted(outs)),
-            doubts,
+            reasons,
             macro,
             rule.definition,
             msgspec.json.encode(values),
         )
 
     def stand_in(self, reason: str, kind: str, attrs: dict[str, Any], stack: str) -> None:
-        self.touch([reason], stack)
+        self.record_use([reason], stack)
         name = attrs.get("name")
         arguments = {
             key: value for key, value in attrs.items() if key not in ("name", "visibility")
@@ -213,7 +216,7 @@ class _Builder(Context):
             declaring = {call.line for call in self._written.values()}
             lines = taint.spread(unit.path, unit.text, self.uses, declaring).lines
             loose = self._add_guessed_edges()
-        doubts = tuple(sorted(set().union(*self.uses.values())))
+        reasons = tuple(sorted(set().union(*self.uses.values())))
         targets = []
         for name, target in self._targets.items():
             extra = lines.get(self._written[name].line, ()) + lines.get(self._defaults_line, ())
@@ -221,7 +224,7 @@ class _Builder(Context):
                 target = replace(
                     target, deps=tuple(sorted({*target.deps, *self._tests_of(target)}))
                 )
-                extra += doubts
+                extra += reasons
             if extra:
                 target = replace(target, uncertain=tuple(sorted({*target.uncertain, *extra})))
             targets.append(target)
@@ -233,7 +236,7 @@ class _Builder(Context):
             tuple(targets),
             exports=self._exports,
             defaults=self._defaults,
-            uncertain=doubts,
+            uncertain=reasons,
             reaches=tuple(sorted(reached)),
             loose_deps=loose,
             refusal=self._checks.refusal(dict(zip(self._targets, targets, strict=True)), lines),
@@ -271,7 +274,7 @@ class _Builder(Context):
     ) -> tuple[str, ...]:
         """Adds the defaults that apply. Returns the computed ones that could not be evaluated."""
         edges.update(self._labels[tool] for tool in rule.tools)
-        doubts = []
+        reasons = []
         for key, attribute in rule.attrs.items():
             value = values.get(key)
             if (role := rule.roles.get(key)) in (None, OUTPUTS, NAMES):
@@ -279,10 +282,10 @@ class _Builder(Context):
             if value is None or any(branch is None for _, branch in selects.branches(value)):
                 convert(computed.get(key, attribute.default), role, self._labels, edges, edges)
                 if attribute.computed and key not in computed:
-                    doubts.append(f"{rule.definition}.{key} (a computed default)")
+                    reasons.append(f"{rule.definition}.{key} (a computed default)")
             if value or attribute.default:
                 edges.update(self._labels[tool] for tool in attribute.tools)
-        return tuple(doubts)
+        return tuple(reasons)
 
     def _tests_of(self, suite: Target) -> list[Label]:
         """A suite with no `tests` has the package's tests that are not manual and fit its tags."""
@@ -302,8 +305,10 @@ class _Builder(Context):
 
     def _visible_rules(self, stack: str) -> dict[str, dict[str, Any]]:
         if self.uses:  # A stand-in may have hidden targets from the caller.
-            self.touch(sorted(set().union(*self.uses.values())), stack)
-        return self._final if self._finalizing and self._final is not None else self.views.so_far()
+            self.record_use(sorted(set().union(*self.uses.values())), stack)
+        return (
+            self._final if self._finalizing and self._final is not None else self.existing.so_far()
+        )
 
 
 def _expand(template: str, name: str, values: dict[str, Any]) -> list[str]:

@@ -31,17 +31,24 @@ class PackageChecks:
         self._faults.append((line, message))
 
     def check_call(
-        self, rule: RuleClass, attrs: dict[str, Any], values: dict[str, Any], line: int, stack: str
+        self,
+        rule: RuleClass,
+        attrs: dict[str, Any],
+        repeats: dict[str, Label],
+        line: int,
+        stack: str,
     ) -> None:
-        """`attrs` are as written, and `values` have canonical labels."""
+        """`attrs` are as written. `repeats` has each attribute that lists a label twice."""
         if not self._is_on:
             return
-        faults = list(rule_checks.attribute_faults(rule, attrs))
-        if not self._repositories.externals.autoloads:
+        faults: list[str] = []
+        if rule_checks.may_have_faults(rule, attrs):
+            faults += rule_checks.attribute_faults(rule, attrs)
+        if rule.is_built_in and not self._repositories.externals.autoloads:
             faults += filter(None, [rule_checks.missing_load(rule)])
-        repeated = rule_checks.repeated_label(rule, values)
-        if repeated and self._is_surely_repeated(repeated[1], line):
-            faults.append("`{}` lists {} twice".format(*repeated))
+        for key, label in repeats.items():
+            if rule_checks.forbids_repeats(rule) and self._is_surely_repeated(label, line):
+                faults.append(f"`{key}` lists {label} twice")
         if faults and not has_model_frame(stack):
             self.add(line, f"{attrs['name']}: {faults[0]}")
 

@@ -53,24 +53,24 @@ _SET_HINT = re.compile(r"set\((?<!\wset\()")
 _Access = ast.Attribute | ast.Subscript
 
 
-class Doubts(NamedTuple):
+class UnknownNames(NamedTuple):
     """Loaded names that are stand-ins, and those whose real value came from one; with reasons."""
 
     stand_ins: dict[str, str]
-    touched: dict[str, tuple[str, ...]]
+    tainted: dict[str, tuple[str, ...]]
 
 
-def rewrite(path: str, text: str, doubts: Doubts, sets: bool = False) -> str:
+def rewrite(path: str, text: str, unknown: UnknownNames, sets: bool = False) -> str:
     """Returns `text` itself where nothing needs to change. `sets` may come from other files."""
     sets = sets or bool(_SET_HINT.search(text))
     hints = [_ASSIGNMENT_HINT, _MEMBER_HINT, _METHOD_HINT, _RANGE_HINT, _TUPLE_HINT, _SLICE_HINT]
-    if names := [*doubts.stand_ins, *doubts.touched]:
+    if names := [*unknown.stand_ins, *unknown.tainted]:
         hints.append(re.compile("|".join(map(re.escape, names))))
     places = sorted(found.start() for hint in hints for found in hint.finditer(text))
     if not places and not sets:
         return text
     lines = list(accumulate(map(text.count, repeat("\n"), [0, *places], places), initial=1))[1:]
-    rewriter = _Rewriter(text, doubts, None if sets else lines, path.endswith(".bzl"))
+    rewriter = _Rewriter(text, unknown, None if sets else lines, path.endswith(".bzl"))
     rewriter.visit(syntax.parse(path, text), [], frozenset())
     return rewriter.result()
 
@@ -78,10 +78,12 @@ def rewrite(path: str, text: str, doubts: Doubts, sets: bool = False) -> str:
 class _Rewriter:
     """`lines` are those that may need an edit; None in a file with sets, where any may."""
 
-    def __init__(self, text: str, doubts: Doubts, lines: list[int] | None, is_bzl: bool) -> None:
+    def __init__(
+        self, text: str, unknown: UnknownNames, lines: list[int] | None, is_bzl: bool
+    ) -> None:
         self._source = text.encode()
         self._starts = [0, 0, *(found.end() for found in re.finditer(b"\n", self._source))]
-        self._doubts = doubts
+        self._unknown = unknown
         self._lines = lines
         self._sets = lines is None
         self._is_bzl = is_bzl
@@ -98,11 +100,11 @@ class _Rewriter:
         return b"".join([*pieces, self._source[done:]]).decode()
 
     def visit(self, node: ast.AST, parents: list[ast.AST], local: frozenset[str]) -> None:
-        if isinstance(node, ast.Name | _Access) and self._replace_doubt(node, parents, local):
+        if isinstance(node, ast.Name | _Access) and self._replace_unknown(node, parents, local):
             return
         closing = self._open(node, parents[-1] if parents else node)
-        doubtful = self._doubts.stand_ins or self._doubts.touched
-        if doubtful and isinstance(
+        has_unknowns = self._unknown.stand_ins or self._unknown.tainted
+        if has_unknowns and isinstance(
             node, ast.FunctionDef | ast.Lambda | ast.ListComp | ast.DictComp
         ):
             inner = local | _local_names(node)
@@ -176,7 +178,7 @@ class _Rewriter:
             return "+" * any(isinstance(side, ast.Tuple) for side in (node.left, node.right))
         return _SET_OPERATORS.get(type(node.op), "") if self._sets else ""
 
-    def _replace_doubt(
+    def _replace_unknown(
         self, node: ast.Name | _Access, parents: list[ast.AST], local: frozenset[str]
     ) -> bool:
         base: ast.expr = node
@@ -186,12 +188,12 @@ class _Rewriter:
             base = base.value
         if not isinstance(base, ast.Name) or base.id in local or isinstance(base.ctx, ast.Store):
             return False
-        if base.id in self._doubts.touched and base is node:
-            new = f"_bz_touched({json.dumps(self._doubts.touched[base.id])}, {base.id})"
-        elif base.id in self._doubts.stand_ins:
+        if base.id in self._unknown.tainted and base is node:
+            new = f"_bz_tainted({json.dumps(self._unknown.tainted[base.id])}, {base.id})"
+        elif base.id in self._unknown.stand_ins:
             if members and members[0] in _STRING_METHODS | _DICT_METHODS and base.id.isupper():
                 return False  # A method of a constant: only the constant is replaced.
-            reason = ".".join([self._doubts.stand_ins[base.id], *reversed(members)])
+            reason = ".".join([self._unknown.stand_ins[base.id], *reversed(members)])
             new = self._stand_in(node, parents, reason)
         else:
             return False
@@ -220,7 +222,7 @@ class _Rewriter:
         if value is None and name[0].isupper() and not name.isupper():
             return f"_bz_unknown({quoted})"  # A provider, which decides nothing while loading.
         value = value or f"_bz_unknown({quoted})"
-        return f"_bz_touched([{quoted}], {value})"
+        return f"_bz_tainted([{quoted}], {value})"
 
     def _insert(self, at: int, new: str) -> None:
         self._edits.append((at, at, new))

@@ -5,7 +5,6 @@ for those, only a name that is one slip away from a usual attribute counts as un
 """
 
 import difflib
-from collections import Counter
 from collections.abc import Iterator, Mapping, Set
 from functools import cache
 from typing import Any
@@ -78,6 +77,18 @@ def missing_load(rule: RuleClass) -> str:
     return f'Bazel 9 has no built-in {rule.kind}; add load("{_HOMES[rule.kind]}", "{rule.kind}")'
 
 
+def may_have_faults(rule: RuleClass, attrs: Mapping[str, Any]) -> bool:
+    """A quick test, which looks only once at each combination of attributes and their types."""
+    shape = (*attrs, *map(type, attrs.values()))
+    if shape not in rule.sound_shapes and not any(attribute_faults(rule, _blanked(attrs))):
+        rule.sound_shapes.add(shape)
+    return shape not in rule.sound_shapes
+
+
+def _blanked(attrs: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: type(value)() for key, value in attrs.items()}
+
+
 def attribute_faults(rule: RuleClass, attrs: Mapping[str, Any]) -> Iterator[str]:
     """Attributes that are unknown, missing or of the wrong type. `attrs` are as written."""
     if rule.definition and rule.is_complete:
@@ -109,14 +120,9 @@ def attribute_faults(rule: RuleClass, attrs: Mapping[str, Any]) -> Iterator[str]
             yield f"`{key}` must be of the type {want}, not {have}"
 
 
-def repeated_label(rule: RuleClass, values: Mapping[str, Any]) -> tuple[str, str] | None:
-    """An attribute and a label that it lists twice. `values` have canonical labels."""
-    if rule.definition or rule.kind in _NATIVE:
-        for key, value in values.items():
-            is_labels = type(value) is list and rule.roles.get(key) == schema.LABELS
-            if is_labels and len(set(value)) < len(value):
-                return key, Counter(value).most_common(1)[0][0]
-    return None
+def forbids_repeats(rule: RuleClass) -> bool:
+    """Whether a label may stand only once in a list. A modelled macro may remove repeats."""
+    return bool(rule.definition) or rule.kind in _NATIVE
 
 
 @cache

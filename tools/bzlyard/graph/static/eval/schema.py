@@ -118,6 +118,8 @@ class RuleClass(msgspec.Struct):
     """It was reached with no `load`."""
     is_complete: bool = False
     """`attrs` has all of its own attributes: no stand-in took part in its definition."""
+    sound_shapes: set[tuple[Any, ...]] = set()
+    """See `rule_checks.may_have_faults`."""
 
 
 def modelled_class(

@@ -8,6 +8,7 @@ import codecs
 import re
 from collections.abc import Iterator
 
+from bzlyard.base.files import decode
 from bzlyard.graph import syntax
 from bzlyard.graph.model import LoadError
 from bzlyard.graph.static.eval.text import indenting_tab, strings
@@ -22,9 +23,9 @@ _CONTROL_FLOW = ("\nif ", "\nfor ")
 _Fault = tuple[int, str]
 
 
-def source_refusal(path: str, data: bytes, text: str, is_build_file: bool) -> LoadError | None:
-    """The first such fault of a file. `text` is `data` decoded, and is known to parse."""
-    for line, message in _faults(path, data, text, is_build_file):
+def source_refusal(path: str, data: bytes, is_build_file: bool) -> LoadError | None:
+    """The first such fault of a file that is known to parse."""
+    for line, message in _faults(path, data, decode(data), is_build_file):
         return LoadError(f"{path}:{line}", message)
     return None
 

@@ -13,7 +13,7 @@ from bzlyard.graph.static.eval.schema import RuleClass
 from bzlyard.graph.static.tree import Tree, join
 
 
-class Guesser:
+class EdgeGuesser:
     def __init__(self, labels: Labels, tree: Tree, folder: str) -> None:
         self._labels = labels
         self._tree = tree

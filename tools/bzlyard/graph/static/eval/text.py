@@ -1,5 +1,6 @@
 """Lexical work on Starlark source, for what must not depend on a parser's recursion."""
 
+import json
 import re
 from collections.abc import Iterator
 
@@ -12,6 +13,11 @@ _NESTING = rf"{_STRING}|\#[^\n]*|\\\n|(?P<open>[(\[{{])|(?P<close>[)\]}}])"
 _STATEMENT_TOKENS = re.compile(rf"{_NESTING}|(?P<start>\n(?=[^\s\#])(?!else\b|elif\b))", re.DOTALL)
 _INDENT_TOKENS = re.compile(rf"{_NESTING}|(?P<tab>\n *\t[ \t]*+(?=[^\n\#]))", re.DOTALL)
 _TAB_TOKENS = re.compile(rf"{_STRING}|\#[^\n]*|(\t|\f)", re.DOTALL)
+
+
+def quote(text: str) -> str:
+    """A Starlark string literal."""
+    return json.dumps(text, ensure_ascii=False)
 
 
 def statements(text: str) -> Iterator[tuple[int, str]]:

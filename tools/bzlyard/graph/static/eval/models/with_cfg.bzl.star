@@ -3,7 +3,7 @@
 def with_cfg(kind, **_rest):
     def wrapper(name, tags = None, visibility = None, **kwargs):
         # The real wrapper is a second target that forwards to this one, under a transition.
-        _bz_touched([Label("//:with_cfg.bzl")[1:] + "%with_cfg"], None)
+        _bz_tainted([Label("//:with_cfg.bzl")[1:] + "%with_cfg"], None)
         kind(name = name, tags = tags, visibility = visibility, **kwargs)
 
     def builder():

@@ -7,8 +7,8 @@ from typing import Any
 
 import starlark
 
-from bzlyard.graph.static.eval.absent import quote
 from bzlyard.graph.static.eval.schema import NATIVE_RULES
+from bzlyard.graph.static.eval.text import quote
 
 _EXTENSIONS = starlark.LibraryExtension
 GLOBALS = starlark.Globals.extended_by(
@@ -21,7 +21,7 @@ _FILES = ("values", "unknowns", "rules", "repositories")
 # These replace built-ins, so the prelude defines them with a trailing underscore.
 _REPLACED = ["type", "str", "fail", "print", "getattr", "hasattr", "json", "sorted"]
 _HELPERS = """
-    member add or operate method bound touched stand_in_function export label_in attr_in
+    member add or operate method bound tainted stand_in_function export label_in attr_in
     operate_in_place unknown try try_else iterable keywords store
 """.split()
 _VALUES = ["select", "depset", "set"]
@@ -34,13 +34,17 @@ _BZL = """
     native rule aspect provider macro subrule transition analysis_test_transition exec_group
     repository_rule module_extension tag_class configuration_field visibility config config_common
     platform_common cc_common java_common apple_common coverage_common proto_common
-    proto_common_do_not_use android_common py_internal testing proto
+    proto_common_do_not_use android_common py_internal testing proto exec_transition
+    materializer_rule
 """.split()
 _PROVIDERS = """
     DefaultInfo OutputGroupInfo RunEnvironmentInfo InstrumentedFilesInfo AnalysisFailureInfo
     AnalysisTestResultInfo PackageSpecificationInfo CcInfo CcSharedLibraryInfo DebugPackageInfo
     CcSharedLibraryHintInfo CcToolchainConfigInfo JavaInfo JavaPluginInfo ProtoInfo PyInfo
-    PyRuntimeInfo PyCcLinkParamsProvider Actions ProguardSpecProvider
+    PyRuntimeInfo PyCcLinkParamsProvider Actions ProguardSpecProvider AndroidIdeInfo AndroidSdkInfo
+    AndroidResourcesInfo AndroidAssetsInfo AndroidManifestInfo AndroidNativeLibsInfo ApkInfo
+    AndroidLibraryAarInfo AndroidLibraryResourceClassJarProvider AndroidPlatformInfo
+    AndroidApplicationResourceInfo AndroidCcLinkParamsInfo MaterializedDepsInfo
 """.split()
 _WORKSPACE = """
     workspace bind local_repository new_local_repository local_config_platform register_toolchains

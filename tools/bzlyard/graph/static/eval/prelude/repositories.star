@@ -82,7 +82,7 @@ def run_extension(extension, name, tags):
         is_isolated = False,
         modules = [struct(is_root = True, name = name, tags = struct(**classes), version = "")],
         os = struct(arch = "amd64", environ = {}, name = "linux"),
-        path = lambda label: bz_touched([_MACHINE + "path"], label),
+        path = lambda label: bz_tainted([_MACHINE + "path"], label),
         read = lambda label, **_rest: _host_read(label),
         report_progress = _nothing,
         root_module_has_non_dev_dependency = True,

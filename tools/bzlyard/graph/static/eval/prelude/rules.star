@@ -159,6 +159,7 @@ def aspect(implementation = None, attr_aspects = None, attrs = None, requires = 
     return struct(tools = tools)
 
 subrule = aspect
+materializer_rule = rule
 
 def macro(implementation, attrs = None, inherit_attrs = None, finalizer = False, doc = None):
     own = _declared(attrs)
@@ -205,6 +206,7 @@ def exec_group(toolchains = [], **_rest):
     return struct(toolchains = _toolchain_types(toolchains))
 
 transition = _opaque
+exec_transition = _opaque
 analysis_test_transition = _opaque
 configuration_field = _nothing
 licenses = _nothing

@@ -3,9 +3,9 @@
 An unknown value is a function, because most are called. With a `name` it is taken for a rule.
 """
 
-def bz_touched(reasons, value):
+def bz_tainted(reasons, value):
     """Records that a value came from stand-ins."""
-    _host_touch(reasons, call_stack())
+    _host_record_use(reasons, call_stack())
     return value
 
 def bz_stand_in_function(reason, result, kind = ""):
@@ -65,7 +65,7 @@ def bz_try(_bz_site, _bz_operation, *args, **kwargs):
         value = _bz_operation(*args, **kwargs)
         _host_leave()
         return value
-    _host_touch(reasons, call_stack())
+    _host_record_use(reasons, call_stack())
     name = _bz_site.rpartition(" ")[2]
     if "name" in kwargs:
         number = _rule_number(_bz_operation)
@@ -92,7 +92,7 @@ def bz_try_else(otherwise, site, check, value):
         value = check(value)
         _host_leave()
         return value
-    _host_touch(reasons, call_stack())
+    _host_record_use(reasons, call_stack())
     return _filled(otherwise, bz_unknown(reasons[0]))
 
 def _filled(shape, unknown):

@@ -42,6 +42,8 @@ def _is_depset(value):
 
 def type_(value):
     kind = type(value)
+    if kind in ("NoneType", "bool", "int", "tuple"):
+        return kind
     if _is_depset(value):
         return "depset"
     if _is_select(value):

@@ -23,7 +23,7 @@ class Call(NamedTuple):
     line: int
 
 
-class Views:
+class ExistingRules:
     """Follows the `targets` and `calls` of a package, by name, while they grow."""
 
     def __init__(self, unit: Unit, targets: dict[str, Target], calls: dict[str, Call]) -> None:

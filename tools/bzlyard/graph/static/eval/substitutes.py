@@ -6,9 +6,14 @@ from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
 from functools import cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
+
+import starlark
 
 from bzlyard.graph.label import Label, name_of, repo_of
+from bzlyard.graph.static.eval.host import Context, Host
+from bzlyard.graph.static.eval.prelude import GLOBALS, Prelude, parse
+from bzlyard.graph.static.eval.text import quote
 
 _MODELS = Path(__file__).with_name("models")
 # The names that WORKSPACE files gave these projects before they were modules.
@@ -20,11 +25,40 @@ _OLD_NAMES = {
 }
 
 
-class Substitute(NamedTuple):
-    """Source that defines the symbols of a load; `unknown` are those that need a stand-in."""
+class Substitutes:
+    """Makes, and keeps, the modules that stand for the files of absent repositories."""
 
-    source: str
-    unknown: frozenset[str]
+    def __init__(
+        self, prelude: Prelude, host: Host, constants: Mapping[str, Mapping[str, Any]]
+    ) -> None:
+        self._prelude, self._host, self._constants = prelude, host, constants
+        self._models: dict[tuple[str, str], starlark.FrozenModule] = {}
+        self._modules: dict[tuple[str, ...], tuple[starlark.FrozenModule, frozenset[str]]] = {}
+
+    def forget(self) -> None:
+        """For when the names of repositories have changed."""
+        self._modules.clear()
+
+    def module(
+        self, label: Label, symbols: Iterable[str], names: Mapping[str, str]
+    ) -> tuple[starlark.FrozenModule, frozenset[str]]:
+        """A module that defines the symbols, and those of them that need a stand-in."""
+        key = (label, *sorted(set(symbols)))
+        if key not in self._modules:
+            source, unknown = _source(label, key[1:], names, self._constants)
+            module, tree = starlark.Module(), parse("<bzlyard>", source)
+            models = {m.module_id: self._model(m.module_id, repo_of(label)) for m in tree.loads()}
+            starlark.eval(module, tree, GLOBALS, starlark.FileLoader(models.__getitem__))
+            self._modules[key] = module.freeze(), unknown
+        return self._modules[key]
+
+    def _model(self, name: str, repo: str) -> starlark.FrozenModule:
+        if (name, repo) not in self._models:
+            module = self._prelude.new_module("model", f"@{repo}//")
+            with self._host.within(Context(f"@{repo}//")):
+                starlark.eval(module, parse(f"<{name}>", model_source(name)), GLOBALS)
+            self._models[name, repo] = module.freeze()
+        return self._models[name, repo]
 
 
 @cache
@@ -34,12 +68,12 @@ def model_source(name: str) -> str:
     return path.read_text() if re.fullmatch(r"\w[\w.-]*", name) and path.is_file() else ""
 
 
-def substitute(
+def _source(
     label: Label,
     symbols: Iterable[str],
     names: Mapping[str, str],
     constants: Mapping[str, Mapping[str, Any]],
-) -> Substitute:
+) -> tuple[str, frozenset[str]]:
     """Takes each symbol from the profile's constants, else from a model."""
     repo = repo_of(label)
     spellings = [repo, *(other for other, name in names.items() if name == repo)]
@@ -62,12 +96,7 @@ def substitute(
         else:
             unknown.add(symbol)
             lines.append(f"{symbol} = None" if symbol.isidentifier() else "")
-    return Substitute("\n".join(lines), frozenset(unknown))
-
-
-def quote(text: str) -> str:
-    """A Starlark string literal."""
-    return json.dumps(text, ensure_ascii=False)
+    return "\n".join(lines), frozenset(unknown)
 
 
 @cache
