@@ -181,3 +181,88 @@ def test_a_terminal_gets_a_progress_bar(workspace):
     os.close(ours)
     assert "━" in shown.decode()
     assert b"2 passed" in shown
+
+
+_SKIPPED = '<testsuite><testcase name="a" classname="c"><skipped/></testcase></testsuite>'
+_QUARANTINE = "version: 1\ntests: [{{label: //t:{}, reason: see the bug, expires: {}}}]\n"
+
+
+def _tests_of(**scripts):
+    """A package of tests, each with the given script and with any tag that its name ends in."""
+    rule = 'sh_test(name = "{0}", srcs = ["{0}.sh"], tags = {1})\n'
+    build = "".join(rule.format(name, ["gpu"] * name.endswith("gpu")) for name in scripts)
+    return {"t/BUILD": build} | {f"t/{k}.sh": f"#!/bin/sh\n{v}\n" for k, v in scripts.items()}
+
+
+def _marks(report):
+    return {test["label"]: test["mark"] for test in report["tests"] if test["mark"]}
+
+
+def test_the_history_tells_a_flaky_test_from_a_broken_one_and_runs_both_first(
+    bazel_workspace, tmp_path
+):
+    counts = f"echo >>{tmp_path}/runs; [ $(($(wc -l <{tmp_path}/runs) % 5)) != 1 ]"
+    others = {f"ok{n}": "true" for n in range(5)}
+    files = _tests_of(z_fifth=counts, z_broken="true", later="true", **others)
+    workspace = bazel_workspace(files | {".bazelrc": "test --spawn_strategy=local\n"})
+    repo, out = git_repo(workspace.root), tmp_path / "out"
+    assert _marks(_ci(workspace, "--format=json", code=1).json()) == {"//t:z_fifth": "new"}
+    assert "no green commit is known" in _ci(workspace, "--since-green", code=0).stderr
+
+    green, _ = repo.head, repo.commit({"t/z_broken.sh": "#!/bin/sh\nfalse\n"})
+    repo.commit({"README.md": ""})
+    report = _ci(workspace, "--since-green", "--format=json", code=1).json()
+    assert (report["plan"]["merge_base"], _marks(report)) == (green, {"//t:z_broken": "new"})
+
+    repo.write({"t/later.sh": "#!/bin/sh\nfalse\n"})
+    (tmp_path / "runs").write_text("\n" * 5)
+    uncached = ("--nocache_test_results", "--format=json", f"--report={out}")
+    report = _ci(workspace, *uncached, code=1).json()
+    assert _marks(report) == {
+        "//t:later": "new",
+        "//t:z_broken": "failing_at_base",
+        "//t:z_fifth": "known_flaky",
+    }
+    by_start = sorted(report["tests"], key=lambda test: test["attempts"][0]["start"])
+    assert {test["label"] for test in by_start[:2]} == {"//t:z_broken", "//t:z_fifth"}
+
+    again = _ci(workspace, f"--rerun-failed={out}", f"--report={out}", "--format=json", code=1)
+    assert _statuses(again.json()) == {
+        "//t:later": "failed",
+        "//t:z_broken": "failed",
+        "//t:z_fifth": "passed",
+    }
+    flaky = run_cli("-C", workspace.root, "history", "flaky", "--format=json").json()["flaky"]
+    assert [(test["label"], test["flakes"]) for test in flaky] == [("//t:z_fifth", 2)]
+
+
+def test_shards_quarantine_and_skipped_cases(bazel_workspace, tmp_path):
+    skips = f"echo '{_SKIPPED}' >$XML_OUTPUT_FILE"
+    files = _tests_of(bad="false", good="true", skips=skips, skips_gpu=skips)
+    quarantined = {"ci/quarantine.yaml": _QUARANTINE.format("bad", "2999-01-01")}
+    workspace = bazel_workspace(files | quarantined)
+    repo = git_repo(workspace.root)
+    # A store that cannot be used changes no verdict.
+    words = ("-C", workspace.root, "ci", f"--history={workspace.root / 't/BUILD'}")
+    shards = [run_cli(*words, f"--shard={i}/2", f"--report={tmp_path}/{i}") for i in (1, 2)]
+    assert [(done.code, "not a database" in done.stderr) for done in shards] == [
+        (0, True),
+        (3, True),
+    ]
+    merged = run_cli("-C", workspace.root, "shards", "merge", tmp_path)
+    assert merged.code == 3
+    assert "1 finding, 3 tests passed (2 by skipping every case), 1 failed in quar" in merged.stdout
+    assert "quarantined until 2999-01-01: see the bug" in merged.stdout
+    assert "skipped-without-gpu: //t:skips_gpu" in merged.stdout
+    imported = run_cli("-C", workspace.root, "history", "import", tmp_path, "--format=json")
+    assert imported.json() == {"recorded": 0, "known": 2, "expired": 0}
+    assert "requires-gpu" in run_cli("-C", workspace.root, "pools", "check").stdout
+
+    repo.write({"ci/quarantine.yaml": _QUARANTINE.format("bad", "2020-01-01")})
+    released = _ci(workspace, "--base=HEAD", "--format=json", code=1).json()
+    assert _statuses(released) == {"//t:bad": "failed"}
+    assert "the quarantine of //t:bad ended on 2020-01-01" in released["plan"]["notes"][-1]
+
+    # A quarantined failure that stops Bazel must not pass the tests that it kept from running.
+    repo.write(quarantined | {"t/good.sh": "#!/bin/sh\nsleep 60\n"})
+    _ci(workspace, "//t:bad", "//t:good", "--notest_keep_going", "--local_test_jobs=2", code=2)

@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 
 from bzlyard.bazel.labels import canonical
-from bzlyard.bazel.logs import failed_cases, is_download_failure, log_tail
+from bzlyard.bazel.logs import failed_cases, is_download_failure, log_tail, skipped_cases
 from bzlyard.bazel.results import SEVERITY, SHARED_LOG, Attempt, Result, Status
 
 Json = dict[str, Any]
@@ -53,6 +53,8 @@ class _Test:
     aborted: str = ""
     causes: list[str] = field(default_factory=list)
     cases: list[str] = field(default_factory=list)
+    skipped: int | None = 0
+    """How many cases its passing attempts skipped; None once one of them ran a case."""
     log: str = ""
     detail: str = ""
 
@@ -206,8 +208,11 @@ class BuildEvents:
                 queue_seconds=queued[0] if queued and not cached else None,
             )
         )
-        if status is not Status.PASSED:
-            files = {f["name"]: f.get("uri", "") for f in result.get("testActionOutput", ())}
+        files = {f["name"]: f.get("uri", "") for f in result.get("testActionOutput", ())}
+        if status is Status.PASSED and test.skipped is not None:
+            skipped = skipped_cases(files.get("test.xml", ""))
+            test.skipped = None if skipped is None else test.skipped + skipped
+        elif status is not Status.PASSED:
             test.log = test.log or self._log(files.get("test.log", ""))
             test.cases += map(self._mask, failed_cases(files.get("test.xml", "")))
             test.detail = self._mask(result.get("statusDetails", "")) or test.detail
@@ -273,6 +278,7 @@ def _ran(label: str, test: _Test, status: Status) -> Result:
         attempts=attempts,
         failed_cases=tuple(dict.fromkeys(test.cases)),
         log=test.log,
+        all_skipped=status is Status.PASSED and bool(test.skipped),
     )
 
 

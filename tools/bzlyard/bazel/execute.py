@@ -1,6 +1,6 @@
 """Builds and tests targets through Bazel, and returns their results."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,7 +9,7 @@ from bzlyard.bazel.events import BuildEvents
 from bzlyard.bazel.flags import refuse_reserved
 from bzlyard.bazel.invocation import Ended, Listener, exit_meaning, fits_pattern_file, invoke
 from bzlyard.bazel.rc import effective_flags
-from bzlyard.bazel.results import BROKEN, WHOLE_BUILD, Problem, Result, Status
+from bzlyard.bazel.results import BROKEN, EXCUSABLE, WHOLE_BUILD, Problem, Result, Status
 
 # The caller's flags come after these, and so win.
 _DEFAULT_FLAGS = (
@@ -51,6 +51,7 @@ def run_tests(
     *,
     builds: Sequence[str] = (),
     spellings: Mapping[str, str] | None = None,
+    excused: Container[str] = (),
     listener: Listener | None = None,
 ) -> Outcome:
     """Runs `bazel test` in `root`. Each of `labels` gets a result, whatever goes wrong.
@@ -58,6 +59,7 @@ def run_tests(
     One of `builds` gets a result only if it fails, or turns out to be a test. `flags` are single
     words, such as `--test_filter=X`. `spellings` has the canonical form of labels in other
     repositories. SIGINT, SIGTERM and SIGHUP stop Bazel and set the outcome's `signal`.
+    The failure of an `excused` test will not count, so it explains no other trouble.
     Raises UserError if Bazel cannot be started.
     """
     refuse_reserved(flags)
@@ -75,7 +77,7 @@ def run_tests(
         if signal:
             results += events.results(Status.NOT_RUN, "the run was interrupted")
         else:
-            outcome = _judge(events, ended, mask)
+            outcome = _judge(events, ended, mask, excused)
             results += outcome.results
             errors += outcome.errors
     return Outcome(results, errors, signal)
@@ -119,11 +121,12 @@ def _run_batch(
     return invoke(root, ["test", *_DEFAULT_FLAGS, *flags], patterns, on_line, on_event)
 
 
-def _judge(events: BuildEvents, ended: Ended, mask: Masker) -> Outcome:
+def _judge(events: BuildEvents, ended: Ended, mask: Masker, excused: Container[str]) -> Outcome:
     """Sets Bazel's exit code against its events: each must explain the other."""
     code = ended.code
     results = events.results(Status.NOT_RUN, "Bazel stopped before it ran")
-    statuses = {result.status for result in results}
+    forgiven = {r.label for r in results if r.label in excused and r.status in EXCUSABLE}
+    statuses = {result.status for result in results if result.label not in forgiven}
     labels = {result.label for result in results}
     errors = [
         Problem("", f"Bazel could not load {pattern}: {why}")
@@ -131,7 +134,9 @@ def _judge(events: BuildEvents, ended: Ended, mask: Masker) -> Outcome:
         if pattern not in labels
     ]
     said = [mask(text)[:1000] for text in ended.errors[:5] or ended.last_lines]
-    explained = bool(statuses & BROKEN or events.bad_patterns)
+    explained = bool(
+        statuses & BROKEN or events.bad_patterns or (forgiven and code == _TESTS_FAILED)
+    )
     meaning = ""
     if code not in (_SUCCESS, _BUILD_FAILED, _TESTS_FAILED, _NO_TESTS):
         meaning = exit_meaning(code)

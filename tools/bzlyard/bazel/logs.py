@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+from collections.abc import Callable
 from urllib.parse import unquote, urlsplit
 from xml.parsers import expat
 
@@ -61,6 +62,37 @@ def failed_cases(uri: str) -> list[str]:
         elif tag in ("failure", "error") and current and len(found) < _MAX_CASES:
             found[current] = None
 
+    _parse_junit(uri, start)
+    return list(found)
+
+
+class _CaseRan(Exception):
+    """Ends the reading of a JUnit file whose answer is known."""
+
+
+def skipped_cases(uri: str) -> int | None:
+    """How many cases a test's JUnit file has, if it skipped them all; otherwise None."""
+    cases = skipped = 0
+
+    def start(tag: str, attributes: dict[str, str]) -> None:
+        nonlocal cases, skipped
+        if tag == "testcase":
+            if skipped < cases:
+                raise _CaseRan
+            cases += 1
+        # GoogleTest gives a disabled case no element of its own.
+        if tag == "skipped" or attributes.get("result") in ("skipped", "suppressed"):
+            skipped = cases
+
+    with contextlib.suppress(_CaseRan):
+        if _parse_junit(uri, start) and skipped == cases:
+            return cases
+    return None
+
+
+def _parse_junit(uri: str, start: Callable[[str, dict[str, str]], None]) -> bool:
+    """Calls `start` for each element. Returns whether the file could be read to its end."""
+
     def refuse_entity(*_: object) -> None:
         raise expat.ExpatError
 
@@ -69,4 +101,5 @@ def failed_cases(uri: str) -> list[str]:
     parser.EntityDeclHandler = refuse_entity
     with contextlib.suppress(OSError, ValueError, LookupError, expat.ExpatError):
         parser.Parse(read_bytes(_local_path(uri), _MAX_XML_BYTES), True)
-    return list(found)
+        return True
+    return False

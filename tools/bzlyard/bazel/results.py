@@ -31,11 +31,21 @@ class Status(StrEnum):
 FAILURES = frozenset({Status.BUILD_FAILED, Status.FAILED, Status.TIMEOUT})
 """The statuses that are the change's fault."""
 BROKEN = FAILURES | {Status.ERROR}
+EXCUSABLE = frozenset({Status.FAILED, Status.TIMEOUT})
+"""The statuses that do not fail a job if the test is quarantined."""
 SHARED_LOG = "See the log of {}."
 """The log of a test that the same action broke as another test."""
 WHOLE_BUILD = "//..."
 """The label of a failure that belongs to no target or package."""
 SEVERITY = {status: rank for rank, status in enumerate(Status)}
+
+
+class Mark(StrEnum):
+    """What earlier runs say of a failure."""
+
+    NEW = "new"
+    KNOWN_FLAKY = "known_flaky"
+    FAILING_AT_BASE = "failing_at_base"
 
 
 class Attempt(msgspec.Struct, frozen=True):
@@ -68,6 +78,19 @@ class Result(msgspec.Struct, frozen=True):
     failed_cases: tuple[str, ...] = ()
     log: str = ""
     """The end of the output of a failed attempt, or of the action that failed to build."""
+    all_skipped: bool = False
+    """It passed, but skipped every one of its cases."""
+    quarantine: str = ""
+    """Until when it is quarantined, and why."""
+    mark: Mark | None = None
+
+    @property
+    def is_excused(self) -> bool:
+        return bool(self.quarantine) and self.status in EXCUSABLE
+
+    @property
+    def fails_the_job(self) -> bool:
+        return self.status in FAILURES and not self.is_excused
 
 
 class Problem(msgspec.Struct, frozen=True):

@@ -1,6 +1,6 @@
 """Which tests to run and which targets to build, and the static graph's own answer to that."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from bzlyard.affected.reach import loose_step
@@ -18,6 +18,7 @@ from bzlyard.graph.patterns import Pattern, includes, match
 from bzlyard.graph.suites import tests_matching
 from bzlyard.pools.assign import Assignment, assign
 from bzlyard.report.model import Correction
+from bzlyard.report.provenance import Shard
 
 NO_TEST_MATCHES = Problem("", "no test matches the patterns, tag filters and pools given")
 
@@ -53,6 +54,9 @@ class Choice(NamedTuple):
     dropped: Sequence[Correction] = ()
     spellings: Mapping[Label, str] = {}
     """Bazel's canonical labels, where they differ."""
+    # A shard has only a part of `tests` and `builds`.
+    shard: Shard | None = None
+    in_other_shards: Container[Label] = ()
 
 
 def place_tests(request: Request, tests: Iterable[Target]) -> dict[Label, Candidate]:

@@ -15,6 +15,7 @@ from bzlyard.bazel.results import Problem, Result
 from bzlyard.ci.breakage import blame
 from bzlyard.ci.choice import Choice, static_choice
 from bzlyard.ci.confirmation import Confirmation
+from bzlyard.ci.excuses import with_released_tests
 from bzlyard.ci.jobs import Job
 from bzlyard.ci.plan import make_plan
 from bzlyard.ci.proposal import Proposal, Request, make_request, propose
@@ -53,9 +54,10 @@ def run_gate(
     start = time.time()
     request = make_request(workspace, job, base, name)
     try:
-        planned = make_plan(request, *choose_with_bazel(request, progress))
+        proposal, choice = choose_with_bazel(request, progress)
     except Interrupted as stop:
         return Report(Plan(job=name), signal=stop.signal, start=start)
+    planned = make_plan(request, proposal, with_released_tests(request, choice))
     with progress(planned.tests) as listener:
         return run_plan(workspace.root, job, planned, start=start, listener=listener)
 

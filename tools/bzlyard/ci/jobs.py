@@ -34,6 +34,10 @@ class Job(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     profile: str = ""
     checks: tuple[str, ...] | None = None
     """None means all."""
+    warn: tuple[str, ...] = ()
+    """The checks whose findings are shown, and do not fail the job."""
+    early: bool = True
+    """Whether the tests that are the most likely to fail get a run of their own first."""
     gpus: Annotated[int, msgspec.Meta(ge=0)] | None = None
     """None means as many as are found."""
     require_all: bool | None = None
@@ -141,6 +145,7 @@ _ITEM_CHECKS = {
     "tags": _check_word,
     "flags": _check_flag,
     "checks": _check_check,
+    "warn": _check_check,
 }
 
 

@@ -9,8 +9,9 @@ from msgspec.structs import replace
 from bzlyard.base.findings import Finding
 from bzlyard.base.secrets import mask_flags
 from bzlyard.bazel.results import Problem, Result, Status
-from bzlyard.ci.checks import Scope, run_checks
+from bzlyard.ci.checks import CHECKS, Scope, run_checks
 from bzlyard.ci.choice import Candidate, Choice
+from bzlyard.ci.excuses import excuses, expiry_notes
 from bzlyard.ci.proposal import Proposal, Request
 from bzlyard.graph.label import Label
 from bzlyard.graph.model import Target
@@ -28,6 +29,7 @@ class Planned(NamedTuple):
     tests: list[Result]
     """Those that are `planned` will run, and those that are `not_run` will only be built."""
     findings: list[Finding]
+    warnings: list[Finding]
     errors: list[Problem]
     builds: Mapping[Label, str]
     """The other targets that are only built, with their locations."""
@@ -45,8 +47,11 @@ def make_plan(request: Request, proposal: Proposal, choice: Choice) -> Planned:
     devices = find_devices(choice.flags, job.gpus)
     settled = {result.label: result for result in choice.settled}
     tests = [_planned(test, devices, settled.pop(label, None)) for label, test in chosen.items()]
+    excused = excuses(request.quarantine)
+    tests = [replace(test, quarantine=excused.get(test.label, "")) for test in tests]
 
-    findings, notes = _check(request, proposal, chosen)
+    findings, warnings, notes = _check(request, proposal, chosen)
+    notes += expiry_notes(request.quarantine, chosen)
     plan = Plan(
         job=request.name,
         base=request.base,
@@ -63,12 +68,18 @@ def make_plan(request: Request, proposal: Proposal, choice: Choice) -> Planned:
         added=tuple(choice.added),
         dropped=tuple(choice.dropped),
         unaccounted=_as_text(choice.unaccounted),
+        shard=choice.shard,
     )
-    needs = {label: test.place.needs.gpus for label, test in choice.candidates.items()}
+    needs = {
+        label: test.place.needs.gpus
+        for label, test in choice.candidates.items()
+        if label not in choice.in_other_shards
+    }
     return Planned(
         plan,
         [*tests, *settled.values()],
         findings,
+        warnings,
         list(choice.errors),
         choice.builds,
         choice.spellings,
@@ -79,8 +90,8 @@ def make_plan(request: Request, proposal: Proposal, choice: Choice) -> Planned:
 
 def _check(
     request: Request, proposal: Proposal, chosen: Mapping[Label, Candidate]
-) -> tuple[list[Finding], list[str]]:
-    """The findings that count, and a note on the others."""
+) -> tuple[list[Finding], list[Finding], list[str]]:
+    """The findings that count, those of checks that only warn, and a note on the old ones."""
     job, selected = request.job, proposal.selected
     scope = Scope(
         request.workspace,
@@ -91,7 +102,10 @@ def _check(
         job.patterns,
         selected.comparison if selected else None,
     )
-    findings, old = run_checks(scope, job.checks, selected.base if selected else None)
+    names = list(CHECKS) if job.checks is None else job.checks
+    base = selected.base if selected else None
+    findings, old = run_checks(scope, [name for name in names if name not in job.warn], base)
+    warnings, _ = run_checks(scope, [name for name in names if name in job.warn], base)
     # A test that can run nowhere is never passed over in silence, whichever checks are off.
     findings += [
         Finding(place.code, label, target.location, place.error)
@@ -104,7 +118,8 @@ def _check(
         f"({', '.join(f'{n:,} {code}' for code, n in counts.items())}); "
         "`bzlyard ci --dry-run` with no base lists them"
     )
-    return list(dict.fromkeys(findings)), [note] if counts else []
+    counted = dict.fromkeys(findings)
+    return list(counted), [w for w in warnings if w not in counted], [note] if counts else []
 
 
 def _to_check(request: Request, proposal: Proposal, tests: Iterable[Label]) -> list[Target]:
@@ -125,7 +140,7 @@ def _as_text(texts: Iterable[str]) -> tuple[str, ...]:
 
 def _planned(candidate: Candidate, devices: Devices, settled: Result | None) -> Result:
     test, place = candidate
-    reason = "no pool can run it" if place.error else devices.lack(test, place.needs)
+    reason = "no pool can run it" if place.error else devices.why_not_runnable(test, place.needs)
     status = Status.NOT_RUN if reason else Status.PLANNED
     result = settled or Result(test.label, status, reason=reason)
     return replace(result, pool=place.pool, rule=place.rule, location=test.location)

@@ -10,6 +10,7 @@ from bzlyard.ci.jobs import Job, jobs_file
 from bzlyard.ci.selection import Selected, compare
 from bzlyard.deps.scope import whole_checkout
 from bzlyard.graph.loading import Loaded, load_graph
+from bzlyard.history.quarantine import Quarantine, read_quarantine
 from bzlyard.pools.model import Policy
 from bzlyard.pools.policy import read_policy, require_pools
 
@@ -25,6 +26,7 @@ class Request(NamedTuple):
     change: Change | None
     remote: bool
     """Whether a GPU test must name its pool even in a workspace that has no policy."""
+    quarantine: Quarantine
 
 
 class Proposal(NamedTuple):
@@ -42,10 +44,10 @@ def make_request(
     workspace = workspace._replace(profile=workspace.profile or job.profile)
     policy = read_policy(workspace)
     require_pools(job.pools, policy.pools)
-    change = None
+    quarantine, change = read_quarantine(workspace), None
     if base is not None:
         change = read_change(workspace.root, base, read_settings(workspace).ignore)
-    return Request(workspace, job, name, policy, base or "", change, remote)
+    return Request(workspace, job, name, policy, base or "", change, remote, quarantine)
 
 
 def propose(request: Request) -> Proposal:

@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -10,13 +10,13 @@ from msgspec.structs import replace
 
 from bzlyard.base.errors import UserError
 from bzlyard.bazel.execute import BUILD_ONLY, Outcome, run_tests
-from bzlyard.bazel.flags import last_value
 from bzlyard.bazel.invocation import Listener
-from bzlyard.bazel.results import Problem, Result, Status
-from bzlyard.ci import timings
+from bzlyard.bazel.results import SEVERITY, Problem, Result, Status
 from bzlyard.ci.jobs import Job
 from bzlyard.ci.plan import Planned
+from bzlyard.ci.savings import saving
 from bzlyard.graph.label import Label
+from bzlyard.history.times import times_of
 from bzlyard.report.model import Report, Savings
 
 # What the local cluster, BuildGrid, BuildBuddy and Buildbarn say when no worker can take an action.
@@ -33,16 +33,24 @@ def run_plan(
     start: float,
     dry_run: bool = False,
     times: Mapping[Label, float] | None = None,
+    first: Collection[Label] = (),
     listener: Listener | None = None,
 ) -> Report:
-    """Runs the planned tests, unless `dry_run`. `times` add to those of earlier runs here."""
-    outcome = Outcome([], []) if dry_run else _run(root, job.bazel_flags, planned, listener)
+    """Runs the planned tests, those in `first` before the others; or none in a `dry_run`.
+
+    `times` are those of earlier runs, from which the GPU time saved is worked out.
+    """
+    outcome = Outcome([], []) if dry_run else _run(root, job.bazel_flags, planned, first, listener)
     tests = {test.label: test for test in planned.tests}
     for result in outcome.results:
         built = replace(result, location=planned.builds.get(result.label, ""))
         known = tests.get(result.label, built)
         tests[result.label] = replace(
-            result, pool=known.pool, rule=known.rule, location=known.location
+            result,
+            pool=known.pool,
+            rule=known.rule,
+            location=known.location,
+            quarantine=known.quarantine,
         )
     errors = [*planned.errors, *outcome.errors, *_empty_pools(tests.values())]
     # A test that does not even build is the change's fault, wherever it could have run.
@@ -52,21 +60,16 @@ def run_plan(
         if job.require_all is None:
             message += "; CI is set, so to allow that, give the job `require_all: false`"
         errors.append(Problem("", message))
-    # A filtered run times only a part of each test.
-    if not last_value(job.bazel_flags, "test_filter"):
-        timings.record_times(root, outcome.results)
-    known_times = {**timings.recorded_times(root), **(times or {})}
-    known_times.update(timings.times_of(outcome.results))
+    known_times = {**(times or {}), **times_of(outcome.results)}
     # A cached result would have cost no GPU time either.
     rerouted = {label: n for label, n in planned.rerouted.items() if not tests[label].cached}
     return Report(
         plan=planned.plan,
         findings=tuple(planned.findings),
+        warnings=tuple(planned.warnings),
         tests=tuple(tests[label] for label in sorted(tests)),
         errors=tuple(dict.fromkeys(errors)),
-        savings=Savings(
-            timings.saving(planned.unaffected, known_times), timings.saving(rerouted, known_times)
-        ),
+        savings=Savings(saving(planned.unaffected, known_times), saving(rerouted, known_times)),
         dry_run=dry_run,
         signal=outcome.signal,
         start=start,
@@ -86,16 +89,37 @@ def _empty_pools(tests: Iterable[Result]) -> Iterator[Problem]:
         yield Problem("", f"{what}: {labels[0]}{more}")
 
 
-def _run(root: Path, flags: Sequence[str], planned: Planned, listener: Listener | None) -> Outcome:
+def _run(
+    root: Path,
+    flags: Sequence[str],
+    planned: Planned,
+    first: Collection[Label],
+    listener: Listener | None,
+) -> Outcome:
     labels = [test.label for test in planned.tests if test.status is Status.PLANNED]
     held = [test.label for test in planned.tests if test.status is Status.NOT_RUN]
-    run = partial(run_tests, root, spellings=planned.spellings, listener=listener)
+    excused = {test.label for test in planned.tests if test.quarantine}
+    run = partial(run_tests, root, spellings=planned.spellings, excused=excused, listener=listener)
+    commands = (
+        partial(run, [label for label in labels if label in first], flags),
+        partial(run, [k for k in labels if k not in first], flags, builds=list(planned.builds)),
+        partial(run, [], [*flags, *BUILD_ONLY], builds=held),
+    )
+    results: dict[Label, Result] = {}
+    errors: list[Problem] = []
+    signal, reason = 0, "the run was interrupted"
     try:
-        tested = run(labels, flags, builds=list(planned.builds))
-        if tested.signal:
-            return tested
-        built = run([], [*flags, *BUILD_ONLY], builds=held)
+        for command in commands:
+            outcome = command()
+            # A test that an alias runs again in a later command must not lose its failure.
+            for result in outcome.results:
+                known = results.get(result.label, result)
+                results[result.label] = min(known, result, key=lambda r: SEVERITY[r.status])
+            errors += outcome.errors
+            if signal := outcome.signal:
+                break
     except UserError as error:
-        results = [Result(k, Status.NOT_RUN, reason="Bazel did not start") for k in labels]
-        return Outcome(results, [Problem(error.location, error.message)])
-    return Outcome(tested.results + built.results, tested.errors + built.errors, built.signal)
+        errors.append(Problem(error.location, error.message))
+        reason = "Bazel did not start"
+    unrun = [Result(k, Status.NOT_RUN, reason=reason) for k in labels if k not in results]
+    return Outcome([*results.values(), *unrun], errors, signal)

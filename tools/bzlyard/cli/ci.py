@@ -2,14 +2,12 @@
 
 import argparse
 import difflib
-import os
 import re
 import signal
-import sys
 import time
 from collections import Counter
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache, partial
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -18,21 +16,31 @@ from bzlyard.base.errors import EXIT_CLEAN, UserError
 from bzlyard.base.workspace import Workspace
 from bzlyard.bazel.flags import split_words, takes_value
 from bzlyard.bazel.results import Problem, Status
+from bzlyard.ci.early import early_tests
+from bzlyard.ci.excuses import with_released_tests
+from bzlyard.ci.from_history import last_green_commit, with_marks
 from bzlyard.ci.gate import Interrupted, choose_statically, choose_with_bazel
 from bzlyard.ci.jobs import Job, choose_job, read_jobs
 from bzlyard.ci.plan import make_plan
-from bzlyard.ci.proposal import make_request
+from bzlyard.ci.proposal import Request, make_request
+from bzlyard.ci.provenance import provenance_of, scope_of
+from bzlyard.ci.rerun import failures_only
 from bzlyard.ci.run import run_plan
-from bzlyard.ci.timings import read_times
-from bzlyard.cli.options import add_format, workspace_from
+from bzlyard.ci.shards import take_shard
+from bzlyard.ci.skips import with_skip_findings
+from bzlyard.cli.history_options import add_history_option, optional_history
+from bzlyard.cli.options import workspace_from
 from bzlyard.cli.output import note, print_json, print_lines
 from bzlyard.cli.progress import live_progress
+from bzlyard.cli.reporting import add_report_options, publish, save, tell_github
+from bzlyard.graph.label import Label
+from bzlyard.history.best_effort import BestEffortHistory
+from bzlyard.history.runs import runs_of
+from bzlyard.history.times import read_times
 from bzlyard.report import wording
-from bzlyard.report.annotations import render_annotations
-from bzlyard.report.markdown import render_markdown
 from bzlyard.report.model import Plan, Report
-from bzlyard.report.record import record
-from bzlyard.report.text import render_text
+from bzlyard.report.provenance import MAX_SHARDS, Provenance, Shard
+from bzlyard.report.reading import read_report
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -42,9 +50,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--test_filter=X, goes to Bazel. Put Bazel's own --config and --profile after --."
     )
     add = parser.add_argument
-    add("--base", metavar="REV", help="run only what the change since REV affects")
+    narrow = parser.add_mutually_exclusive_group().add_argument
+    narrow("--base", metavar="REV", help="run only what the change since REV affects")
+    narrow("--since-green", action="store_true", help="take the last green commit as the base")
+    narrow("--rerun-failed", metavar="REPORT", help="run only what failed in a report.json")
+    add("--shard", metavar="I/N", type=_shard, help="run the I-th of N parts; see `shards merge`")
     add("--dry-run", action="store_true", help="check and print the plan; needs no Bazel")
-    add("--report", metavar="DIR", help="write JSON, JUnit XML, Markdown and HTML into DIR")
     add("--job", metavar="NAME", help="a job of ci/jobs.yaml; default: the one named default")
     add("--list-jobs", action="store_true", help="list the jobs and stop")
     add("--pool", metavar="NAME", action="append", help="only this pool's tests; repeatable")
@@ -66,9 +77,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="build the affected targets that no test needs, whatever the job or .bazelrc says",
     )
     add("--no-checks", action="store_true", help="only run the tests")
-    add("--times", metavar="FILE", help="an earlier report.json, to time the tests left out")
-    add("--github", action="store_true", help="write GitHub annotations and the step summary")
-    add_format(parser, ("markdown", "junit"))
+    add("--times", metavar="FILE", help="`history times` or a report.json, to balance the shards")
+    add_history_option(parser)
+    add_report_options(parser)
     parser.set_defaults(run=_run)
     # argparse would take the value in `--test_filter X` for a pattern, and lose the words' order.
     sort_words = partial(_parse, parser, parser.parse_known_args)
@@ -79,6 +90,14 @@ def _count(text: str) -> int:
     if not text.isdecimal():
         raise argparse.ArgumentTypeError(f"expected a number, 0 or more, not {text!r}")
     return int(text)
+
+
+def _shard(text: str) -> Shard:
+    found = re.fullmatch(r"(\d{1,4})/(\d{1,4})", text.strip())
+    if not found or not 1 <= int(found[1]) <= int(found[2]) <= MAX_SHARDS:
+        expected = f"I/N with 1 <= I <= N <= {MAX_SHARDS}, such as 1/4"
+        raise argparse.ArgumentTypeError(f"expected {expected}, not {text!r}")
+    return Shard(int(found[1]), int(found[2]))
 
 
 def _parse(
@@ -120,31 +139,40 @@ def _run(args: argparse.Namespace) -> int:
     if args.list_jobs:
         return _list_jobs(args)
     start = time.time()
-    folder = None if args.report is None else Path(args.directory, args.report)
-    unplanned = Report(Plan(job=args.job or ""), dry_run=args.dry_run, start=start)
-    # Whatever ends this run, the folder must not be left with an earlier run's verdict.
-    _save(replace(unplanned, errors=(Problem("", "the run did not finish"),)), folder)
+    plan = Plan(job=args.job or "", shard=args.shard)
+    unplanned = Report(plan, dry_run=args.dry_run, start=start)
     try:
+        try:  # These two may lie in the folder that is about to be written.
+            rerun = args.rerun_failed
+            earlier = None if rerun is None else read_report(Path(args.directory, rerun))
+            times = read_times(Path(args.directory, args.times)) if args.times else {}
+        finally:
+            # Whatever ends this run, the folder must not be left with an earlier run's verdict.
+            save(replace(unplanned, errors=(Problem("", "the run did not finish"),)), args)
         workspace = _open_workspace(args)
-        report = _plan_and_run(args, workspace, start)
+        history = optional_history(args, workspace.root)
+        request = _request(args, workspace, history, earlier)
+        report = _plan_and_run(args, request, history, times, start) if request else None
     except UserError as error:
         failure = replace(unplanned, errors=(Problem(error.location, error.message),))
-        _save(failure, folder)
+        save(failure, args)
         if args.github:
-            _tell_github(failure, Path(args.directory).resolve())
+            tell_github(failure, Path(args.directory).resolve())
         raise
+    except Interrupted as stop:
+        return publish(replace(unplanned, signal=stop.signal), args, workspace.root)
     except KeyboardInterrupt:
-        _save(replace(unplanned, signal=int(signal.SIGINT)), folder)
+        save(replace(unplanned, signal=int(signal.SIGINT)), args)
         raise
+    if report is None:
+        nothing = replace(plan, notes=(f"no test failed in {args.rerun_failed}",))
+        return publish(replace(unplanned, plan=nothing), args, workspace.root)
     try:
-        _save(report, folder)
-        if args.github:
-            _tell_github(report, workspace.root)
+        return publish(report, args, workspace.root)
     finally:
-        _print(report, args.format)
-    if folder:
-        note(f"report: {folder / 'report.html'}")
-    return report.exit_code
+        # A cancelled job is about to be killed, and has no time to wait for a store.
+        if not report.signal:
+            history.record(runs_of(report))
 
 
 def _open_workspace(args: argparse.Namespace) -> Workspace:
@@ -156,22 +184,58 @@ def _open_workspace(args: argparse.Namespace) -> Workspace:
         raise
 
 
-def _plan_and_run(args: argparse.Namespace, workspace: Workspace, start: float) -> Report:
-    job = _with_arguments(workspace, choose_job(workspace, args.job), args)
-    times = read_times(Path(args.directory, args.times)) if args.times else {}
-    is_remote = args.remote is not None
-    request = make_request(workspace, job, args.base, args.job or "", remote=is_remote)
-    choose = (
-        choose_statically if args.dry_run else partial(choose_with_bazel, progress=live_progress)
-    )
-    try:
-        planned = make_plan(request, *choose(request))
-    except Interrupted as stop:
-        return Report(Plan(job=request.name), signal=stop.signal, start=start)
-    run = partial(run_plan, workspace.root, job, planned, start=start, times=times)
+def _request(
+    args: argparse.Namespace,
+    workspace: Workspace,
+    history: BestEffortHistory,
+    earlier: Report | None,
+) -> Request | None:
+    """None if there is no failure to run again."""
+    name, base = args.job or (earlier and earlier.plan.job) or None, args.base
+    job = _with_arguments(workspace, choose_job(workspace, name), args)
+    if args.since_green:
+        if args.shard:
+            raise UserError(
+                "the last green commit could change between shards; "
+                "take it from a dry run with `bzlyard shards plan`, and give each shard --base"
+            )
+        base = last_green_commit(history, workspace.root, scope_of(workspace, job))
+        note(f"the last green commit is {base}" if base else "no green commit is known; all runs")
+    if earlier:
+        if split_words(args.bazel_words)[1]:
+            raise UserError("--rerun-failed takes no patterns")
+        if not (narrowed := failures_only(job, earlier, args.rerun_failed)):
+            return None
+        job = narrowed
+    return make_request(workspace, job, base, name or "", remote=args.remote is not None)
+
+
+def _plan_and_run(
+    args: argparse.Namespace,
+    request: Request,
+    history: BestEffortHistory,
+    times: Mapping[Label, float],
+    start: float,
+) -> Report:
+    workspace, job = request.workspace, request.job
+    if args.dry_run:
+        proposal, choice = choose_statically(request)
+    else:
+        history.prepare()
+        proposal, choice = choose_with_bazel(request, live_progress)
+    choice = with_released_tests(request, choice)
+    if args.shard:
+        choice = take_shard(choice, args.shard, times)
+    planned, graph = make_plan(request, proposal, choice), proposal.loaded.graph
+    source = Provenance()
+    if args.shard or not args.dry_run:
+        source = provenance_of(workspace, job, graph, partial=args.rerun_failed is not None)
+    all_times = cache(lambda: {**history.times(), **times})
+    saved_times = all_times() if planned.unaffected or planned.rerouted else {}
+    run = partial(run_plan, workspace.root, job, planned, start=start, times=saved_times)
     if args.dry_run or not (planned.tests or planned.builds):
-        return run(dry_run=args.dry_run)
-    if is_remote:
+        return replace(run(dry_run=args.dry_run), run=source)
+    if request.remote:
         from bzlyard.rbe.remote import require_workers
 
         require_workers(workspace, args.remote, planned.tests)
@@ -181,8 +245,11 @@ def _plan_and_run(args: argparse.Namespace, workspace: Workspace, start: float) 
         f"running {wording.counted(pools.total(), 'test')}"
         + "".join(f", {number:,} on {pool}" for pool, number in pools.items())
     )
+    first = early_tests(request, planned.tests, history, all_times)
     with live_progress(planned.tests) as listener:
-        return run(listener=listener)
+        report = replace(run(listener=listener, first=first), run=source)
+    report = with_skip_findings(request, graph, choice, report)
+    return report if report.signal else with_marks(history, workspace.root, report)
 
 
 def _with_arguments(workspace: Workspace, job: Job, args: argparse.Namespace) -> Job:
@@ -214,36 +281,3 @@ def _list_jobs(args: argparse.Namespace) -> int:
         width = max(map(len, jobs), default=0)
         print_lines(f"{name:<{width}}  {job.description}".rstrip() for name, job in jobs.items())
     return EXIT_CLEAN
-
-
-def _print(report: Report, form: str) -> None:
-    if form == "text":
-        print_lines(render_text(report))
-        return
-    if form == "json":
-        print_json(record(report))
-    elif form == "markdown":
-        print_lines([render_markdown(report).rstrip()])
-    else:
-        from bzlyard.report.junit import render_junit
-
-        print_lines([render_junit(report).rstrip()])
-    for error in report.errors:
-        note(f"error: {error}")
-
-
-def _save(report: Report, folder: Path | None) -> None:
-    if folder is not None:
-        from bzlyard.report.folder import write_reports  # Jinja2 is slow to import.
-
-        write_reports(report, folder)
-
-
-def _tell_github(report: Report, root: Path) -> None:
-    top = Path(os.environ.get("GITHUB_WORKSPACE") or root).resolve()
-    prefix = f"{root.relative_to(top).as_posix()}/" if top in root.parents else ""
-    for line in render_annotations(report, prefix):
-        print(line, file=sys.stderr)
-    if summary := os.environ.get("GITHUB_STEP_SUMMARY"):
-        with open(summary, "a", encoding="utf-8", errors="replace") as file:
-            file.write(render_markdown(report))

@@ -2,7 +2,6 @@
 
 import argparse
 import math
-import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -10,7 +9,7 @@ from bzlyard.base.config import read_document
 from bzlyard.base.errors import EXIT_CANNOT_RUN, EXIT_CLEAN, UserError
 from bzlyard.base.workspace import Workspace
 from bzlyard.cli.history_options import add_history_option, optional_history
-from bzlyard.cli.options import add_format, add_patterns, workspace_from
+from bzlyard.cli.options import add_format, add_patterns, duration_value, workspace_from
 from bzlyard.cli.output import note, note_errors, print_json, print_lines, table
 from bzlyard.graph.loading import load_graph
 from bzlyard.graph.suites import tests_matching
@@ -48,7 +47,7 @@ def configure(command: argparse.ArgumentParser) -> None:
     command.add_argument(
         "--wall-time",
         metavar="TIME",
-        type=_duration,
+        type=duration_value,
         help="say how many workers each pool needs to end within TIME, such as 90s, 15m or 1h",
     )
     command.add_argument(
@@ -68,20 +67,13 @@ def _seconds(text: str) -> float:
     raise argparse.ArgumentTypeError(f"expected a number of seconds, not {text!r}")
 
 
-def _duration(text: str) -> float:
-    found = re.fullmatch(r"(\d{1,9}(?:\.\d+)?) ?(s|m|min|h)", text.strip())
-    if not found or not float(found[1]):
-        raise argparse.ArgumentTypeError(f"expected a time such as 90s, 15m or 1h, not {text!r}")
-    return float(found[1]) * {"s": 1, "m": 60, "h": 3600}[found[2][0]]
-
-
 def run(args: argparse.Namespace) -> int:
     workspace = workspace_from(args)
     if len(args.policy) > 2:
         raise UserError("give --policy once or twice")
     names = ["", *args.policy][-2:] if args.policy else [_DECLARED, ""]
     policies = [_policy(workspace, name, Path(args.directory)) for name in names]
-    recorded = optional_history(args, workspace).times(args.job)
+    recorded = optional_history(args, workspace.root).times(args.job)
     for name in args.times:
         recorded |= read_times(Path(args.directory, name))
     loaded = load_graph(workspace, args.patterns, closure=True)

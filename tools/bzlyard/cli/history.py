@@ -5,24 +5,27 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-import msgspec
+from msgspec.structs import replace
 
 from bzlyard.base.errors import EXIT_CLEAN, UserError
 from bzlyard.base.files import write_atomic
 from bzlyard.base.workspace import find_root
-from bzlyard.cli.history_options import add_history_option, history_from, whole_number
-from bzlyard.cli.options import add_subcommand, workspace_from
+from bzlyard.cli.history_options import add_history_option, history_from
+from bzlyard.cli.options import add_format, add_subcommand, whole_number, workspace_from
 from bzlyard.cli.output import note, print_json, print_lines, table
 from bzlyard.graph.patterns import parse_pattern
 from bzlyard.history import durations, lookups, recording, wording
 from bzlyard.history.model import DEFAULT_WINDOW_DAYS, LabelRecord, Overview
 from bzlyard.history.overview import label_record, overview
 from bzlyard.history.quarantine import QUARANTINE_FILE, read_quarantine
+from bzlyard.history.runs import runs_of
 from bzlyard.history.store import Store
 from bzlyard.history.times import render_times
 from bzlyard.history.window import latest_days
 from bzlyard.pools.spelling import suggestion
+from bzlyard.report.reading import find_reports, read_report
 from bzlyard.report.wording import counted, duration
+from bzlyard.vcs.git import Git
 
 _SECTIONS = {
     "flaky": "list the tests that fail by chance",
@@ -54,6 +57,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
     command = add_subcommand(commands, "times", "export test times, for `ci --times`", _times)
     command.add_argument("--output", metavar="FILE", help="default: stdout")
     _add_window(command)
+
+    command = add_subcommand(commands, "import", "record the runs of report.json files", _import)
+    reports = "a report.json, or a folder with such files in or below it"
+    command.add_argument("reports", nargs="+", metavar="REPORT", help=reports)
+    command.add_argument("--commit", metavar="REV", help="the commit of reports that name none")
+    add_history_option(command, argparse.SUPPRESS)
+    add_format(command)
 
     command = add_subcommand(commands, "expire", "delete the runs that are too old", _expire)
     days = whole_number(1, _MAX_DAYS)
@@ -120,7 +130,7 @@ def _describe(found: Overview, sections: Sequence[str], limit: int) -> Iterator[
         total = len(rows := getattr(found, name))
         yield f"{title}: none" if not total else f"{title}:"
         if total:
-            yield from describe(msgspec.structs.replace(found, **{name: rows[:limit]}))
+            yield from describe(replace(found, **{name: rows[:limit]}))
         if total > limit:
             yield f"  ... and {total - limit:,} more; --limit shows them"
         yield ""
@@ -215,6 +225,31 @@ def _times(args: argparse.Namespace) -> int:
         note(f"wrote the times of {counted(len(times), 'test')} to {args.output}")
     else:
         sys.stdout.write(render_times(times).decode())
+    return EXIT_CLEAN
+
+
+def _import(args: argparse.Namespace) -> int:
+    commit = args.commit and Git.containing(Path(args.directory)).commit(args.commit)
+    if args.commit and not commit:
+        raise UserError(f"git knows no commit {args.commit!r}")
+    store, counts = (
+        _store(args, must_exist=False),
+        dict.fromkeys(("recorded", "known", "expired"), 0),
+    )
+    for path in find_reports(Path(args.directory, given) for given in args.reports):
+        report = read_report(path)
+        if commit and not report.run.commit:
+            report = replace(report, run=replace(report.run, commit=commit, tree=commit))
+        if report.dry_run:
+            note(f"{path}: a dry run has no results")
+        with store.writing() as connection:
+            for run in runs_of(report):
+                counts[recording.record_run(connection, run)] += 1
+    if args.format == "json":
+        print_json(counts)
+    else:
+        left = f"{counts['known']:,} were known, and {counts['expired']:,} too old to keep"
+        print_lines([f"Recorded {counted(counts['recorded'], 'run')}; {left}."])
     return EXIT_CLEAN
 
 

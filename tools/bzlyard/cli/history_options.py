@@ -5,7 +5,6 @@ from collections.abc import Callable
 from pathlib import Path
 
 from bzlyard.base.errors import UserError
-from bzlyard.base.workspace import Workspace
 from bzlyard.cli.output import note
 from bzlyard.history.address import (
     OFF,
@@ -34,23 +33,12 @@ def history_from(args: argparse.Namespace, root: Callable[[], Path]) -> Address 
     return find_history(chosen, Path(args.directory)) if chosen else default_history(root())
 
 
-def optional_history(args: argparse.Namespace, workspace: Workspace | None) -> BestEffortHistory:
+def optional_history(args: argparse.Namespace, root: Path | None) -> BestEffortHistory:
     """The history for a command that can do without one. Even a bad address is just a warning."""
     address = None
     try:
-        if workspace or chosen_history(args.history):
-            address = history_from(args, lambda: workspace.root if workspace else Path())
+        if root or chosen_history(args.history):
+            address = history_from(args, lambda: root or Path())
     except UserError as error:
         note(f"warning: going on without the history: {error}")
     return BestEffortHistory(address, lambda message: note(f"warning: {message}"))
-
-
-def whole_number(least: int, most: int) -> Callable[[str], int]:
-    """An argparse type."""
-
-    def convert(text: str) -> int:
-        if not (text.isdecimal() and len(text) < 20 and least <= int(text) <= most):
-            raise argparse.ArgumentTypeError(f"expected {least} to {most:,}, not {text!r}")
-        return int(text)
-
-    return convert

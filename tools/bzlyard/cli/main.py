@@ -19,6 +19,7 @@ from bzlyard.vcs.transaction import repair
 # Each module `bzlyard.cli.NAME` has `configure(parser)`, which sets the default `run(args) -> int`.
 _COMMANDS = {
     "ci": "run the checks and the tests that a change affects, each on its pool",
+    "shards": "size a job's shards, and merge their reports into one verdict",
     "history": "show flaky and slow tests, and the use of pools, from earlier runs",
     "affected": "list the targets and tests that a change affects",
     "deps": "find and fix missing and unused dependencies",

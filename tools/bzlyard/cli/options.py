@@ -1,6 +1,7 @@
 """The options that commands share."""
 
 import argparse
+import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -52,3 +53,22 @@ def workspace_from(args: argparse.Namespace) -> Workspace:
         config = Path(args.directory, args.config)
         config = (config if config.exists() else Path(args.config)).absolute()
     return open_workspace(Path(args.directory), config, args.loader, args.profile)
+
+
+def whole_number(least: int, most: int) -> Callable[[str], int]:
+    """An argparse type for a number from `least` to `most`."""
+
+    def convert(text: str) -> int:
+        if not (text.isdecimal() and len(text) < 20 and least <= int(text) <= most):
+            raise argparse.ArgumentTypeError(f"expected {least} to {most:,}, not {text!r}")
+        return int(text)
+
+    return convert
+
+
+def duration_value(text: str) -> float:
+    """An argparse type for a time such as `15m`. It gives seconds."""
+    found = re.fullmatch(r"(\d{1,9}(?:\.\d+)?) ?(s|m|min|h)", text.strip())
+    if not found or not float(found[1]):
+        raise argparse.ArgumentTypeError(f"expected a time such as 90s, 15m or 1h, not {text!r}")
+    return float(found[1]) * {"s": 1, "m": 60, "h": 3600}[found[2][0]]

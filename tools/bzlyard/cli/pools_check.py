@@ -51,7 +51,7 @@ class _Checker:
         self.policy = read_policy(self.workspace)
         self._patterns = args.patterns
         cpu_pools = [name for name, pool in self.policy.pools.items() if not pool.gpus]
-        self._skipping: set[Label] = optional_history(args, self.workspace).tests_that_skip(
+        self._skipping: set[Label] = optional_history(args, self.workspace.root).tests_that_skip(
             cpu_pools
         )
 

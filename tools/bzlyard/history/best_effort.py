@@ -4,6 +4,8 @@ A run that could not be recorded waits in the user's data folder, and goes in wi
 """
 
 import contextlib
+import importlib
+import sys
 import threading
 from collections.abc import Callable, Collection, Sequence
 from functools import partial
@@ -49,6 +51,11 @@ class BestEffortHistory:
         """Whether it is on, and has answered every question so far."""
         return self._address is not None and not self._is_down
 
+    def prepare(self) -> None:
+        """Starts to import SQLAlchemy, so that this is done by the time Bazel is."""
+        if self._address is not None and "sqlalchemy" not in sys.modules:
+            threading.Thread(target=_import_store).start()
+
     def ask(self, question: Callable[["Connection"], T], otherwise: T) -> T:
         """The answer, or `otherwise` if the store is empty or gives none."""
         if self._address is None or self._is_down or self._address.is_absent:
@@ -93,6 +100,11 @@ class BestEffortHistory:
             return
         with contextlib.suppress(UserError):
             _within(wait, partial(_write_pending, self._address, wait, folder))
+
+
+def _import_store() -> None:
+    with contextlib.suppress(ImportError):  # The first real use reports it.
+        importlib.import_module("bzlyard.history.recording")
 
 
 def _read(address: Address, question: Callable[["Connection"], T]) -> T:

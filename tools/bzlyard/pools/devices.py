@@ -21,7 +21,7 @@ class Devices(NamedTuple):
     local: Mapping[str, int]
     remote: bool = False
 
-    def lack(self, test: Target, needs: Hardware) -> str:
+    def why_not_runnable(self, test: Target, needs: Hardware) -> str:
         """Why the test cannot run; empty if it can."""
         if not needs.gpus:
             return ""

@@ -17,10 +17,12 @@ def render_annotations(report: Report, prefix: str = "") -> Iterator[str]:
     """`prefix` is the workspace's folder in the repository, with a final slash, or empty."""
     rows = [("error", e.location, "bzlyard could not run", e.message) for e in report.errors]
     for test in wording.troubled(report):
-        level = "warning" if test.status is Status.FLAKY else "error"
-        message = "\n".join(filter(None, (test.label, test.reason, *test.failed_cases[:10])))
+        level = "warning" if test.status is Status.FLAKY or test.is_excused else "error"
+        lines = (test.label, *wording.remarks(test), test.reason, *test.failed_cases[:10])
+        message = "\n".join(filter(None, lines))
         rows.append((level, test.location, test.status.words, message))
-    rows += [("error", f.location, f.code, f"{f.label}: {f.message}") for f in report.findings]
+    for level, findings in (("error", report.findings), ("warning", report.warnings)):
+        rows += [(level, f.location, f.code, f"{f.label}: {f.message}") for f in findings]
     return (annotation(*row, prefix) for row in rows[:_MAX_ANNOTATIONS])
 
 

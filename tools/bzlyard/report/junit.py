@@ -62,8 +62,9 @@ def _add_test(suite: Element, test: Result) -> None:
         properties = SubElement(case, "properties")
         SubElement(properties, "property", name="pool", value=test.pool)
         SubElement(properties, "property", name="queue_seconds", value=f"{wait:.3f}")
-    if tag := _VERDICTS.get(test.status):
-        message = ": ".join(filter(None, (test.status.words, test.reason)))
+    # A viewer would fail the job for a `failure`, and show a pass that tested nothing as green.
+    if tag := "skipped" if test.is_excused or test.all_skipped else _VERDICTS.get(test.status):
+        message = ": ".join(filter(None, (test.status.words, *wording.remarks(test), test.reason)))
         verdict = SubElement(case, tag, message=message)
         if tag != "skipped":
             verdict.set("type", test.status.value)

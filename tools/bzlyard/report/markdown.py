@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
+from bzlyard.base.findings import Finding
 from bzlyard.bazel.results import Result
 from bzlyard.github.markdown import cell, code, fence
 from bzlyard.report import wording
@@ -37,10 +38,9 @@ def render_markdown(report: Report) -> str:
     sections = {
         "Errors": [fence(str(error)[:_MAX_LOG_CHARACTERS]) + "\n" for error in report.errors],
         "Failed and flaky tests": [_failure(group) for group in wording.by_cause(report)],
-        "Findings": [
-            f"- {code(f.code)} {code(f.label)} at {code(f.location)}: {code(f.message)}"
-            for f in report.findings
-        ],
+        "Findings": [_finding(finding) for finding in report.findings],
+        "Warnings": [_finding(finding) for finding in report.warnings],
+        "Every case skipped": [f"- {code(t.label)}" for t in report.tests if t.all_skipped],
         "Not run": [
             *(f"- {wording.counted(n, 'test')}: {code(why)}" for why, n in reasons),
             *(f"\n{advice}" for advice in wording.gpu_advice(report)),
@@ -63,10 +63,16 @@ def _within_limit(items: Iterable[str], total: int) -> Iterator[str]:
         yield item
 
 
+def _finding(finding: Finding) -> str:
+    where = f"{code(finding.label)} at {code(finding.location)}"
+    return f"- {code(finding.code)} {where}: {code(finding.message)}"
+
+
 def _failure(group: list[Result]) -> str:
     test = group[0]
     line = f"**{test.status.words}** {code(test.label)}"
     line += f" on {code(test.pool)}" if test.pool else ""
+    line += "".join(f", {code(remark)}" for remark in wording.remarks(test))
     line += f": {code(test.reason)}" if test.reason else ""
     if test.failed_cases:
         line += f" ({', '.join(map(code, test.failed_cases[:5]))})"

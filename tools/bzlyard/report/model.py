@@ -4,8 +4,9 @@ import msgspec
 
 from bzlyard.base.errors import EXIT_CANNOT_RUN, EXIT_CLEAN, EXIT_FINDINGS, EXIT_TESTS_FAILED
 from bzlyard.base.findings import Finding
-from bzlyard.bazel.results import FAILURES, Problem, Result, Status
+from bzlyard.bazel.results import Problem, Result, Status
 from bzlyard.graph.label import Label
+from bzlyard.report.provenance import Provenance, Shard, ShardRun
 
 
 class PoolPlan(msgspec.Struct, frozen=True):
@@ -46,6 +47,7 @@ class Plan(msgspec.Struct, frozen=True):
     dropped: tuple[Correction, ...] = ()
     unaccounted: tuple[str, ...] = ()
     """Those of `changed` that nothing is known to read."""
+    shard: Shard | None = None
 
 
 class Saving(msgspec.Struct, frozen=True):
@@ -76,6 +78,11 @@ class Report(msgspec.Struct, frozen=True):
     """The signal that cut the run short."""
     start: float = 0.0
     seconds: float = 0.0
+    warnings: tuple[Finding, ...] = ()
+    """The findings that do not fail the job."""
+    run: Provenance = Provenance()
+    shards: tuple[ShardRun, ...] = ()
+    """In a merged report, the runs that it was made of."""
 
     @property
     def status(self) -> str:
@@ -83,7 +90,7 @@ class Report(msgspec.Struct, frozen=True):
             return "interrupted"
         if self.errors or any(test.status is Status.ERROR for test in self.tests):
             return "error"
-        if any(test.status in FAILURES for test in self.tests):
+        if any(test.fails_the_job for test in self.tests):
             return "failed"
         return "findings" if self.findings else "planned" if self.dry_run else "passed"
 

@@ -1,6 +1,7 @@
 """Reads back the `report.json` of an earlier run."""
 
 import codecs
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TypeVar
 
@@ -28,12 +29,15 @@ class _Verdict(msgspec.Struct):
     tests: msgspec.Raw
 
 
-def read_report(path: Path) -> Report:
-    """`path` is the file, or the folder of `--report`."""
+def read_report(path: Path, *, verify: bool = False) -> Report:
+    """`path` is the file, or the folder of `--report`.
+
+    With `verify`, the verdict that the file states must be the one that its contents come to.
+    """
     path = path / REPORT_FILE if path.is_dir() else path
     what, data = f"{REPORT_FILE} of `bzlyard ci`", _read(path)
     stated, report = _decode(data, _Verdict, what, path), _decode(data, Report, what, path)
-    if stated.status != report.status:
+    if verify and stated.status != report.status:
         raise UserError(
             f"it says {stated.status!r}, but what it holds comes to {report.status!r}; "
             "it was edited, or a newer bzlyard wrote it",
@@ -42,15 +46,10 @@ def read_report(path: Path) -> Report:
     return report
 
 
-def find_reports(paths: list[Path]) -> list[Path]:
-    """The files among `paths`, and every `report.json` in or below the folders."""
-    found = []
+def find_reports(paths: Iterable[Path]) -> Iterator[Path]:
+    """Every `report.json` in or below the folders. A path that has none stands for itself."""
     for path in paths:
-        inside = sorted(path.rglob(REPORT_FILE)) if path.is_dir() else [path]
-        if not inside:
-            raise UserError(f"there is no {REPORT_FILE} in this folder or below it", str(path))
-        found += inside
-    return found
+        yield from sorted(path.rglob(REPORT_FILE)) or [path]
 
 
 def read_json(path: Path, kind: type[T], what: str) -> T:

@@ -20,6 +20,7 @@ def result_line(test: Result) -> str:
         remarks.append("cached" if test.cached else wording.duration(test.seconds))
     if (wait := wording.queued(test)) is not None:
         remarks.append(f"queued {wording.duration(wait)}")
+    remarks += wording.remarks(test)
     if test.reason:
         remarks.append(test.reason.partition("\n")[0][:300])
     remark = f"  ({', '.join(remarks)})" if remarks else ""
@@ -48,8 +49,11 @@ def render_text(report: Report) -> Iterator[str]:
             yield f"    {wording.same_cause(group)}: {', '.join(others[:_MAX_NAMED])}{more}"
     if unlisted := sum(map(len, groups[_MAX_LISTED:])):
         yield f"... and {unlisted:,} more, which --report lists"
+    yield from map(result_line, [test for test in report.tests if test.all_skipped][:_MAX_DETAILED])
     for finding in report.findings:
         yield f"{finding.location}: {finding.code}: {finding.label}: {finding.message}"
+    for each in report.warnings:
+        yield f"{each.location}: warning: {each.code}: {each.label}: {each.message}"
     yield from (f"error: {error}" for error in report.errors)
     yield from (f"note: {note}" for note in wording.notes(report))
     if report.dry_run and report.plan.flags:
@@ -59,6 +63,9 @@ def render_text(report: Report) -> Iterator[str]:
     for row in rows:
         queue = f"; queued {row.queue}" if row.queue else ""
         yield f"  {row.name:<{width}}  {wording.tally(row.counts)}{queue}"
+    for shard in report.shards:
+        done = f"{wording.counted(len(shard.tests), 'test')} in {wording.duration(shard.seconds)}"
+        yield f"  shard {shard.index}: {shard.status}, {done}"
     for reason, number in wording.not_run_reasons(report).items():
         verb = "would not" if report.dry_run else "not"
         yield f"{wording.counted(number, 'test')} {verb} run: {reason}."

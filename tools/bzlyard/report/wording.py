@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from bzlyard.bazel.results import (
     BROKEN,
-    FAILURES,
     SEVERITY,
     SHARED_LOG,
+    Mark,
     Result,
     Status,
     count_statuses,
@@ -16,6 +16,11 @@ from bzlyard.pools.devices import NO_EXECUTOR
 from bzlyard.report.model import Report
 
 _MAX_CORRECTIONS = 20
+_MARKS = {
+    Mark.NEW: "new",
+    Mark.KNOWN_FLAKY: "known flaky",
+    Mark.FAILING_AT_BASE: "failing at the base too",
+}
 
 
 class PoolRow(NamedTuple):
@@ -43,6 +48,13 @@ def queued(test: Result) -> float | None:
     return test.queue_seconds if remote or test.queue_seconds else None
 
 
+def remarks(test: Result) -> list[str]:
+    """What a test's status does not say."""
+    quarantine = test.quarantine and f"quarantined {test.quarantine}"
+    found = (test.mark and _MARKS[test.mark], test.all_skipped and "every case skipped", quarantine)
+    return [remark for remark in found if remark]
+
+
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
@@ -59,7 +71,7 @@ def tally(counts: dict[Status, int]) -> str:
 
 
 def worst_first(tests: Iterable[Result]) -> list[Result]:
-    return sorted(tests, key=lambda test: (SEVERITY[test.status], test.label))
+    return sorted(tests, key=lambda test: (SEVERITY[test.status], test.is_excused, test.label))
 
 
 def troubled(report: Report) -> list[Result]:
@@ -115,19 +127,25 @@ def headline(report: Report) -> str:
         return "Could not run everything" if report.tests else "Could not run"
     if report.status == "failed":
         selected = {label for pool in report.plan.pools for label in pool.tests}
-        others = (t for t in report.tests if t.status in FAILURES and t.label not in selected)
-        noun = "target" if any(others) else "test"
-        return f"{counted(sum(counts.get(status, 0) for status in FAILURES), noun)} failed"
+        failed = [test.label for test in report.tests if test.fails_the_job]
+        return f"{counted(len(failed), 'test' if selected.issuperset(failed) else 'target')} failed"
+    excused = sum(test.is_excused for test in report.tests)
     passed = counts.get(Status.PASSED, 0) + counts.get(Status.FLAKY, 0)
     parts = [counted(len(report.findings), "finding")] if report.findings else []
     if report.dry_run:
         parts.append(f"{counted(counts.get(Status.PLANNED, 0), 'test')} planned")
-    elif passed:
+    elif passed or excused:
         parts.append(f"{counted(passed, 'test')} passed")
     elif report.tests:
         parts.append("no test ran")
+    elif report.plan.shard:
+        parts.append("no test falls to this shard")
     else:
         parts.append("no test is affected" if report.plan.base else "no test matches")
+    if skipping := sum(test.all_skipped for test in report.tests):
+        parts[-1] += f" ({skipping:,} by skipping every case)"
+    if excused:
+        parts.append(f"{excused:,} failed in quarantine")
     if Status.NOT_RUN in counts:
         parts.append(f"{counts[Status.NOT_RUN]:,} {'would not' if report.dry_run else 'not'} run")
     text = ", ".join(parts)
@@ -139,6 +157,10 @@ def scope(report: Report) -> str:
     plan = report.plan
     selected = sum(len(pool.tests) for pool in plan.pools)
     builds = f" It builds {counted(plan.builds, 'other target')} too." if plan.builds else ""
+    if plan.shard:
+        builds += f" That is shard {plan.shard}'s part."
+    elif report.shards:
+        builds += f" Merged from {counted(len(report.shards), 'shard')}."
     if not plan.base:
         return f"{counted(selected, 'test')} selected, with no base to compare against.{builds}"
     files = counted(len(plan.changed), "file")

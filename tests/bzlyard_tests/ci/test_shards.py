@@ -1,0 +1,131 @@
+"""Shards and their merge. Dry runs stand for real ones, which test_ci.py has."""
+
+import json
+import shutil
+
+import pytest
+
+from tests.support.cli import run_cli
+from tests.support.repos import git_repo
+
+_BUILD = """\
+[sh_test(name = "t%d" % n, srcs = ["t.sh"]) for n in range(7)]
+[sh_test(name = "g%d" % n, srcs = ["t.sh"], tags = ["requires-gpu"]) for n in range(3)]
+[filegroup(name = "f%d" % n, srcs = ["data.json"]) for n in range(4)]
+sh_test(name = "typo", srcs = ["t.sh"], tags = ["manaul"])
+"""
+
+
+@pytest.fixture
+def repo(tmp_path):
+    return git_repo(tmp_path / "w", {"WORKSPACE": "", "a/BUILD": _BUILD, "a/t.sh": ""})
+
+
+def shard(repo, which, *args, to=None):
+    folder = repo.root.parent / "shards" / (to or which.partition("/")[0])
+    words = ("--dry-run", f"--shard={which}", f"--report={folder}", "--format=json", *args)
+    return run_cli("-C", repo.root, "ci", *words)
+
+
+def merge(repo, *args):
+    return run_cli(
+        "-C", repo.root.parent, "shards", "merge", *(args or ["shards"]), "--format=json"
+    )
+
+
+def labels(report):
+    return [test["label"] for test in report["tests"]]
+
+
+def test_the_shards_add_up_to_the_whole_run_on_unlike_machines(repo):
+    whole = run_cli("-C", repo.root, "ci", "--dry-run", "--gpus=0", "--format=json").json()
+    parts = []
+    for index in (1, 2, 3):
+        repo.write({f"{index}.log": "a log beside the sources"})
+        parts.append(shard(repo, f"{index}/3", f"--gpus={index % 2}", f"--jobs={index}").json())
+    assert sorted(label for part in parts for label in labels(part)) == labels(whole)
+    assert [[len(pool["tests"]) for pool in part["plan"]["pools"]][1] for part in parts] == [1] * 3
+    assert [part["savings"]["unaffected"]["tests"] for part in parts] == [0] * 3
+    for _ in range(2):  # The second merge finds the report of the first.
+        done = merge(repo, "shards", "--report=shards/all")
+    merged = done.json()
+    assert (done.code, labels(merged), merged["errors"]) == (3, labels(whole), [])
+    assert [f["code"] for f in merged["findings"]] == [f["code"] for f in whole["findings"]]
+    assert merged["plan"]["builds"] == whole["plan"]["builds"] == 4
+    assert [each["index"] for each in merged["shards"]] == [1, 2, 3]
+    assert 'id="shards"' in (repo.root.parent / "shards/all/report.html").read_text()
+
+
+def test_times_balance_the_shards_and_size_them(repo):
+    times = {f"//a:t{n}": 1 for n in range(7)} | {"//a:t3": 3000}
+    repo.write({"times.json": json.dumps({"version": 1, "times": times})})
+    parts = [
+        labels(shard(repo, f"{i}/2", "--times=times.json", "--pool=default").json()) for i in "12"
+    ]
+    assert ["//a:t3"] in parts
+    run_cli("-C", repo.root, "ci", "--dry-run", "--report=../plan")
+    plan = ("-C", repo.root, "shards", "plan", "../plan")
+    assert run_cli(*plan, "--times=times.json").stdout == 'count=2\nshards=["1/2","2/2"]\nbase=\n'
+    assert run_cli(*plan, "--work=1s", "--max=99", "--format=json").json()["count"] == 11
+
+
+def _edit(repo, change):
+    path = repo.root.parent / "shards/2/report.json"
+    change(report := json.loads(path.read_text()))
+    path.write_text(json.dumps(report))
+
+
+def _edited_checkout(repo, files):
+    repo.write(files)
+    shard(repo, "2/2", "--no-checks")
+
+
+def _other_times(repo):
+    repo.write({"../t.json": '{"version": 1, "times": {"//a:t0": 1, "//a:t1": 1, "//a:t6": 99}}'})
+    shard(repo, "2/2", "--no-checks", "--times=../t.json")
+
+
+@pytest.mark.parametrize(
+    ("spoil", "error"),
+    [
+        (lambda r: shutil.rmtree(r.root.parent / "shards/2"), "shard 2/2 is missing"),
+        (lambda r: shard(r, "1/2", to="again"), "shard 1/2 is repeated"),
+        (lambda r: shard(r, "2/3"), "runs with 2 and 3 shards"),
+        (lambda r: (r.commit(), shard(r, "2/2")), "different commits"),
+        (lambda r: _edited_checkout(r, {"a/t.sh": "exit 1"}), "different uncommitted edits"),
+        (lambda r: _edited_checkout(r, {"a/data.json": "{}"}), "different uncommitted edits"),
+        (lambda r: shard(r, "2/2", "--base=HEAD"), "different bases"),
+        (lambda r: shard(r, "2/2", "--test_filter=x"), "different patterns, pools, profiles or"),
+        (_other_times, "had different --times"),
+        (lambda r: shard(r, "2/2", "--base=absent"), "shard 2/2 ended before"),
+        (lambda r: r.write({"../shards/2/report.json": '{"version": 1, "st'}), "not a report.json"),
+        (lambda r: _edit(r, lambda d: d["tests"].pop()), "shard 2/2 has no result for"),
+        (lambda r: _edit(r, lambda d: d["plan"]["pools"].pop()), "not those of their split"),
+        (lambda r: _edit(r, lambda d: d["plan"].pop("shard")), "no report of a `ci --shard"),
+        (lambda r: _edit(r, lambda d: d.update(status="failed")), "it was edited"),
+        (lambda r: _edit(r, lambda d: d.update(signal=15, status="interrupted")), "interrupted"),
+    ],
+)
+def test_anything_but_one_whole_run_is_an_error(repo, spoil, error):
+    shard(repo, "1/2", "--no-checks"), shard(repo, "2/2", "--no-checks")
+    assert merge(repo).code == 0
+    spoil(repo)
+    done = merge(repo)
+    assert (done.code, done.json()["status"], error in done.stderr) == (2, "error", True)
+
+
+def test_bad_arguments(repo):
+    for text in ("0/2", "3/2", "1", "1/1001"):
+        assert "expected I/N" in shard(repo, text).stderr
+    assert "could change between shards" in shard(repo, "1/2", "--since-green").stderr
+    assert merge(repo, "nowhere").code == 2
+    shard(repo, "1/1")
+    assert "is repeated" in merge(repo, "shards/1", "shards/1").stderr
+    assert "would overwrite" in merge(repo, "shards", "--report=shards/1").stderr
+
+
+def test_a_job_can_make_a_check_warn_only(repo):
+    repo.write({"ci/jobs.yaml": "version: 1\njobs: {default: {warn: [pools]}}\n"})
+    done = run_cli("-C", repo.root, "ci", "--dry-run", "--github")
+    assert (done.code, "a/BUILD:4: warning: unknown-tag" in done.stdout) == (0, True)
+    assert "::warning title=unknown-tag" in done.stderr
