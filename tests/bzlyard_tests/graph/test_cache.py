@@ -9,6 +9,7 @@ import sys
 import pytest
 
 from bzlyard.base.cache import Cache, digest
+from bzlyard.graph.memo import Memo
 from bzlyard.graph.static.workers import Workers
 from tests.bzlyard_tests.graph.generator import generate
 from tests.bzlyard_tests.graph.loaders import load, load_clean, make
@@ -162,3 +163,30 @@ def test_an_entry_of_another_type_is_a_miss():
     assert Cache("things", list[str]).get(key) == ["x"]
     assert Cache("things", list[int]).get(key) is None
     assert key != digest("ab", b"")
+
+
+def test_profiles_share_the_packages_that_read_no_setting_in_which_they_differ(
+    tmp_path, monkeypatch
+):
+    evaluated = []
+    run = Workers.run
+    monkeypatch.setattr(
+        Workers, "run", lambda self, names: run(self, evaluated.extend(names) or names)
+    )
+    tags = {
+        "cuda": ('"@local_config_cuda//cuda:build_defs.bzl", f = "is_cuda_configured"', "f()"),
+        "rocm": ('"@local_config_rocm//rocm:build_defs.bzl", f = "is_rocm_configured"', "f()"),
+        "constant": ('"@cuda_cudart//:version.bzl", "VERSION"', "VERSION"),
+        "select": ('"@local_config_cuda//cuda:build_defs.bzl", "if_cuda"', "bool(if_cuda([]))"),
+    }
+    files = {
+        f"{name}/BUILD": f'load({symbol})\nfilegroup(name = "a", tags = [str({value})])'
+        for name, (symbol, value) in tags.items()
+    }
+    root, memo = make(tmp_path, files), Memo()
+    load_clean(root, memo=memo)
+    for profile, expected in (("cpu", ["//constant", "//cuda"]), ("rocm", ["//rocm"])):
+        evaluated.clear()
+        shared = load_clean(root, memo=memo, profile=profile)
+        assert evaluated == expected
+        assert results(shared) == results(load_clean(root, profile=profile))

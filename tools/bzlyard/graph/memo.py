@@ -1,14 +1,24 @@
 """What one load of a checkout leaves for the next."""
 
-from bzlyard.graph.model import Package
+from typing import NamedTuple
+
+from bzlyard.graph.model import Externals, Package
 from bzlyard.graph.static.copies import Copy
+from bzlyard.graph.static.tree import Known
+
+
+class Remembered(NamedTuple):
+    """A result, and the stamps of all that it was made from, parts of the profile included."""
+
+    inputs: dict[str, str]
+    value: Package | Externals
 
 
 class Memo:
-    """Makes a load with an overlay cheap. It holds only while no file is added or removed."""
+    """Makes a load with an overlay or another profile cheap. It holds while no file changes."""
 
     def __init__(self) -> None:
-        self.listings: dict[str, dict[str, bool]] = {}
-        self.packages: dict[str, tuple[dict[str, str], Package]] = {}
+        self.files = Known({}, {})
+        self.results: dict[str, list[Remembered]] = {}
         self.copies: dict[str, Copy] = {}
         """The working tree's copies of repositories. They serve an overlay with the same pins."""

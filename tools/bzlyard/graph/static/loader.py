@@ -10,7 +10,7 @@ from bzlyard.base.cache import Cache, code_digest, digest
 from bzlyard.base.errors import UserError
 from bzlyard.base.workspace import ROOT_MARKERS, Workspace
 from bzlyard.graph.label import repo_of
-from bzlyard.graph.memo import Memo
+from bzlyard.graph.memo import Memo, Remembered
 from bzlyard.graph.model import Externals, Graph, LoadError, Package
 from bzlyard.graph.patterns import Pattern, asks_for
 from bzlyard.graph.static.copies import Copy, fetched_copies
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 
 # One BUILD file is often loaded over two or three versions of its macros: a change and its base.
 _VERSIONS_KEPT = 3
+_EXTERNALS = msgspec.msgpack.Decoder(Externals)
 
 
 class StaticLoader:
@@ -39,12 +40,17 @@ class StaticLoader:
         self._root = workspace.root
         self._setup = Setup(str(workspace.root), dict(overlay), read_settings(workspace))
         self._reads_output_base = workspace.read_fetched and self._setup.settings.read_fetched
-        self._tree = Tree(self._setup.root, overlay, memo.listings)
+        self._tree = Tree(self._setup.root, overlay, self._setup.settings.stamp, memo.files)
         self._repositories = Repositories(self._tree)
         self._cache = Cache("graph", list[Result])
         self._workers: Workers | None = None
         self._layout: Layout | None = None
-        self._salt = digest(code_digest(), msgspec.msgpack.encode(self._setup.settings))
+        # Each profile has its own entries on disk. In memory, a result serves every profile that
+        # agrees on the settings which it read.
+        settings = self._setup.settings
+        self._profile = digest(msgspec.msgpack.encode(settings))
+        bare = msgspec.structs.replace(settings, profile={}, symbols={})
+        self._salt = digest(code_digest(), msgspec.msgpack.encode(bare))
 
     def __enter__(self) -> Self:
         try:
@@ -92,10 +98,10 @@ class StaticLoader:
         settings = self._setup.settings
         self._tree.allow(settings.mapped.values())
         key = digest(self._salt, self._setup.root, *map(self._tree.stamp, ROOT_MARKERS))
-        result = dict(self._evaluate({EXTERNALS: key}))[EXTERNALS]
-        if isinstance(result, LoadError):
-            raise UserError(result.message, result.location or "WORKSPACE or MODULE.bazel")
-        externals = msgspec.msgpack.decode(result.value, type=Externals)
+        externals = dict(self._results({EXTERNALS: key}))[EXTERNALS]
+        if isinstance(externals, LoadError):
+            raise UserError(externals.message, externals.location or "WORKSPACE or MODULE.bazel")
+        assert isinstance(externals, Externals)
         copies = self._copies(externals)
         fetched = {name: copy.folder for name, copy in copies.items()}
         self.externals = msgspec.structs.replace(
@@ -153,27 +159,45 @@ class StaticLoader:
         )
 
     def _packages(self, names: Iterable[str]) -> list[Package]:
-        keys, build_files, packages = {}, {}, []
-        for name in names:
-            build_files[name] = label = self._repositories.build_file(name) or ""
-            stamp = self._tree.stamp(
-                self._repositories.path(self._repositories.source_of(label)) or ""
-            )
-            key = digest(self._salt, label, stamp)
-            known = self._memo.packages.get(key)
-            if known is not None and self._tree.is_current(known[0]):
-                packages.append(known[1])
-            else:
-                keys[name] = key
-        for name, result in self._evaluate(keys):
-            if isinstance(result, Result):
-                packages.append(decode_package(result.value))
-                self._memo.packages[keys[name]] = result.inputs, packages[-1]
-            else:
-                shown = self._repositories.shown(build_files[name])
+        repositories = self._repositories
+        build_files = {name: repositories.build_file(name) or "" for name in names}
+        keys = {
+            name: digest(self._salt, label, self._tree.stamp(repositories.path(source) or ""))
+            for name, label in build_files.items()
+            for source in [repositories.source_of(label)]
+        }
+        packages = []
+        for name, result in self._results(keys):
+            if isinstance(result, LoadError):
+                shown = repositories.shown(build_files[name])
                 error = LoadError(result.location or f"{shown}:1", result.message)
-                packages.append(Package(name, shown, error=error))
+                result = Package(name, shown, error=error)
+            assert isinstance(result, Package)
+            packages.append(result)
         return packages
+
+    def _results(
+        self, keys: Mapping[str, str]
+    ) -> Iterator[tuple[str, Package | Externals | LoadError]]:
+        """The result of each job: from the memo, else from the cache, else from a child."""
+        wanted = {}
+        for name, key in keys.items():
+            versions = self._memo.results.get(key, ())
+            if known := next((v for v in versions if self._tree.is_current(v.inputs)), None):
+                yield name, known.value
+            else:
+                wanted[name] = key + self._profile
+        for name, result in self._evaluate(wanted):
+            if isinstance(result, LoadError):
+                yield name, result
+                continue
+            value = (
+                _EXTERNALS.decode(result.value)
+                if name == EXTERNALS
+                else decode_package(result.value)
+            )
+            self._memo.results.setdefault(keys[name], []).append(Remembered(result.inputs, value))
+            yield name, value
 
     def _evaluate(self, keys: Mapping[str, str]) -> Iterator[tuple[str, Result | LoadError]]:
         # An edited BUILD file has a new key. It is evaluated while the other entries are read.

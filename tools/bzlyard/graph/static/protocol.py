@@ -1,5 +1,6 @@
 """What the loader and its child processes say to each other: length-prefixed MessagePack."""
 
+from fnmatch import fnmatchcase
 from typing import Any
 
 import msgspec
@@ -19,6 +20,30 @@ class LoaderSettings(msgspec.Struct, frozen=True):
     read_fetched: bool
     seconds: float
     memory_mib: int
+
+    def constants(self, label: str) -> dict[str, Any]:
+        """The values that the profile gives the symbols of a file of an absent repository."""
+        found: dict[str, Any] = {}
+        for pattern, table in self.symbols.items():
+            if fnmatchcase(label, pattern if "//" in pattern else f"{pattern}//*"):
+                found.update(table)
+        return found
+
+    def stamp(self, key: str) -> str:
+        """The present value behind a `setting_key` or a `constants_key`."""
+        name = key[2:]
+        value = self.profile.get(name) if key == setting_key(name) else self.constants(name)
+        return msgspec.json.encode(value).decode()
+
+
+def setting_key(name: str) -> str:
+    """Stands among a result's inputs for one setting of the profile. No path has a NUL."""
+    return f"\0s{name}"
+
+
+def constants_key(label: str) -> str:
+    """As `setting_key`, for the profile's constants of one file."""
+    return f"\0c{label}"
 
 
 class Setup(msgspec.Struct, tag=True):

@@ -2,8 +2,9 @@
 
 import errno
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from fnmatch import fnmatchcase
+from typing import NamedTuple
 
 from bzlyard.base.cache import digest
 from bzlyard.base.files import read_bytes
@@ -17,29 +18,40 @@ def join(folder: str, name: str) -> str:
     return f"{folder}/{name}" if folder and name else folder or name
 
 
+class Known(NamedTuple):
+    """What the trees of one checkout share: the folders and files that no overlay changes."""
+
+    listings: dict[str, dict[str, bool]]
+    stamps: dict[str, str]
+
+
 class Tree:
     """Paths are relative to the root, or absolute in a repository outside it.
 
     `seen` maps what was read to a stamp of its content; the key of a folder's listing ends in `/`,
     and that of whether it has a BUILD file in `//`.
-    Trees of one checkout may share `listings`, which holds the folders that no overlay changes.
+    A key that starts with NUL is a part of the profile, which `profile` stamps.
     """
 
     def __init__(
         self,
         root: str,
         overlay: Mapping[str, bytes | None],
-        listings: dict[str, dict[str, bool]] | None = None,
+        profile: Callable[[str], str] = lambda key: "",
+        known: Known | None = None,
     ) -> None:
+        known = known or Known({}, {})
+        self._profile = profile
         self.root = root
         self.seen: dict[str, str] = {}
         self._overlay = overlay
         self._allowed = {root.rstrip("/") + "/"}
         self._ignored: tuple[str, ...] = ()
         self._ignored_globs: list[str] = []
-        self._listings = {} if listings is None else listings
+        self._listings = known.listings
         self._changed_listings: dict[str, dict[str, bool]] = {}
-        self._stamps: dict[str, str] = {}
+        self._stamps = {} if overlay else known.stamps
+        self._profile_stamps: dict[str, str] = {}
         self._real_folders: dict[str, str] = {}
         self._nested_links = 0
         self._changed: dict[str, set[str]] = {}
@@ -108,6 +120,10 @@ class Tree:
 
     def stamp(self, key: str) -> str:
         """The present stamp of a key of `seen`."""
+        if key[:1] == "\0":
+            if key not in self._profile_stamps:
+                self._profile_stamps[key] = self._profile(key)
+            return self._profile_stamps[key]
         if key not in self._stamps:
             if key.endswith("//"):
                 self._stamps[key] = "package" if self.build_file(key[:-2]) else ""
@@ -122,7 +138,8 @@ class Tree:
         return self._stamps[key]
 
     def is_current(self, inputs: Mapping[str, str]) -> bool:
-        return all(self.stamp(key) == stamp for key, stamp in inputs.items())
+        known = self._stamps
+        return all((known.get(key) or self.stamp(key)) == stamp for key, stamp in inputs.items())
 
     def _read(self, path: str) -> bytes:
         if path not in self._overlay:

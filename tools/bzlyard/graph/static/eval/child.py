@@ -40,7 +40,9 @@ def main() -> None:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     with contextlib.suppress(ValueError, OSError):  # The machine's own limit may be lower.
         resource.setrlimit(resource.RLIMIT_AS, (setup.settings.memory_mib * 2**20,) * 2)
-    interpreter = Interpreter(Repositories(Tree(setup.root, setup.overlay)), setup.settings)
+    interpreter = Interpreter(
+        Repositories(Tree(setup.root, setup.overlay, setup.settings.stamp)), setup.settings
+    )
     for request in requests:
         if isinstance(request, Layout):
             interpreter.repositories.lay_out(request)

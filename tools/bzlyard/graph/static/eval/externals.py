@@ -101,7 +101,7 @@ class _Collector(Context):
             names=dict(names),
             paths=dict(own),
             registered=tuple(self._registered),
-            files=tuple(sorted(p for p in self._tree.seen if p[:1] != "/" and p[-1:] != "/")),
+            files=tuple(sorted(p for p in self._tree.seen if p[:1] not in "/\0" and p[-1:] != "/")),
             errors=tuple(dict.fromkeys(self._errors)),
             mappings=mappings,
             ignored=ignored,

@@ -3,7 +3,7 @@
 import ast
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import lru_cache
 from typing import Any, NoReturn
@@ -17,6 +17,7 @@ from bzlyard.graph.label import repo_of, resolve
 from bzlyard.graph.static.eval import schema
 from bzlyard.graph.static.eval.guards import Attempts
 from bzlyard.graph.static.eval.schema import RuleClass
+from bzlyard.graph.static.protocol import setting_key
 from bzlyard.graph.static.repositories import Repositories
 
 _FRAME = re.compile(r"^  \* (.*:\d+), in (\S+)$", re.MULTILINE)
@@ -78,12 +79,12 @@ class Context:
 class Host:
     """The prelude reaches each of `functions` as `_host_NAME`."""
 
-    def __init__(self, repositories: Repositories) -> None:
+    def __init__(self, repositories: Repositories, profile: Mapping[str, Any]) -> None:
         self.context = Context("//")
         self.attempts = Attempts()
         self.labels: dict[str, set[str]] = {}
         """The labels of each file, by the path that messages and call stacks show."""
-        self._repositories = repositories
+        self._repositories, self._profile = repositories, profile
         self._rules: list[RuleClass] = []
 
     @contextmanager
@@ -110,6 +111,7 @@ class Host:
             "is_json": _is_json,
             "label": self._label,
             "read": self._read,
+            "setting": self._setting,
             "model_rule": lambda *parts: self._add(schema.modelled_class(*parts)),
             "define_rule": self._define_rule,
             "name_rule": self._name_rule,
@@ -149,6 +151,10 @@ class Host:
             return decode(self._repositories.tree.read(self._repositories.path(label) or ""))
         except OSError as error:
             raise ValueError(f"cannot read {label}: {error.strerror}") from None
+
+    def _setting(self, name: str) -> Any:
+        self._repositories.tree.note(setting_key(name))
+        return self._profile[name]
 
     def _parameters(self, function: str, attribute: str) -> list[str] | None:
         """The parameters of the function that prints as `path.name`, if its source tells them."""

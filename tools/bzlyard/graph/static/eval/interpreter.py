@@ -24,7 +24,7 @@ from bzlyard.graph.static.eval.rewrite import UnknownNames, rewrite
 from bzlyard.graph.static.eval.source_checks import source_refusal
 from bzlyard.graph.static.eval.substitutes import Substitutes
 from bzlyard.graph.static.eval.text import quote, statements, without_tabs
-from bzlyard.graph.static.protocol import LoaderSettings
+from bzlyard.graph.static.protocol import LoaderSettings, constants_key
 from bzlyard.graph.static.repositories import Repositories
 
 _MAX_LOAD_DEPTH = 100
@@ -73,10 +73,10 @@ class Interpreter:
     def __init__(self, repositories: Repositories, settings: LoaderSettings) -> None:
         self.repositories = repositories
         self.settings = settings
-        self.host = Host(repositories)
+        self.host = Host(repositories, settings.profile)
         self.fatal: dict[str, LoadError] = {}
         self.timed_out = False
-        self._prelude = Prelude(self.host.functions(), settings.profile)
+        self._prelude = Prelude(self.host.functions())
         self._options = starlark.EvalOptions(
             check_cancelled=self._is_late, max_callstack_size=_MAX_CALL_DEPTH
         )
@@ -85,7 +85,7 @@ class Interpreter:
         self._loading: list[Label] = []
         self.recovery = Recovery(self.host, repositories, lambda: self.timed_out)
         self._modules: dict[Label, _Bzl] = {}
-        self._substitutes = Substitutes(self._prelude, self.host, settings.symbols)
+        self._substitutes = Substitutes(self._prelude, self.host, settings)
 
     def start_job(self, trace: Callable[[str], None] | None) -> None:
         self.repositories.tree.seen = {}
@@ -203,6 +203,7 @@ class Interpreter:
         repo = repo_of(label)
         if not repo or repo in self.repositories.own:
             return self._link(unit, label, symbols)
+        self.repositories.tree.note(constants_key(label))
         module, unknown = self._substitutes.module(label, symbols.values(), self.repositories.names)
         # Models come before fetched copies, which use Bazel's private API or describe one machine.
         if unknown and repo in self.repositories.fetched:

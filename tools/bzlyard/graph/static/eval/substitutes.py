@@ -3,7 +3,6 @@
 import json
 import re
 from collections.abc import Iterable, Mapping
-from fnmatch import fnmatchcase
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -14,6 +13,7 @@ from bzlyard.graph.label import Label, name_of, repo_of
 from bzlyard.graph.static.eval.host import Context, Host
 from bzlyard.graph.static.eval.prelude import GLOBALS, Prelude, parse
 from bzlyard.graph.static.eval.text import quote
+from bzlyard.graph.static.protocol import LoaderSettings
 
 _MODELS = Path(__file__).with_name("models")
 # The names that WORKSPACE files gave these projects before they were modules.
@@ -28,10 +28,8 @@ _OLD_NAMES = {
 class Substitutes:
     """Makes, and keeps, the modules that stand for the files of absent repositories."""
 
-    def __init__(
-        self, prelude: Prelude, host: Host, constants: Mapping[str, Mapping[str, Any]]
-    ) -> None:
-        self._prelude, self._host, self._constants = prelude, host, constants
+    def __init__(self, prelude: Prelude, host: Host, settings: LoaderSettings) -> None:
+        self._prelude, self._host, self._settings = prelude, host, settings
         self._models: dict[tuple[str, str], starlark.FrozenModule] = {}
         self._modules: dict[tuple[str, ...], tuple[starlark.FrozenModule, frozenset[str]]] = {}
 
@@ -45,7 +43,7 @@ class Substitutes:
         """A module that defines the symbols, and those of them that need a stand-in."""
         key = (label, *sorted(set(symbols)))
         if key not in self._modules:
-            source, unknown = _source(label, key[1:], names, self._constants)
+            source, unknown = _source(label, key[1:], names, self._settings.constants(label))
             module, tree = starlark.Module(), parse("<bzlyard>", source)
             models = {m.module_id: self._model(m.module_id, repo_of(label)) for m in tree.loads()}
             starlark.eval(module, tree, GLOBALS, starlark.FileLoader(models.__getitem__))
@@ -72,7 +70,7 @@ def _source(
     label: Label,
     symbols: Iterable[str],
     names: Mapping[str, str],
-    constants: Mapping[str, Mapping[str, Any]],
+    values: Mapping[str, Any],
 ) -> tuple[str, frozenset[str]]:
     """Takes each symbol from the profile's constants, else from a model."""
     repo = repo_of(label)
@@ -82,10 +80,6 @@ def _source(
         models.append("pip_hub")
     elif name_of(label) == "action_names.bzl" and {"bazel_tools", "rules_cc"} & {*models}:
         models.append("cc_action_names")
-    values: dict[str, Any] = {}
-    for pattern, table in constants.items():
-        if fnmatchcase(label, pattern if "//" in pattern else f"{pattern}//*"):
-            values.update(table)
     lines, unknown = [], set()
     for symbol in symbols:
         model = next((model for model in models if symbol in _exports(model)), None)

@@ -9,22 +9,22 @@ if_cuda_clang = _when("//cuda:using_clang")
 if_cuda_clang_opt = _when("//cuda:using_clang_opt")
 
 def is_cuda_configured():
-    return profile.cuda
+    return setting("cuda")
 
 def if_cuda_is_configured(x, no_cuda = []):
-    return x if profile.cuda else no_cuda
+    return x if setting("cuda") else no_cuda
 
 def _numbers(version):
     return [int(part) for part in str(version).replace("_", ".").split(".")]
 
 def if_cuda_newer_than(wanted_ver, if_true, if_false = []):
-    return if_true if profile.cuda and _numbers(wanted_ver) <= _numbers(profile.cuda_version) else if_false
+    return if_true if setting("cuda") and _numbers(wanted_ver) <= _numbers(setting("cuda_version")) else if_false
 
 def if_version_equal_or_greater_than(lib_version, dist_version, if_true, if_false = []):
     return if_true if _numbers(lib_version or 0) >= _numbers(dist_version) else if_false
 
 def cuda_gpu_architectures():
-    return list(profile.cuda_architectures)
+    return list(setting("cuda_architectures"))
 
 def cuda_default_copts():
     return if_cuda(["-x", "cuda", "-DGOOGLE_CUDA=1"]) + if_cuda_clang_opt(["-O3"])

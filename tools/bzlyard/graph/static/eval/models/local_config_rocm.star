@@ -4,28 +4,28 @@ def if_rocm(if_true, if_false = []):
     return select({Label("//rocm:using_hipcc"): if_true, "//conditions:default": if_false})
 
 def is_rocm_configured():
-    return profile.rocm
+    return setting("rocm")
 
 def if_rocm_is_configured(if_true, if_false = []):
-    return if_true if profile.rocm else if_false
+    return if_true if setting("rocm") else if_false
 
 def if_gpu_is_configured(if_true, if_false = []):
-    return select({"//conditions:default": if_true if profile.cuda or profile.rocm or profile.sycl else if_false})
+    return select({"//conditions:default": if_true if setting("cuda") or setting("rocm") or setting("sycl") else if_false})
 
 def if_cuda_or_rocm(if_true, if_false = []):
-    return select({"//conditions:default": if_true if profile.cuda or profile.rocm else if_false})
+    return select({"//conditions:default": if_true if setting("cuda") or setting("rocm") else if_false})
 
 def if_rocm_hipblaslt(x):
     return select({"//conditions:default": if_rocm_is_configured(x)})
 
 def rocm_version_number():
-    return profile.rocm_version
+    return setting("rocm_version")
 
 def rocm_gpu_architectures():
-    return list(profile.rocm_architectures)
+    return list(setting("rocm_architectures"))
 
 def get_rbe_amdgpu_pool(is_single_gpu = False):
-    return profile.rocm_single_gpu_pool if is_single_gpu else profile.rocm_multi_gpu_pool
+    return setting("rocm_single_gpu_pool") if is_single_gpu else setting("rocm_multi_gpu_pool")
 
 def rocm_default_copts():
     return if_rocm(["-x", "rocm"])

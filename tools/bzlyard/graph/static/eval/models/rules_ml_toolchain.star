@@ -1,7 +1,7 @@
 """The parts of rules_ml_toolchain that decide how other macros expand."""
 
 def use_pywrap_rules():
-    return profile.pywrap
+    return setting("pywrap")
 
 def cuda_rpath_flags(relpath):
     flags = ["-Wl,-rpath='$$ORIGIN/%s%s'" % (up, relpath) for up in ("../../", "../")]

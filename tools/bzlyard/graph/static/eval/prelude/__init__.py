@@ -59,7 +59,7 @@ _MODULE = """
 _DIALECTS = {
     "build": [*_PACKAGE, *NATIVE_RULES],
     "bzl": [*_BZL, *_PROVIDERS],
-    "model": [*_BZL, *_PROVIDERS, "modelled_rule", "modelled_repository_rule", "profile"],
+    "model": [*_BZL, *_PROVIDERS, "modelled_rule", "modelled_repository_rule", "setting"],
     "workspace": [*_WORKSPACE, "native", "run_extension"],
     "module": _MODULE,
 }
@@ -76,7 +76,7 @@ def _import(dialect: str, name: str) -> str:
 class Prelude:
     """Makes modules that hold the globals of one kind of file."""
 
-    def __init__(self, host: Mapping[str, Callable[..., Any]], profile: Mapping[str, Any]) -> None:
+    def __init__(self, host: Mapping[str, Callable[..., Any]]) -> None:
         module = starlark.Module()
         for name, function in host.items():
             module.add_callable(f"_host_{name}", function)
@@ -89,7 +89,7 @@ class Prelude:
             # A model stands for a rule set, so its rules count as loaded ones.
             f"rule_sets = {{kind: modelled_rule(kind) for kind in {json.dumps(NATIVE_RULES)}}}",
             "model_native = struct(**({n: getattr(native, n) for n in dir(native)} | rule_sets))",
-            f"profile = struct(**json.decode({quote(json.dumps(profile))}))",
+            "setting = _host_setting",
         ]
         starlark.eval(module, parse("<prelude>", "\n".join(source)), GLOBALS)
         frozen = module.freeze()
