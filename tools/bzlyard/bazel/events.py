@@ -5,12 +5,19 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
+from pathlib import Path
 from typing import Any
 
 import msgspec
 
 from bzlyard.bazel.labels import canonical
-from bzlyard.bazel.logs import failed_cases, is_download_failure, log_tail, skipped_cases
+from bzlyard.bazel.logs import (
+    failed_cases,
+    is_download_failure,
+    local_path,
+    log_tail,
+    skipped_cases,
+)
 from bzlyard.bazel.results import SEVERITY, SHARED_LOG, Attempt, Result, Status
 
 Json = dict[str, Any]
@@ -77,6 +84,7 @@ class BuildEvents:
         self.blames_the_build = False
         """Whether the build as a whole failed, for a reason that is not the machine's."""
         self.unreadable = 0
+        self.folders: dict[str, list[Path]] = defaultdict(list)
         self.bad_patterns: dict[str, str] = {}
         self._labels = dict.fromkeys(labels)
         self.expects_tests = bool(self._labels)
@@ -209,6 +217,8 @@ class BuildEvents:
             )
         )
         files = {f["name"]: f.get("uri", "") for f in result.get("testActionOutput", ())}
+        log = local_path(files.get("test.log", ""))
+        self.folders[self._label(identity["label"])].append(Path(log).parent)
         if status is Status.PASSED and test.skipped is not None:
             skipped = skipped_cases(files.get("test.xml", ""))
             test.skipped = None if skipped is None else test.skipped + skipped

@@ -37,6 +37,8 @@ class Outcome(NamedTuple):
     results: list[Result]
     errors: list[Problem]
     signal: int = 0
+    folders: Mapping[str, Sequence[Path]] = {}
+    """Where in `bazel-testlogs` each shard and run of a test left its outputs."""
 
     @property
     def passed(self) -> bool:
@@ -67,6 +69,7 @@ def run_tests(
     tests, spelled = set(labels), spellings or {}
     results: list[Result] = []
     errors: list[Problem] = []
+    folders: dict[str, list[Path]] = {}
     signal = 0
     for batch in _batches([*labels, *builds]):
         patterns = {spelled.get(label, label): label for label in batch}
@@ -80,7 +83,8 @@ def run_tests(
             outcome = _judge(events, ended, mask, excused)
             results += outcome.results
             errors += outcome.errors
-    return Outcome(results, errors, signal)
+            folders |= events.folders
+    return Outcome(results, errors, signal, folders)
 
 
 def _batches(labels: Sequence[str]) -> Iterator[list[str]]:

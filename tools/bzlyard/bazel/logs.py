@@ -26,13 +26,13 @@ def is_download_failure(message: str) -> bool:
     return any(text in message for text in _DOWNLOAD_FAILURES)
 
 
-def _local_path(uri: str) -> str:
+def local_path(uri: str) -> str:
     return unquote(urlsplit(uri).path) if uri.startswith("file:") else ""
 
 
 def log_tail(uri: str) -> str:
     """The last 16 KiB of a log; empty if it is not on this machine."""
-    path = _local_path(uri)
+    path = local_path(uri)
     try:
         if not os.path.isfile(path):
             return ""
@@ -100,6 +100,6 @@ def _parse_junit(uri: str, start: Callable[[str, dict[str, str]], None]) -> bool
     parser.StartElementHandler = start
     parser.EntityDeclHandler = refuse_entity
     with contextlib.suppress(OSError, ValueError, LookupError, expat.ExpatError):
-        parser.Parse(read_bytes(_local_path(uri), _MAX_XML_BYTES), True)
+        parser.Parse(read_bytes(local_path(uri), _MAX_XML_BYTES), True)
         return True
     return False

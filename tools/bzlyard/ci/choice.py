@@ -19,6 +19,7 @@ from bzlyard.graph.suites import tests_matching
 from bzlyard.pools.assign import Assignment, assign
 from bzlyard.report.model import Correction
 from bzlyard.report.provenance import Shard
+from bzlyard.trace.model import TraceUse
 
 NO_TEST_MATCHES = Problem("", "no test matches the patterns, tag filters and pools given")
 
@@ -54,6 +55,9 @@ class Choice(NamedTuple):
     dropped: Sequence[Correction] = ()
     spellings: Mapping[Label, str] = {}
     """Bazel's canonical labels, where they differ."""
+    # The tests that a trace drops are among the `builds`.
+    trace: TraceUse | None = None
+    traced_seconds: Mapping[Label, float] = {}
     # A shard has only a part of `tests` and `builds`.
     shard: Shard | None = None
     in_other_shards: Container[Label] = ()

@@ -3,6 +3,7 @@
 import contextlib
 import time
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -16,10 +17,12 @@ from bzlyard.ci.breakage import blame
 from bzlyard.ci.choice import Choice, static_choice
 from bzlyard.ci.confirmation import Confirmation
 from bzlyard.ci.excuses import with_released_tests
+from bzlyard.ci.impact.unforeseen import unforeseen_targets
 from bzlyard.ci.jobs import Job
 from bzlyard.ci.plan import make_plan
 from bzlyard.ci.proposal import Proposal, Request, make_request, propose
 from bzlyard.ci.run import run_plan
+from bzlyard.ci.traced_choice import with_trace
 from bzlyard.graph.loading import absolute_patterns
 from bzlyard.graph.patterns import parse_pattern
 from bzlyard.report.model import Plan, Report
@@ -64,7 +67,7 @@ def run_gate(
 
 def choose_statically(request: Request) -> tuple[Proposal, Choice]:
     proposal = propose(request)
-    return proposal, static_choice(request, proposal)
+    return proposal, with_trace(request, proposal, static_choice(request, proposal))
 
 
 def choose_with_bazel(request: Request, progress: Progress = _silent) -> tuple[Proposal, Choice]:
@@ -94,7 +97,9 @@ def choose_with_bazel(request: Request, progress: Progress = _silent) -> tuple[P
             faults = blame(workspace, patterns, flags, analysis, confirmation.baseline(), listener)
         if faults.signal:
             raise Interrupted(faults.signal)
-        return proposal, confirmation.choose(faults, read_graph)
+        choice = confirmation.choose(faults, read_graph)
+        unforeseen = partial(unforeseen_targets, analysis, read_graph) if request.change else None
+        return proposal, with_trace(request, proposal, choice, unforeseen)
 
 
 def _propose_beside(request: Request, patterns: Sequence[str], analysis: Analysis) -> Proposal:

@@ -44,6 +44,9 @@ class Job(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """None means wherever `CI` is set."""
     build_all: bool | None = None
     """None leaves it to Bazel's flags, by which all is built."""
+    trace: str = ""
+    """The file of `bzlyard trace`, from the root."""
+    audit_trace: bool = False
 
     @property
     def must_run_all(self) -> bool:

@@ -1,6 +1,6 @@
 """Joins a trace and the graph's selection: which of the selected tests need not run."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -20,6 +20,9 @@ from bzlyard.trace.narrow import reached_by
 from bzlyard.trace.sources.outline import is_traced
 from bzlyard.trace.store import Trace
 from bzlyard.vcs.git import DEEPEN, Git
+
+Unforeseen = Callable[[Selected], Mapping[Label, str]]
+"""Gives the targets that a change reaches by ways that the static graph lacks."""
 
 
 class Judgement(NamedTuple):
@@ -50,10 +53,11 @@ def narrow(
     path: Path,
     tests: Iterable[Label],
     selected: Selected | None,
+    unforeseen: Unforeseen | None = None,
 ) -> Narrowed:
     """Finds those of `tests` that the trace at `path` drops. `selected` is None in a full run."""
     trace = Trace(path)
-    judgement = judge(workspace, job, trace, selected)
+    judgement = judge(workspace, job, trace, selected, unforeseen)
     seconds = {test.label: test.seconds for test in trace.summary.tests}
     dropped, reasons = {}, {}
     for label in tests:
@@ -82,7 +86,11 @@ def narrow(
 
 
 def judge(
-    workspace: Workspace, job: Job, trace: Trace, selected: Selected | None = None
+    workspace: Workspace,
+    job: Job,
+    trace: Trace,
+    selected: Selected | None = None,
+    unforeseen: Unforeseen | None = None,
 ) -> Judgement:
     """Compares the trace's commit with the working tree, unless `selected` has done just that."""
     root, summary = workspace.root, trace.summary
@@ -94,7 +102,11 @@ def judge(
     if selected is None or selected.change.merge_base != summary.commit:
         change = change_since(git, root, summary.commit, read_settings(workspace).ignore)
         selected = compare(workspace, change, job.patterns, job.bazel_flags, jobs_file(workspace))
-    return judge_change(root, trace, selected)
+    judgement = judge_change(root, trace, selected)
+    more = unforeseen(selected) if unforeseen and judgement.unaffected else {}
+    return judgement._replace(
+        unaffected=judgement.unaffected.difference(more), reasons={**more, **judgement.reasons}
+    )
 
 
 def judge_change(root: Path, trace: Trace, selected: Selected) -> Judgement:

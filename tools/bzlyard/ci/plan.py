@@ -39,6 +39,8 @@ class Planned(NamedTuple):
     """How many GPUs each test needs that the change leaves alone."""
     rerouted: Mapping[Label, int]
     """The selected tests that their tag `gpu` would have put on a GPU."""
+    traced: Mapping[Label, int]
+    """How many GPUs each test needs that the trace drops; 0 for most. They are only built."""
 
 
 def make_plan(request: Request, proposal: Proposal, choice: Choice) -> Planned:
@@ -69,12 +71,14 @@ def make_plan(request: Request, proposal: Proposal, choice: Choice) -> Planned:
         dropped=tuple(choice.dropped),
         unaccounted=_as_text(choice.unaccounted),
         shard=choice.shard,
+        trace=choice.trace,
     )
     needs = {
         label: test.place.needs.gpus
         for label, test in choice.candidates.items()
         if label not in choice.in_other_shards
     }
+    traced = {label: needs.pop(label) for label in choice.traced_seconds}
     return Planned(
         plan,
         [*tests, *settled.values()],
@@ -85,6 +89,7 @@ def make_plan(request: Request, proposal: Proposal, choice: Choice) -> Planned:
         choice.spellings,
         {label: gpus for label, gpus in needs.items() if gpus and label not in chosen},
         {label: 1 for label, test in chosen.items() if _is_rerouted(test, policy)},
+        traced,
     )
 
 

@@ -3,14 +3,13 @@
 import contextlib
 import os
 import re
-from collections.abc import Iterable
 from pathlib import Path
 
 from bzlyard.base.cache import digest
 from bzlyard.base.errors import UserError
 from bzlyard.base.files import read_bytes
-from bzlyard.base.secrets import mask_flags
 from bzlyard.base.workspace import Workspace
+from bzlyard.bazel.configuration import configuring_flags, deciding_flags
 from bzlyard.bazel.flags import last_value
 from bzlyard.bazel.rc import effective_flags
 from bzlyard.ci.jobs import Job
@@ -19,26 +18,13 @@ from bzlyard.report.provenance import Provenance
 from bzlyard.vcs.changes import changes_since
 from bzlyard.vcs.git import Git
 
-# The flags that say where, how fast, how often or how verbosely Bazel works, and not on what.
-_NEUTRAL_FLAG = re.compile(
-    r"""-[jks](=.*)? | --(no)?(experimental_|incompatible_)?(
-      announce_rc | bes_\w+ | build_event_\w+ | build_metadata | cache_test_results | color
-    | credential_helper\w* | curses | disk_cache\w* | execution_log_\w+ | flaky_test_attempts
-    | google_\w+ | grpc_\w+ | invocation_id | jobs | keep_going | local_\w*(resources|jobs)
-    | profile | remote_(?!default_)\w+ | repository_cache | runs_per_test\w* | sandbox_base
-    | sandbox_debug | show_\w+ | subcommands | test_keep_going | test_output | test_summary
-    | tls_\w+ | ui_\w+ | verbose_failures
-    )(=.*)?""",
-    re.VERBOSE | re.DOTALL,
-)
-_CHOOSES_TARGETS = re.compile(r"--(no)?(test_\w+_filters|build_tag_filters|build_tests_only)\b")
 # Where a CI service checks out a commit and not a branch. A pull request's own name comes first.
 _BRANCH_VARIABLES = (
     *("GITHUB_HEAD_REF", "GITHUB_REF_NAME", "BUILDKITE_BRANCH", "CI_COMMIT_REF_NAME"),
     "BRANCH_NAME",
 )
 # Bazel writes these into the checkout as it runs.
-_BAZELS_OWN = re.compile(r"bazel-[^/]*|(.*/)?MODULE\.bazel\.lock")
+BAZELS_OWN = re.compile(r"bazel-[^/]*|(.*/)?MODULE\.bazel\.lock")
 _OUTPUT_SUFFIXES = (".err", ".html", ".json", ".log", ".md", ".out", ".txt", ".xml")
 _MAX_EDITED_FILES = 2000
 
@@ -46,7 +32,6 @@ _MAX_EDITED_FILES = 2000
 def provenance_of(workspace: Workspace, job: Job, graph: Graph, *, partial: bool) -> Provenance:
     """Call it before the tests run. `partial` says that tests of the job are being left out."""
     flags = effective_flags(workspace.root, job.bazel_flags)
-    deciding = (flag for flag in _deciding(flags) if not _CHOOSES_TARGETS.match(flag))
     commit = tree = branch = ""
     with contextlib.suppress(UserError):
         if (git := Git.find(workspace.root)) and (commit := git.commit("HEAD") or ""):
@@ -58,7 +43,7 @@ def provenance_of(workspace: Workspace, job: Job, graph: Graph, *, partial: bool
         commit=commit,
         tree=tree,
         branch=branch.encode(errors="backslashreplace").decode(),
-        configuration=digest(*deciding)[:12],
+        configuration=digest(*configuring_flags(flags))[:12],
         scope=scope_of(workspace, job),
         filtered=bool(last_value(flags, "test_filter")),
         partial=partial,
@@ -70,19 +55,14 @@ def scope_of(workspace: Workspace, job: Job) -> str:
     parts = (
         *(workspace.profile or job.profile, workspace.directory if job.patterns else ""),
         *("patterns", *job.patterns, "pools", *sorted(job.pools)),
-        *("flags", *_deciding(job.bazel_flags), str(job.build_all)),
+        *("flags", *deciding_flags(job.bazel_flags), str(job.build_all)),
     )
     return digest(*parts)[:12]
 
 
-def _deciding(flags: Iterable[str]) -> list[str]:
-    """The flags that can change a result. A secret is masked, or its digest would betray it."""
-    return [flag for flag in mask_flags(list(flags)) if not _NEUTRAL_FLAG.fullmatch(flag)]
-
-
 def _tree(git: Git, commit: str, root: Path, graph: Graph) -> str:
     """The commit, or a digest of it with its edits; empty if the edits cannot be read."""
-    changes = [c for c in changes_since(git, commit, root) if not _BAZELS_OWN.fullmatch(c.path)]
+    changes = [c for c in changes_since(git, commit, root) if not BAZELS_OWN.fullmatch(c.path)]
     # The logs and reports that a user writes beside the sources are no edits, unless a target's.
     outputs = {c.path for c in changes if c.status == "added" and c.path.endswith(_OUTPUT_SUFFIXES)}
     if outputs:

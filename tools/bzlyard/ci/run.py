@@ -69,7 +69,11 @@ def run_plan(
         warnings=tuple(planned.warnings),
         tests=tuple(tests[label] for label in sorted(tests)),
         errors=tuple(dict.fromkeys(errors)),
-        savings=Savings(saving(planned.unaffected, known_times), saving(rerouted, known_times)),
+        savings=Savings(
+            saving(planned.unaffected, known_times),
+            saving(rerouted, known_times),
+            saving({label: gpus for label, gpus in planned.traced.items() if gpus}, known_times),
+        ),
         dry_run=dry_run,
         signal=outcome.signal,
         start=start,
@@ -98,11 +102,14 @@ def _run(
 ) -> Outcome:
     labels = [test.label for test in planned.tests if test.status is Status.PLANNED]
     held = [test.label for test in planned.tests if test.status is Status.NOT_RUN]
+    # Among the other builds, Bazel would run them.
+    held += (label for label in planned.builds if label in planned.traced)
+    builds = [label for label in planned.builds if label not in planned.traced]
     excused = {test.label for test in planned.tests if test.quarantine}
     run = partial(run_tests, root, spellings=planned.spellings, excused=excused, listener=listener)
     commands = (
         partial(run, [label for label in labels if label in first], flags),
-        partial(run, [k for k in labels if k not in first], flags, builds=list(planned.builds)),
+        partial(run, [k for k in labels if k not in first], flags, builds=builds),
         partial(run, [], [*flags, *BUILD_ONLY], builds=held),
     )
     results: dict[Label, Result] = {}

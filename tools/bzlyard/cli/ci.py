@@ -1,12 +1,10 @@
 """`bzlyard ci`."""
 
 import argparse
-import difflib
-import re
 import signal
 import time
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping
 from functools import cache, partial
 from pathlib import Path
 
@@ -14,7 +12,7 @@ from msgspec.structs import replace
 
 from bzlyard.base.errors import EXIT_CLEAN, UserError
 from bzlyard.base.workspace import Workspace
-from bzlyard.bazel.flags import split_words, takes_value
+from bzlyard.bazel.flags import split_words
 from bzlyard.bazel.results import Problem, Status
 from bzlyard.ci.early import early_tests
 from bzlyard.ci.excuses import with_released_tests
@@ -29,6 +27,7 @@ from bzlyard.ci.run import run_plan
 from bzlyard.ci.shards import take_shard
 from bzlyard.ci.skips import with_skip_findings
 from bzlyard.cli.history_options import add_history_option, optional_history
+from bzlyard.cli.job_options import add_job_options, job_with_arguments, parse_shard
 from bzlyard.cli.options import workspace_from
 from bzlyard.cli.output import note, print_json, print_lines
 from bzlyard.cli.progress import live_progress
@@ -39,33 +38,25 @@ from bzlyard.history.runs import runs_of
 from bzlyard.history.times import read_times
 from bzlyard.report import wording
 from bzlyard.report.model import Plan, Report
-from bzlyard.report.provenance import MAX_SHARDS, Provenance, Shard
+from bzlyard.report.provenance import Provenance
 from bzlyard.report.reading import read_report
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.usage = "%(prog)s [OPTION...] [PATTERN...] [BAZEL_FLAG...] [-- BAZEL_FLAG...]"
-    parser.epilog = (
-        "Patterns default to the job's, or //...; a leading - subtracts. Any other flag, such as "
-        "--test_filter=X, goes to Bazel. Put Bazel's own --config and --profile after --."
-    )
+    add_job_options(parser)
     add = parser.add_argument
     narrow = parser.add_mutually_exclusive_group().add_argument
     narrow("--base", metavar="REV", help="run only what the change since REV affects")
     narrow("--since-green", action="store_true", help="take the last green commit as the base")
     narrow("--rerun-failed", metavar="REPORT", help="run only what failed in a report.json")
-    add("--shard", metavar="I/N", type=_shard, help="run the I-th of N parts; see `shards merge`")
-    add("--dry-run", action="store_true", help="check and print the plan; needs no Bazel")
-    add("--job", metavar="NAME", help="a job of ci/jobs.yaml; default: the one named default")
-    add("--list-jobs", action="store_true", help="list the jobs and stop")
-    add("--pool", metavar="NAME", action="append", help="only this pool's tests; repeatable")
     add(
-        "--remote",
-        metavar="ADDRESS",
-        help="run on a Remote Execution service, or `local` for the cluster of `bzlyard rbe up`; "
-        "Bazel's --remote_header, --tls_certificate and the like apply",
+        "--shard",
+        metavar="I/N",
+        type=parse_shard,
+        help="run the I-th of N parts; see `shards merge`",
     )
-    add("--gpus", metavar="N", type=_count, help="assume N GPUs here; default: look for them")
+    add("--dry-run", action="store_true", help="check and print the plan; needs no Bazel")
+    add("--list-jobs", action="store_true", help="list the jobs and stop")
     add(
         "--require-all",
         action="store_true",
@@ -76,63 +67,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="build the affected targets that no test needs, whatever the job or .bazelrc says",
     )
+    add("--trace", metavar="FILE", help="run no test that cannot reach the change, by this trace")
+    add("--audit-trace", action="store_true", help="run those too, and report any that fails")
     add("--no-checks", action="store_true", help="only run the tests")
     add("--times", metavar="FILE", help="`history times` or a report.json, to balance the shards")
     add_history_option(parser)
     add_report_options(parser)
     parser.set_defaults(run=_run)
-    # argparse would take the value in `--test_filter X` for a pattern, and lose the words' order.
-    sort_words = partial(_parse, parser, parser.parse_known_args)
-    parser.parse_known_args = sort_words  # type: ignore[method-assign,assignment]
-
-
-def _count(text: str) -> int:
-    if not text.isdecimal():
-        raise argparse.ArgumentTypeError(f"expected a number, 0 or more, not {text!r}")
-    return int(text)
-
-
-def _shard(text: str) -> Shard:
-    found = re.fullmatch(r"(\d{1,4})/(\d{1,4})", text.strip())
-    if not found or not 1 <= int(found[1]) <= int(found[2]) <= MAX_SHARDS:
-        expected = f"I/N with 1 <= I <= N <= {MAX_SHARDS}, such as 1/4"
-        raise argparse.ArgumentTypeError(f"expected {expected}, not {text!r}")
-    return Shard(int(found[1]), int(found[2]))
-
-
-def _parse(
-    parser: argparse.ArgumentParser,
-    parse: Callable[..., tuple[argparse.Namespace, list[str]]],
-    words: Sequence[str],
-    namespace: argparse.Namespace | None = None,
-) -> tuple[argparse.Namespace, list[str]]:
-    """Gives argparse the command's own options, and keeps the other words in `bazel_words`."""
-    options = parser._option_string_actions
-    ours: list[str] = []
-    theirs: list[str] = []
-    pending = list(reversed(words))
-    while pending and (word := pending.pop()) != "--":
-        name = word[:2] if word.startswith("-C") else word.partition("=")[0]
-        if name in options:
-            group, has_value = ours, word == name and options[name].nargs != 0
-        else:
-            group, has_value = theirs, takes_value(word)
-            if name.startswith("--") and not takes_value(name):
-                _refuse_if_ours(parser, name)
-        group += [word, pending.pop()] if has_value and pending else [word]
-    args, unknown = parse(ours, namespace)
-    args.bazel_words = [*theirs, *reversed(pending)]
-    return args, unknown
-
-
-def _refuse_if_ours(parser: argparse.ArgumentParser, name: str) -> None:
-    """Bazel's flags have no `-` in their names, and none is close to an option of this command."""
-    options = parser._option_string_actions
-    has_dash = bool(re.fullmatch(r"--\w+(-\w+)+", name))
-    close = difflib.get_close_matches(name, options, 1, cutoff=0.6 if has_dash else 0.82)
-    if close or has_dash:
-        hint = f"did you mean {close[0]}?" if close else "put it after -- if it is Bazel's"
-        parser.error(f"unknown option {name}; {hint}")
 
 
 def _run(args: argparse.Namespace) -> int:
@@ -230,8 +171,8 @@ def _plan_and_run(
     source = Provenance()
     if args.shard or not args.dry_run:
         source = provenance_of(workspace, job, graph, partial=args.rerun_failed is not None)
-    all_times = cache(lambda: {**history.times(), **times})
-    saved_times = all_times() if planned.unaffected or planned.rerouted else {}
+    all_times = cache(lambda: {**choice.traced_seconds, **history.times(), **times})
+    saved_times = all_times() if planned.unaffected or planned.rerouted or planned.traced else {}
     run = partial(run_plan, workspace.root, job, planned, start=start, times=saved_times)
     if args.dry_run or not (planned.tests or planned.builds):
         return replace(run(dry_run=args.dry_run), run=source)
@@ -253,23 +194,18 @@ def _plan_and_run(
 
 
 def _with_arguments(workspace: Workspace, job: Job, args: argparse.Namespace) -> Job:
-    """The job as the command line refines it."""
-    flags, patterns = split_words(args.bazel_words)
-    if all(pattern.startswith("-") for pattern in patterns):
-        patterns = [*job.patterns, *patterns]
-    if args.remote is not None:
-        from bzlyard.rbe.remote import remote_flags
-
-        flags = [*remote_flags(workspace, args.remote, [*job.bazel_flags, *flags]), *flags]
+    trace = job.trace if args.trace is None else str(Path(args.directory, args.trace).absolute())
+    if args.trace is not None and not Path(trace).is_file():
+        raise UserError("there is no such file; `bzlyard trace` records one", args.trace)
+    if args.audit_trace and not trace:
+        raise UserError("--audit-trace needs --trace FILE, or a job with the key `trace`")
     return replace(
-        job,
-        patterns=tuple(patterns),
-        flags=(*job.flags, *flags),
-        pools=tuple(args.pool or job.pools),
-        gpus=job.gpus if args.gpus is None else args.gpus,
+        job_with_arguments(workspace, job, args),
         checks=() if args.no_checks else job.checks,
         require_all=args.require_all or job.require_all,
         build_all=args.build_all or job.build_all,
+        trace=trace,
+        audit_trace=args.audit_trace or job.audit_trace,
     )
 
 

@@ -22,6 +22,7 @@ _COMMANDS = {
     "shards": "size a job's shards, and merge their reports into one verdict",
     "history": "show flaky and slow tests, and the use of pools, from earlier runs",
     "affected": "list the targets and tests that a change affects",
+    "trace": "record which functions each test executes, to select by them",
     "deps": "find and fix missing and unused dependencies",
     "doctor": "show what loads, what is uncertain, and what would help most",
     "fetch": "bring pinned repositories into the cache, so that the graph and the lint see them",

@@ -7,6 +7,7 @@ from bzlyard.base.findings import Finding
 from bzlyard.bazel.results import Problem, Result, Status
 from bzlyard.graph.label import Label
 from bzlyard.report.provenance import Provenance, Shard, ShardRun
+from bzlyard.trace.model import TraceUse
 
 
 class PoolPlan(msgspec.Struct, frozen=True):
@@ -48,6 +49,7 @@ class Plan(msgspec.Struct, frozen=True):
     unaccounted: tuple[str, ...] = ()
     """Those of `changed` that nothing is known to read."""
     shard: Shard | None = None
+    trace: TraceUse | None = None
 
 
 class Saving(msgspec.Struct, frozen=True):
@@ -63,6 +65,8 @@ class Savings(msgspec.Struct, frozen=True):
 
     unaffected: Saving = Saving()
     rerouted: Saving = Saving()
+    traced: Saving = Saving()
+    """Those that the graph selected and a trace dropped."""
 
 
 class Report(msgspec.Struct, frozen=True):
@@ -83,6 +87,14 @@ class Report(msgspec.Struct, frozen=True):
     run: Provenance = Provenance()
     shards: tuple[ShardRun, ...] = ()
     """In a merged report, the runs that it was made of."""
+
+    @property
+    def missed_by_trace(self) -> list[Label]:
+        """The tests that failed in an audit, and that the trace would have dropped."""
+        trace = self.plan.trace
+        dropped = set(trace.dropped if trace and trace.audited else ())
+        failed = (test for test in self.tests if test.status in (Status.FAILED, Status.TIMEOUT))
+        return [test.label for test in failed if test.label in dropped]
 
     @property
     def status(self) -> str:

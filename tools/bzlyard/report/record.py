@@ -15,6 +15,7 @@ def record(report: Report) -> dict[str, object]:
         "status": report.status,
         "exit_code": report.exit_code,
         "counts": count_statuses(report.tests),
+        "missed_by_trace": report.missed_by_trace,
         **msgspec.structs.asdict(report),
     }
 

@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from msgspec.structs import astuple
+
 from bzlyard.bazel.results import (
     BROKEN,
     SEVERITY,
@@ -186,7 +188,19 @@ def corrections(report: Report) -> list[str]:
 
 
 def notes(report: Report) -> list[str]:
-    return [*report.plan.notes, *corrections(report)]
+    return [*report.plan.notes, *corrections(report), *_trace_notes(report)]
+
+
+def _trace_notes(report: Report) -> list[str]:
+    if (trace := report.plan.trace) is None:
+        return []
+    if not trace.audited or trace.unusable or report.dry_run:
+        return trace.notes()
+    missed = report.missed_by_trace
+    found = (
+        f"{counted(len(missed), 'failed test')}: {first_few(missed)}" if missed else "no failure"
+    )
+    return [*trace.notes(), f"audit: the trace would have missed {found}"]
 
 
 def not_run_reasons(report: Report) -> dict[str, int]:
@@ -207,7 +221,11 @@ def gpu_advice(report: Report) -> list[str]:
 
 
 def saved_seconds(report: Report) -> float:
-    return report.savings.unaffected.gpu_seconds + report.savings.rerouted.gpu_seconds
+    return sum(saving.gpu_seconds for saving in astuple(report.savings))
+
+
+def saved_tests(report: Report) -> int:
+    return sum(saving.tests for saving in astuple(report.savings))
 
 
 def savings(report: Report) -> list[str]:
@@ -215,6 +233,7 @@ def savings(report: Report) -> list[str]:
     sentences = []
     for saving, noun, fate in (
         (report.savings.unaffected, "GPU test", "left out as unaffected"),
+        (report.savings.traced, "GPU test", "left out by the trace, beyond the graph"),
         (report.savings.rerouted, "test", "of GPU code kept on a CPU pool, needing no device"),
     ):
         if saving.tests:

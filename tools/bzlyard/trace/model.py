@@ -81,14 +81,17 @@ class TraceUse(msgspec.Struct, frozen=True):
     """The edits since the trace's commit that reach beyond functions, with the reasons."""
     unusable: str
     """Why the trace could drop nothing."""
+    audited: bool = False
+    """The `dropped` tests are run all the same."""
 
     def notes(self) -> list[str]:
         trace = f"the trace of {self.commit[:12]}"
         if self.unusable:
             return [f"{trace} was not used: {self.unusable}"]
         age = f"commits behind: {self.commits_behind}, days: {self.days_behind:g}"
+        verb = "would drop" if self.audited else "drops"
         more = f" (and {len(self.widened) - 1} more)" if self.widened[1:] else ""
         return [
-            f"{trace} ({age}) drops {len(self.dropped):,} of {self.selected:,} tests",
+            f"{trace} ({age}) {verb} {len(self.dropped):,} of {self.selected:,} tests",
             *(f"widened beyond functions: {why}{more}" for why in self.widened[:1]),
         ]

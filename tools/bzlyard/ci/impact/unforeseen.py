@@ -1,0 +1,46 @@
+"""What a change reaches in Bazel's graph by a way that the static graph lacks.
+
+A trace's answer rests on what each rule does with a source, which only the static graph tells.
+"""
+
+from collections.abc import Callable
+
+from bzlyard.bazel.analysis import Analysis
+from bzlyard.bazel.configured import ConfiguredGraph, QueryFailed, label_of
+from bzlyard.ci.impact.seeds import SeedFinder
+from bzlyard.ci.selection import Selected
+from bzlyard.graph.label import Label
+from bzlyard.graph.walks import predecessors, reachable
+
+
+def unforeseen_targets(
+    analysis: Analysis, read_graph: Callable[[], ConfiguredGraph], selected: Selected
+) -> dict[Label, str]:
+    """Each such target, by the static graph's label, with the reason."""
+    finder, static = SeedFinder(selected, analysis), selected.loaded.graph
+    name_of = finder.names.label
+    try:
+        graph, reason = read_graph(), finder.of_everything()
+    except QueryFailed:
+        return dict.fromkeys(map(name_of, analysis.targets), "Bazel did not show its graph")
+    if reason:
+        return dict.fromkeys(map(name_of, analysis.targets), reason)
+
+    def users(node: str) -> list[str]:
+        return graph.users.get(node, [])
+
+    seeds, files = dict(finder.in_graph(graph)), set(graph.files)
+    starts = {node: why for label, why in seeds.items() for node in graph.nodes[label]}
+    reasons = {node: why for node, why in starts.items() if label_of(node) not in files}
+    for node in reachable(starts, users):
+        used = name_of(label_of(node))
+        for user in users(node):
+            name = name_of(label_of(user))
+            known = static.targets.get(name)
+            if not (used in known.deps if known else static.generated.get(name) == used):
+                reasons.setdefault(user, f"only Bazel knows that {name} uses {used}")
+    for node, before in predecessors(list(reasons), users).items():
+        reasons[node] = reasons[before or node]
+    unshown = (k for k, each in analysis.targets.items() if not graph.has(k, each.configuration))
+    found = {name_of(label_of(node)): why for node, why in reasons.items()}
+    return found | dict.fromkeys(map(name_of, unshown), "Bazel's query does not show it")

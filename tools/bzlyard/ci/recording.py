@@ -1,0 +1,154 @@
+"""Records a job's trace: runs its tests under the tracer, or reads what `bazel coverage` left."""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
+from itertools import chain
+from pathlib import Path
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from bzlyard.affected.settings import read_settings
+from bzlyard.base.errors import UserError
+from bzlyard.base.workspace import Workspace
+from bzlyard.bazel.execute import Outcome, run_tests
+from bzlyard.bazel.invocation import Listener
+from bzlyard.bazel.rc import effective_flags
+from bzlyard.bazel.results import Status
+from bzlyard.change.paths import read_change
+from bzlyard.ci.jobs import Job, jobs_file
+from bzlyard.ci.narrowing import job_configuration, judge, read_source
+from bzlyard.ci.plan import Planned
+from bzlyard.ci.provenance import BAZELS_OWN
+from bzlyard.ci.selection import compare
+from bzlyard.graph.label import Label
+from bzlyard.graph.model import Graph
+from bzlyard.trace.combine import carried_over
+from bzlyard.trace.consumers import Consumers
+from bzlyard.trace.index import Index
+from bzlyard.trace.model import Executed, Summary, Test
+from bzlyard.trace.record import lcov
+from bzlyard.trace.record.logs import read_logs
+from bzlyard.trace.record.recorder import recording_flags
+from bzlyard.trace.sources.outline import is_python
+from bzlyard.trace.store import Trace, write_trace
+from bzlyard.vcs.git import Git
+
+_UNCOMMITTED = "it depends on a change that is not committed"
+
+
+class Recorded(NamedTuple):
+    summary: Summary | None
+    """None if the run was cut short, and nothing was written."""
+    outcome: Outcome
+    reused: int = 0
+    """How many tests kept the trace that they had."""
+
+
+class Recording:
+    """One trace of HEAD in the making. A test that an uncommitted change affects gets none."""
+
+    def __init__(self, workspace: Workspace, job: Job) -> None:
+        self._workspace, self._job = workspace, job
+        self._git = Git.containing(workspace.root)
+        self._commit = self._git.commit("HEAD") or ""
+        if not is_python(f"{workspace.root}/a.py"):
+            raise UserError("the tracer takes this folder for Python's own; move the checkout")
+        self._untraced: dict[Label, str] = {}
+        self._graph = self._note_uncommitted(job.patterns)
+        self._old: Trace | None = None
+        self._reused: frozenset[Label] = frozenset()
+
+    def lacks(self, test: Label) -> bool:
+        """Whether a test is still to be traced."""
+        return test not in self._reused and test not in self._untraced
+
+    def reuse(self, old: Trace) -> str:
+        """Keeps the traces that still hold, also of tests outside the job. Says why if none can."""
+        self._note_uncommitted(["//..."])
+        judgement = judge(self._workspace, replace(self._job, patterns=("//...",)), old)
+        self._old, self._reused = old, judgement.unaffected.difference(self._untraced)
+        return judgement.unusable
+
+    def keep_only(self, tests: Iterable[Label]) -> None:
+        self._reused = self._reused.intersection(tests)
+
+    def run(self, planned: Planned, output: Path, listener: Listener | None = None) -> Recorded:
+        root, flags = self._workspace.root, self._job.bazel_flags
+        labels = [test.label for test in planned.tests if test.status is Status.PLANNED]
+        index = self._index()
+        flags = [*flags, *recording_flags(effective_flags(root, flags))]
+        outcome = run_tests(root, labels, flags, spellings=planned.spellings, listener=listener)
+        if outcome.signal or outcome.errors:
+            return Recorded(None, outcome)
+        outcome.results.extend(test for test in planned.tests if test.status is not Status.PLANNED)
+        self._note_uncommitted(self._job.patterns)  # Files may have been edited meanwhile.
+        folders = {}
+        for result in outcome.results:
+            if result.status is not Status.PASSED:
+                self._untraced[result.label] = f"its result was `{result.status.words}`"
+            elif result.label not in self._untraced:
+                folders[Test(result.label, result.seconds)] = outcome.folders.get(result.label, ())
+        summary = self._write(output, index, read_logs(folders, index, self._untraced))
+        return Recorded(summary, outcome, len(self._reused))
+
+    def read_coverage(self, tests: Iterable[Label], testlogs: Path, output: Path) -> Recorded:
+        index, pending = self._index(), list(filter(self.lacks, tests))
+        reports = {label: lcov.reports_of(testlogs, label) for label in pending}
+        if pending and not any(reports.values()):
+            raise UserError("no test has a coverage.dat here; run `bazel coverage`", str(testlogs))
+        changed_at = self._last_changes()
+
+        def executed() -> Iterator[Executed]:
+            for label, paths in reports.items():
+                if not paths:
+                    self._untraced[label] = "it has no report, or not one for each shard"
+                elif min(path.stat().st_mtime for path in paths) < changed_at.get(label, 0):
+                    self._untraced[label] = "its report is older than a file that it depends on"
+                elif isinstance(found := lcov.read_reports(label, paths, index), str):
+                    self._untraced[label] = found
+                else:
+                    yield found
+
+        return Recorded(self._write(output, index, executed()), Outcome([], []), len(self._reused))
+
+    def _index(self) -> Index:
+        root = self._workspace.root
+        paths = Git(root).paths("ls-files", "-z", "--recurse-submodules")
+        return Index(filter(str.isprintable, paths), partial(read_source, root))
+
+    def _write(self, output: Path, index: Index, executed: Iterator[Executed]) -> Summary:
+        if self._git.commit("HEAD") != self._commit:
+            raise UserError("HEAD moved while the tests ran, so the trace fits no commit")
+        if self._old and self._reused:
+            executed = chain(carried_over(self._old, self._reused, index), executed)
+        configuration = job_configuration(self._workspace, self._job)
+        summary = Summary(self._commit, configuration, index.files, index.names, (), self._untraced)
+        sound = (each for each in executed if each.test.label not in self._untraced)
+        return write_trace(output, summary, index.keys, sound)
+
+    def _note_uncommitted(self, patterns: Sequence[str]) -> Graph:
+        workspace = self._workspace
+        change = read_change(workspace.root, "HEAD", read_settings(workspace).ignore)
+        # Bazel writes these into the checkout as it runs.
+        statuses = {k: v for k, v in change.statuses.items() if not BAZELS_OWN.fullmatch(k)}
+        change = change._replace(statuses=statuses)
+        selected = compare(workspace, change, patterns, self._job.bazel_flags, jobs_file(workspace))
+        if selected.selection.everything:
+            why = selected.selection.notes[0].removeprefix("selected everything: ")
+            raise UserError(f"a trace describes a commit, but {why}; commit or ignore that first")
+        self._untraced.update(dict.fromkeys(selected.selection.tests, _UNCOMMITTED))
+        return selected.loaded.graph
+
+    def _last_changes(self) -> dict[Label, float]:
+        """When the newest of the files that each target depends on was written."""
+        graph = self._graph
+        times: dict[Label, float] = {}
+        for label in {dep for target in graph.targets.values() for dep in target.deps}:
+            if graph.checkout_path(label) and os.path.isfile(path := graph.disk_path(label) or ""):
+                times[label] = os.path.getmtime(path)
+        for target in graph.targets.values():
+            if os.path.isfile(path := graph.root / graph.packages[target.package].build_file):
+                times[target.label] = os.path.getmtime(path)
+        return Consumers(graph, partial(read_source, graph.root)).latest(times)
