@@ -72,6 +72,13 @@ def _for_pools(root: Path, count: int) -> None:
     _commit(root, {})
 
 
+def _for_pools_fix(root: Path, count: int) -> None:
+    build = """sh_library(name = "cuda", tags = ["gpu"])
+sh_test(name = "t", srcs = ["t.sh"], deps = [":cuda"])
+"""
+    _commit(root, {f"p{number}/BUILD": build for number in range(count)})
+
+
 def _for_bump(root: Path, count: int) -> None:
     """The new release has absorbed every patch, so the bump edits one file and deletes many."""
     names, hashes = [f"f{number}" for number in range(max(2, count // 10))], {}
@@ -108,6 +115,7 @@ _BUMP = "bump lib --to 1.1 --offline --no-test"
 _COMMANDS: dict[str, tuple[str, Callable[[Path, int], None]]] = {
     "deps-fix": ("deps fix", _for_deps),
     "pools-generate": ("pools generate", _for_pools),
+    "pools-fix": ("pools fix", _for_pools_fix),
     "bump-in-place": (f"{_BUMP} --no-commit", _for_bump),
     "bump-branch": (_BUMP, _for_bump),
     "sync": ("sync", _for_sync),

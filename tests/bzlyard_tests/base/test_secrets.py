@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bzlyard.base.secrets import Masker, mask_flags
+from bzlyard.base.secrets import Masker, fingerprint_flags, mask_flags
 
 NAMES = ("SECRETKEY", "TOKEN2", "apiKeyProd", "NPM_AUTH", "SSH_PRIVATE_KEY", "db.passphrase")
 FLAGS = [
@@ -53,6 +53,11 @@ def test_inherited_variables_are_masked_line_by_line(monkeypatch):
     monkeypatch.setenv("HOME", "/home/someone")
     mask = Masker(["--test_env=INNOCENT", "--test_env=HOME"])
     assert mask("second-line never-named-by-a-flag /home/someone/a") == "*** *** /home/someone/a"
+
+
+def test_fingerprints_tell_masked_values_apart():
+    one, other, plain = fingerprint_flags(["--test_env=M=fast", "--test_env=M=slow", "--jobs=2"])
+    assert one != other and one[:-4] == other[:-4] == "--test_env=M=***#" and plain == "--jobs=2"
 
 
 def test_a_short_value_hides_no_ordinary_text():

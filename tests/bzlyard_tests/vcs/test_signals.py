@@ -7,6 +7,6 @@ from benchmarks import signals
 
 
 def test_no_signal_tears_a_checkout():
-    command = [sys.executable, "-m", signals.__name__, "--signals=15", "--seed=1", "--files=20"]
+    command = [sys.executable, "-m", signals.__name__, "--signals=18", "--seed=1", "--files=20"]
     done = subprocess.run(command, capture_output=True, text=True)
-    assert done.stdout.endswith("15 signals, 0 faults\n"), done.stdout + done.stderr
+    assert done.stdout.endswith("18 signals, 0 faults\n"), done.stdout + done.stderr

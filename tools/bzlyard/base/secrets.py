@@ -7,6 +7,7 @@ one, whatever its name. Elsewhere a wide rule applies: any name that holds one o
 import functools
 import os
 import re
+import zlib
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -69,6 +70,17 @@ def mask_flag(flag: str) -> str:
 def mask_flags(flags: Sequence[str]) -> list[str]:
     """A command line without its secrets, those in the argument after their name included."""
     return [flag.masked for flag in _read_flags(flags)]
+
+
+def fingerprint_flags(flags: Sequence[str]) -> list[str]:
+    """As `mask_flags`, for flags that are stored and compared: other values give other words.
+
+    Each masked flag gets 16 bits of a checksum, which is too little to recover a secret from.
+    """
+    return [
+        masked if masked == flag else f"{masked}#{zlib.crc32(os.fsencode(flag)) & 0xFFFF:04x}"
+        for flag, masked in zip(flags, mask_flags(flags), strict=True)
+    ]
 
 
 class Masker:

@@ -14,10 +14,12 @@ import msgspec
 
 from bzlyard.base.errors import UserError
 from bzlyard.base.process import Process, run
+from bzlyard.base.secrets import Masker
 from bzlyard.base.workspace import BUILD_NAMES, Workspace
 from bzlyard.bazel.program import find_bazel
+from bzlyard.bazel.rc import effective_flags
 from bzlyard.graph.label import package_id, path_of, repo_of
-from bzlyard.graph.model import Externals, Graph, Package
+from bzlyard.graph.model import Externals, Graph, LoadError, Package
 from bzlyard.graph.patterns import Pattern
 from bzlyard.graph.query.errors import Complaints
 from bzlyard.graph.query.loads import Loads
@@ -84,6 +86,7 @@ class _Loader:
         self.packages: dict[str, Package] = {}
         self._command = command
         self._root = root
+        self._mask = Masker(effective_flags(root, (), "query"))
         self._scratch = scratch
         self._names = Names(externals)
         self._disk = Graph(root, (), externals)
@@ -107,7 +110,9 @@ class _Loader:
             if not pattern.negative and not found:
                 word = self._word(pattern.package, pattern.recursive)[1:-3]
                 said = [e for e in complaints.entries if word in e] or complaints.entries
-                raise UserError(f"no package matches {pattern.text}: {''.join(said[:1])}")
+                raise UserError(
+                    f"no package matches {pattern.text}: {self._mask(''.join(said[:1]))}"
+                )
 
     def load_closure(self) -> None:
         """Follows edges and visibility, but not into a repository that is yet to be fetched."""
@@ -177,6 +182,7 @@ class _Loader:
         file = known.build_file.rpartition("/")[2] if known else self._build_name(name) or "BUILD"
         build_file = self._names.path(f"{name}:{file}")
         error = complaints.explain(build_file, path_of(f"{name}:{file}"), said)
+        error = LoadError(error.location, self._mask(error.message))
         self.packages[name] = Package(name, build_file, error=error)
 
     @contextlib.contextmanager
@@ -200,7 +206,9 @@ class _Loader:
             complaints = Complaints(stderr, self._root)
             if done.code not in (0, _PARTIAL_RESULT):
                 said = "\n".join(complaints.entries or stderr.splitlines()[-20:])
-                raise UserError(f"bazel query failed with exit code {done.code}:\n{said}")
+                raise UserError(
+                    f"bazel query failed with exit code {done.code}:\n{self._mask(said)}"
+                )
             output.seek(0)
             yield output, complaints if done.code else None
 

@@ -17,6 +17,7 @@ from packaging.version import Version
 
 from bzlyard.base import process
 from bzlyard.base.errors import UserError
+from bzlyard.base.files import decode
 from bzlyard.base.secrets import Masker
 from bzlyard.pins.pylocks.environments import ANY, HOST, Target
 from bzlyard.pins.pylocks.index_settings import IndexSettings, index_settings
@@ -107,7 +108,7 @@ def _compile(
         done = process.run(command, cwd=folder, env=env, timeout=_TIMEOUT_SECONDS)
         if done.code == 0:
             return (folder / output).read_bytes()
-    lines = done.stderr.decode(errors="replace").splitlines()
+    lines = decode(done.stderr).splitlines()
     said = " ".join(line.strip(" ×╰─▶├│") for line in lines if not line.startswith("warning:"))  # noqa: RUF001
     said = Masker()(" ".join(said.split()))
     if "No solution found" in said:
