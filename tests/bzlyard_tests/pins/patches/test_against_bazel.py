@@ -24,6 +24,7 @@ BASE = numbered()
 FILES = {"data.txt": BASE, "sub/other.txt": BASE, "bare.txt": "a\nb", "dos.txt": "a\r\nb\r\n"}
 FIX = diff(BASE, numbered(line10="fixed"))
 OTHER = diff(BASE, numbered(line3="x"), "sub/other.txt")
+TWO_HUNKS = diff(BASE, numbered(line5="a", line25="b"))
 GIT = "diff --git a/data.txt b/data.txt\n"
 BARE = "--- a/bare.txt\n+++ b/bare.txt\n@@ -1,2 +1,2 @@\n"
 NO_NEWLINE = "\\ No newline at end of file\n"
@@ -39,10 +40,13 @@ PATCHES = {
     "whitespace": FIX.replace(" line 7", " line  7"),
     "reversed": diff(numbered(line10="fixed"), BASE),
     "short_hunk": FIX.removesuffix(" line 13\n"),
+    "short_hunk_before_hunk": TWO_HUNKS.replace("-2,7 +2,7", "-2,7 +2,8"),
+    "shorter_hunk_before_hunk": TWO_HUNKS.replace(" line 7\n line 8\n", ""),
+    "short_hunk_before_file": FIX.replace("+7,7", "+7,8") + OTHER,
     "long_hunk": FIX + " line 14\n",
     "two_files": FIX + OTHER,
     "two_files_unparted": FIX + OTHER.partition("\n")[2],
-    "gap_between_hunks": diff(BASE, numbered(line5="a", line25="b")).replace("@@ -22", "\n@@ -22"),
+    "gap_between_hunks": TWO_HUNKS.replace("@@ -22", "\n@@ -22"),
     "mail": f"From: a\nSubject: b\n\n---\n data.txt | 2 +-\n\n{FIX}-- \n2.39\n",
     "dashes_in_prose": "--- so/much for that\n\n" + FIX,
     "timestamps": FIX.replace("data.txt\n", "data.txt\t2024-01-01 00:00:00\n"),

@@ -171,6 +171,9 @@ class _Parser:
         while old > 0 or new > 0:
             self._index += 1
             line = (self._lines[self._index] or b" ") if self._index < len(self._lines) else b"$"
+            if _HUNK.match(line) and not self._lenient:
+                self._index -= 1  # Bazel lets the next hunk's header end one that is too short.
+                break
             if line.startswith(b"\\"):
                 if self._lenient:
                     continue
