@@ -48,4 +48,4 @@ def other_profiles(workspace: Workspace, graphs: Iterable[Graph]) -> dict[str, s
 
 @cache
 def _reads(model: str, setting: str) -> bool:
-    return f"profile.{setting}" in model_source(model)
+    return f'setting("{setting}")' in model_source(model)
