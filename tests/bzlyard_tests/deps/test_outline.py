@@ -73,6 +73,7 @@ def test_code_that_runs_by_itself(text):
         "struct A { static inline int id = Register(); };",
         "PLUGIN_MACRO\nint f() { return 0; }",
         "int a, b;",
+        "REGISTER_BACKEND;",
         "{" * 20_000,
         "(" * 20_000,
     ],

@@ -9,7 +9,7 @@ from bzlyard.base.workspace import open_workspace
 from bzlyard.deps.fix.edits import plan_fixes
 from bzlyard.deps.fix.proof import Trial, prove
 from bzlyard.deps.linter import Linter
-from tests.bzlyard_tests.deps.linting import py, rule, write
+from tests.bzlyard_tests.deps.linting import cc, py, rule, write
 from tests.support.cli import run_cli
 
 # A test that may load any module, so that no removal from it is safe.
@@ -82,6 +82,20 @@ def test_bisection_finds_just_the_needed_ones(tmp_path):
 def test_a_removal_that_nothing_exercises_is_not_proven(tmp_path, user, gate, reason):
     ((_, why),) = proved(tmp_path, py("m0") + user, gate).fixes.left
     assert reason in why
+
+
+@pytest.mark.parametrize(("attribute", "is_proven"), [("", True), ("__attribute__((weak))", False)])
+def test_linking_a_binary_proves_that_no_strong_name_is_missed(tmp_path, attribute, is_proven):
+    files = {
+        "a.h": "int a();",
+        "a.cc": "int a() {}",
+        "t.cc": f"int main() {{ {attribute} int a; }}",
+    }
+    build = cc("a", hdrs=["a.h"], srcs=["a.cc"]) + rule(
+        "cc_binary", "b", srcs=["t.cc"], deps=[":a"]
+    )
+    outcome = proved(write(tmp_path, files), build, Judge())
+    assert (len(outcome.proven), len(outcome.fixes.left)) == (is_proven, not is_proven)
 
 
 def test_unsafe_does_not_make_an_edit_that_bazel_refutes(tmp_path):

@@ -1,8 +1,8 @@
 """All that the lint stores between runs. The analysis gives the same answers without it.
 
-There are three entries for a checkout. What a package provides holds while the packages that were
-read for it stay the same. The results of its calls also need their files, and the providers of the
-keys that they looked up, to be unchanged. The last report holds while all results do.
+A file's imports hold while its stamp does. What a package provides holds while the packages that
+were read for it stay the same. The results of its calls also need their files, and the providers of
+the keys that they looked up, to be unchanged. The last report holds while all results do.
 """
 
 import os
@@ -32,7 +32,6 @@ _Scans = dict[str, tuple[int, list[Import] | None]]
 
 _PROVIDES = msgspec.msgpack.Decoder(PackageProvides)
 _RESULTS = msgspec.msgpack.Decoder(list[CallResult])
-_SCANS = msgspec.msgpack.Decoder(_Scans)
 
 # A file may change again within one tick of the file system's clock, with no new stamp.
 _RACY_NANOSECONDS = 20_000_000
@@ -59,7 +58,6 @@ class _StoredPackage(msgspec.Struct, array_like=True, gc=False):
     key_names: str
     """The last part of each key that was looked up, a line each."""
     results: bytes
-    scans: bytes
 
 
 class _StoredResults(msgspec.Struct, array_like=True):
@@ -102,12 +100,17 @@ class LintCache:
         stale = self._carry_over(graph, index, overlay, old, new)
 
         def check_package(name: str) -> _StoredPackage:
-            earlier = old.packages.get(name)
-            scans = _SCANS.decode(earlier.scans) if earlier else {}
-            reader = _StampingReader(self._root, overlay, scans)
-            context = Context(Expander(graph), reader, index.provides, self._rc)
+            scans, place = Cache("deps", _Scans), digest(self._key, name)
+            reader = _StampingReader(self._root, overlay, scans.get(place) or {})
+            context = Context(Expander(graph), reader, index.provides, self._rc, {})
             checker = PackageChecker(graph.packages[name], index, context)
-            return _checked_package(checker, reader, earlier, stale[name])
+            checked = _checked_package(checker, reader, old.packages.get(name), stale[name])
+            if reader.has_scanned and not overlay:
+                kept = {
+                    path: scan for path, scan in reader.earlier.items() if path in checked.stamps
+                }
+                scans.put(place, kept | reader.scans)
+            return checked
 
         heaviest_first = sorted(stale, key=lambda name: -len(graph.packages[name].targets))
         new.packages |= map_forked(check_package, heaviest_first, _StoredPackage)
@@ -116,7 +119,7 @@ class LintCache:
             if stale or old.provides != provides:
                 cache.put(f"{self._key}-results", new)
         reader = _StampingReader(self._root, overlay, {})
-        context = Context(Expander(graph), reader, index.provides, self._rc)
+        context = Context(Expander(graph), reader, index.provides, self._rc, {})
         return CheckedWorkspace(graph, index, _Results(new), context, Links(graph))
 
     def report(
@@ -263,6 +266,7 @@ class _StampingReader(Reader):
         self.earlier = earlier
         self.stamps: dict[str, int] = {}
         self.scans: _Scans = {}
+        self.has_scanned = False
 
     def data(self, path: str) -> bytes | None:
         self._stamp(path)
@@ -274,7 +278,7 @@ class _StampingReader(Reader):
         if path not in self.scans:
             stamp, known = self._stamp(path), self.earlier.get(path)
             if known is None or known[0] != stamp or stamp == _RACY:
-                known = stamp, super().imports(path, scanner)
+                known, self.has_scanned = (stamp, super().imports(path, scanner)), True
             self.scans[path] = known
         return self.scans[path][1]
 
@@ -307,13 +311,12 @@ def _checked_package(
     results = checker.results(reusable)
     package, expander = checker.package, checker.context.expander
     names = {key.rpartition("/")[2] for key in checker.keys}
-    stamps, scans = reader.stamps, reader.scans
+    stamps = reader.stamps
     if earlier and reusable:
         names.update(earlier.key_names.split("\n"))
         expander.consulted.update(earlier.consulted)
-        unread = {path for result in results for path in result.paths} - scans.keys()
-        scans |= {path: reader.earlier[path] for path in unread}
-        stamps = {path: scans[path][0] for path in unread} | stamps
+        unread = {path for result in results for path in result.paths} - stamps.keys()
+        stamps = {path: earlier.stamps[path] for path in unread} | stamps
     return _StoredPackage(
         package.fingerprint,
         _shared(package),
@@ -322,7 +325,6 @@ def _checked_package(
         stamps,
         "\n".join(names),
         msgspec.msgpack.encode(results),
-        msgspec.msgpack.encode(scans),
     )
 
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
 from bzlyard.base.baseline import Accepted
+from bzlyard.deps.analysis.reach import Links
 from bzlyard.deps.fix.edits import Fixes, Veto
 from bzlyard.deps.fix.safety import Risk
 from bzlyard.deps.model import Proposal
@@ -67,6 +68,7 @@ class _NoVerdictError(Exception):
 class _Prover:
     def __init__(self, plan: Plan, gate: Gate, graph: Graph, unsafe: bool) -> None:
         self._plan, self._gate, self._graph, self._unsafe = plan, gate, graph, unsafe
+        self._links = Links(graph)
         self._refused: dict[Accepted, str] = {}
         self._fails_unedited: dict[Label, bool] = {}
 
@@ -88,7 +90,7 @@ class _Prover:
                 if (risk := fixes.risks.get(each.key)) and (gap := self._gap(risk, trial))
             }
             if self._unsafe or not unproven:
-                built = (p for p in fixes.fixed if all(self._is_built(k, trial) for k in p.targets))
+                built = (each for each in fixes.fixed if self._is_built(each, trial))
                 return Outcome(fixes, {proposal.key for proposal in built} - unproven.keys())
             self._refused |= unproven
         return Outcome(fixes)
@@ -115,12 +117,19 @@ class _Prover:
                 return f"{label} did not run"
         if others and risk.needs_test:
             passed = trial.passed if trial else [k for k, t in targets.items() if t.is_test]
-            tested = set(reachable([*tests, *passed], self._edges))
+            tested = set(reachable([*tests, *passed], self._links.all_edges))
             return next((f"no test runs {label}" for label in others if label not in tested), "")
         return ""
 
-    def _is_built(self, label: Label, trial: Trial) -> bool:
-        return self._gate.covers(label) and label not in trial.failed
+    def _is_built(self, proposal: Proposal, trial: Trial) -> bool:
+        """Whether a trial surely built the edited targets in a configuration that has the edit."""
+        return not proposal.branches and all(
+            self._gate.covers(label)
+            and label not in trial.failed
+            and (label in trial.passed or not self._graph.targets[label].is_test)
+            and (proposal.is_addition or proposal.dep in self._links.certain(label))
+            for label in proposal.targets
+        )
 
     def _newly_broken(self, trial: Trial, fixes: Fixes) -> dict[Label, str]:
         """The failures of a trial, less those that are there with no edits too."""
@@ -140,7 +149,7 @@ class _Prover:
     ) -> dict[Accepted, str]:
         """Finds by bisection the edits that break something, each with what it breaks."""
         added = [each.dep for each in fixes.fixed if each.is_addition]
-        below = set(reachable([*broken, *added], self._edges))
+        below = set(reachable([*broken, *added], self._links.all_edges))
         suspects = [
             each for each in fixes.fixed if trial.error or not below.isdisjoint(each.targets)
         ]
@@ -170,11 +179,6 @@ class _Prover:
 
         search(keys, _described(broken, trial.error))
         return culprits
-
-    def _edges(self, label: Label) -> Sequence[Label]:
-        if target := self._graph.targets.get(label):
-            return target.deps
-        return [maker] if (maker := self._graph.generated.get(label)) else []
 
 
 def _described(failed: Mapping[Label, str], error: str) -> str:

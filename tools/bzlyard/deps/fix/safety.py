@@ -118,11 +118,15 @@ class _Rater:
             beside = (k for k in sorted(others) if k in provides and provides[k].language)
             return [*kept, *self._edits.applied(label, []), *beside]
 
+        first = ""
         for label in reachable(users, edges):
             missed = gone & ~self._public.of(self._certain_edges(label)) & ~bits[label]
             if reason := self._reference(label, list(bits.labels(missed))):
-                return reason, needs_test
-        return "", False
+                references = self._references.get(label)
+                if needs_test or not references or references.doubt or references.is_weak:
+                    return reason, True
+                first = first or reason
+        return first, False
 
     def _reference(self, label: Label, missed: Sequence[Label]) -> str:
         """How a target may refer to one of the libraries that it will no longer be linked with."""

@@ -1,7 +1,7 @@
 """What a language tells the lint, phase by phase. The index, checks and edits serve them all."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from bzlyard.deps.model import Attrs, Provides, Usage
 from bzlyard.deps.settings import DepsSettings
@@ -25,6 +25,8 @@ class Context(NamedTuple):
     reader: Reader
     provides: Mapping[Label, Provides]
     rc: Mapping[str, RcValues]
+    memo: dict[object, Any]
+    """For what a language would otherwise work out many times in phases 3 and 4."""
 
 
 class CallFacts(NamedTuple):
@@ -65,6 +67,8 @@ class References(NamedTuple):
     """Why it may refer to anything at all, such as `imports by a computed name`."""
     pastes: bool = False
     """It can join two words into a name."""
+    is_weak: bool = False
+    """It may still link where a name that it uses is not defined."""
 
 
 class DepFunction(NamedTuple):

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Sequence
 from functools import lru_cache
 
 from bzlyard.deps.languages.cpp import options
-from bzlyard.deps.languages.cpp.files import COMPILED, SOURCE_ATTRIBUTES, is_prebuilt
+from bzlyard.deps.languages.cpp.files import COMPILED, NAME, SOURCE_ATTRIBUTES, is_prebuilt
 from bzlyard.deps.languages.cpp.outline import Outline, outline_of, without_comments
 from bzlyard.deps.languages.interface import Context, Footprint, References, Remaining
 from bzlyard.deps.sources import SourceFile, strings, words_of
@@ -127,7 +127,7 @@ def references(target: Target, context: Context) -> References:
     words = words_of(" ".join([code, *flags, *(flag[2:] for flag in flags)]))
     if lookups := words & {"dlsym", "dlvsym", "GetProcAddress"}:
         return References(doubt=f"calls `{min(lookups)}`, and so may look any symbol up")
-    return References(words, pastes="##" in code)
+    return References(words, pastes="##" in code, is_weak="weak" in code or "WEAK" in code)
 
 
 def _undeclared(
@@ -145,7 +145,11 @@ def _files(label: Label, context: Context) -> list[SourceFile]:
 
 
 def _outlines(files: Iterable[SourceFile], context: Context) -> list[Outline]:
-    return [outline_of(_read(file.path, context)) for file in files]
+    paths = [file.path for file in files]
+    for path in paths:
+        if (NAME, path) not in context.memo:
+            context.memo[NAME, path] = outline_of(_read(path, context))
+    return [context.memo[NAME, path] for path in paths]
 
 
 def _read(path: str, context: Context) -> bytes:

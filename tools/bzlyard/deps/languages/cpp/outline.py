@@ -4,8 +4,9 @@ Macros are not expanded. Whatever is not understood is reported, never skipped.
 """
 
 import re
-from dataclasses import dataclass, field
 from functools import lru_cache
+
+from msgspec import Struct
 
 from bzlyard.deps.languages.cpp.files import HEADERS
 
@@ -22,9 +23,9 @@ _HIDDEN_CODE = re.compile(
 )
 _PUNCTUATION = re.compile(r"[{};(]")
 _BRACKETS = {"(": re.compile(r"[()]"), "{": re.compile(r"[{}]")}
-_NEXT_CHARACTER = re.compile(r"\s*(.?)")
+_MORE_BRACES = re.compile(r"\s*[,{]")
 _SCOPE = re.compile(r'(?:inline\s+)?namespace\b\s*([\w:]*)[^=]*|extern\s*""\s*')
-_SCOPE_MACRO = re.compile(r"\b(?=[A-Z_]*(?:NAMESPACE|BEGIN|END))[A-Z_][A-Z\d_]+\b(?!\s*\()")
+_SCOPE_MACRO = re.compile(r"\b(?:[A-Z\d]*+_)*?(?:NAMESPACE|BEGIN|END)(?:_[A-Z\d_]*+)?\b(?!\s*\()")
 _ATTRIBUTE = re.compile(
     r"\[\[.*?\]\]|\b(?:__attribute__|alignas|__declspec|decltype|noexcept)\s*"
     r"\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\)",
@@ -58,15 +59,14 @@ _MAX_HEAD = 4000
 _MAX_TEMPLATE_DEPTH = 8
 
 
-@dataclass
-class Outline:
+class Outline(Struct):
     """A symbol is its last two names: `("Class", "Method")`, or `("Function",)`."""
 
-    defined: set[tuple[str, ...]] = field(default_factory=set)
+    defined: set[tuple[str, ...]] = set()
     """The symbols that other files can link to."""
-    declared: set[str] = field(default_factory=set)
+    declared: set[str] = set()
     """The functions and variables that it only declares."""
-    types: set[str] = field(default_factory=set)
+    types: set[str] = set()
     """The classes that it defines."""
     runs_by_itself: bool = False
     """It has a `main`, a static initializer, or a macro at namespace scope that may make one."""
@@ -115,15 +115,10 @@ class _Parser:
             elif body < 0 and (scope := _SCOPE.fullmatch(head)):
                 self._anonymous.append(scope[1] == "" or any(self._anonymous[-1:]))
             else:
-                body, position = (
-                    found.start() if body < 0 else body,
-                    self._past_bracket(mark, position),
-                )
-                following = _NEXT_CHARACTER.match(text, position)
+                body = found.start() if body < 0 else body
+                position = self._past_bracket(mark, position)
                 # A class or a variable goes on to its `;`, and a constructor past `: a{1}, b{2}`.
-                if _split(_simplified(head))[1] != "(" or (
-                    following and following[1] in (",", "{")
-                ):
+                if _split(_simplified(head))[1] != "(" or _MORE_BRACES.match(text, position):
                     continue
                 self._statement(head, "{}", "")
             start, body = position, -1

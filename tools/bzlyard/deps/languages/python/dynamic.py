@@ -10,7 +10,7 @@ from bzlyard.base.workspace import BUILD_NAMES
 from bzlyard.deps.languages.interface import Context, Footprint, References, Remaining
 from bzlyard.deps.languages.python.imports import parse
 from bzlyard.deps.languages.python.provides import NAME, parents_of
-from bzlyard.deps.sources import SourceFile, words_of
+from bzlyard.deps.sources import words_of
 from bzlyard.graph.label import Label, package_id, repo_of, resolve
 from bzlyard.graph.model import Target
 
@@ -49,13 +49,10 @@ def is_needed_by(lost: Label, remaining: Remaining, context: Context) -> bool:
     """Whether a remaining library looks for plug-ins in the package of one of its modules."""
     folders = {name for key in context.provides[lost].files for name in key.split("/")[:-1]}
     for label in remaining.everything() if folders else ():
-        provided = context.provides.get(label)
-        is_python = provided is None or provided.language == NAME
-        for file in _sources(context.expander.target(label), context) if is_python else ():
-            searched = _searched_packages(context.reader.data(file.path) or b"")
-            own = file.key.rpartition("/")[0].rpartition("/")[2]
-            if any((name or own) in folders for name in searched):
-                return True
+        if (NAME, label) not in context.memo:
+            context.memo[NAME, label] = set(_searched_by(label, context))
+        if not folders.isdisjoint(context.memo[NAME, label]):
+            return True
     return False
 
 
@@ -102,13 +99,20 @@ def references(target: Target, context: Context) -> References:
     return References(words_of(" ".join(texts)))
 
 
-def _sources(target: Target | None, context: Context) -> list[SourceFile]:
-    return context.expander.files_of(target.attrs, ("srcs",)).known if target else []
+def _searched_by(label: Label, context: Context) -> Iterator[str]:
+    """The last name of each package that a target searches for modules."""
+    target = context.expander.target(label)
+    if target is None or not target.kind.startswith("py_"):
+        return
+    for file in context.expander.files(target.attrs.get("srcs")).known:
+        own = file.key.rpartition("/")[0].rpartition("/")[2]
+        yield from (
+            name or own for name in _searched_packages(context.reader.data(file.path) or b"")
+        )
 
 
-@lru_cache(maxsize=4096)
 def _searched_packages(data: bytes) -> list[str]:
-    """The last name of each package that a file searches for modules; empty for its own."""
+    """The same for one file, with the empty string for its own package."""
     if not any(
         word in data
         for word in (b"_module", b"_packages", b"__import__", b"spec_from", b"run_path")
