@@ -142,8 +142,11 @@ def find_failures(analysis: Analysis, root: Path) -> list[Failure]:
 
 
 def _needs_base(failure: Failure, baseline: Baseline) -> bool:
-    is_download = any(map(is_download_failure, failure.messages))
-    return failure.is_of_the_job or is_download or not baseline.is_touched(failure.label)
+    if any(map(is_download_failure, failure.messages)):
+        return True
+    if failure.is_of_the_job:
+        return not baseline.alters_repositories
+    return not baseline.is_touched(failure.label)
 
 
 def _failures_at(

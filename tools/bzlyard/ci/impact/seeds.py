@@ -46,14 +46,13 @@ class SeedFinder:
                 yield label, reason
 
     def of_file(self, label: str) -> str:
+        name = self.names.label(label)
+        if (group := self._static.targets.get(name)) and group.kind == "package_group":
+            return ""  # It matters to the analysis alone, which has passed.
         if changed := self.paths.at_or_beneath(self.repositories.path(label)):
             return self._describe(changed)
-        if reason := self._changed_repositories.get(repository_of(label)):
-            return reason
-        # A rule may have made a file of this name. A package group only matters to the analysis.
-        name = self.names.label(label)
-        is_group = name in self._static.targets
-        return "" if is_group else self._defined_otherwise(name)
+        # At the merge base, a rule may have had this name or made this file.
+        return self._changed_repositories.get(repository_of(label)) or self._defined_otherwise(name)
 
     def of_target(self, label: str) -> str:
         name = self.names.label(label)
