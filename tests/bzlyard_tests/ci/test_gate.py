@@ -96,7 +96,7 @@ def test_filters_that_leave_no_test_are_no_pass(repo, flag):
 
 def test_a_failing_status_command_is_the_changes_fault(repo):
     script = "#!/bin/sh\n! grep -q stop *.md\n"
-    repo.commit({".bazelrc": "build --workspace_status_command=./s.sh\n", "s.sh": script})
+    repo.commit({".bazelrc": "build --workspace_status_command=ci/s.sh\n", "ci/s.sh": script})
     repo.write({"README.md": "stop"})
     assert "build_failed" in _statuses(_ci(repo, "--base=HEAD", code=1)).values()
 

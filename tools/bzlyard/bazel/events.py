@@ -81,8 +81,7 @@ class BuildEvents:
         self.exit_name = ""
         """Bazel's name for its exit code, once the build has finished."""
         self.failure = ""
-        self.blames_the_build = False
-        """Whether the build as a whole failed, for a reason that is not the machine's."""
+        self.blames_the_machine = False
         self.unreadable = 0
         self.folders: dict[str, list[Path]] = defaultdict(list)
         self.bad_patterns: dict[str, str] = {}
@@ -134,7 +133,7 @@ class BuildEvents:
             self.exit_name = event["finished"]["exitCode"].get("name", "")
             detail = event["finished"].get("failureDetail", {})
             self.failure = self._mask(detail.get("message", ""))
-            self.blames_the_build = bool(detail) and not _is_machine_failure(detail)
+            self.blames_the_machine = _is_machine_failure(detail)
         elif kind in ("configuredLabel", "unconfiguredLabel") and aborted:
             self._causes[identity["label"]] = self._mask(aborted.get("description", ""))
         elif kind == "actionCompleted" and aborted is None:

@@ -141,13 +141,13 @@ def _judge(events: BuildEvents, ended: Ended, mask: Masker, excused: Container[s
     explained = bool(
         statuses & BROKEN or events.bad_patterns or (forgiven and code == _TESTS_FAILED)
     )
+    failed_action = next((text for text in said if " failed: " in text), "")
     meaning = ""
     if code not in (_SUCCESS, _BUILD_FAILED, _TESTS_FAILED, _NO_TESTS):
         meaning = exit_meaning(code)
-    elif code == _BUILD_FAILED and not explained and events.blames_the_build:
+    elif code == _BUILD_FAILED and failed_action and not (explained or events.blames_the_machine):
         # The workspace status command, for one, belongs to no target.
-        reason = events.failure or said[0]
-        results.append(Result(WHOLE_BUILD, Status.BUILD_FAILED, reason=reason, log="\n".join(said)))
+        results.append(Result(WHOLE_BUILD, Status.BUILD_FAILED, reason=failed_action))
     elif not events.exit_name or (Status.NOT_RUN in statuses and not statuses & BROKEN):
         meaning = "it gave no verdict on some tests"
     elif code in (_BUILD_FAILED, _TESTS_FAILED) and not explained:
