@@ -55,12 +55,14 @@ class Repositories:
         """The repositories that a short name may stand for, with those that it generates."""
         return self._by_part.get(name, [])
 
+    def is_local(self, name: str) -> bool:
+        """Whether it is a link to a folder of the user's, as an override or a local module is."""
+        return os.path.islink(self.folder(name)) and not os.path.exists(self._cached_marker(name))
+
     def reads(self) -> Iterator[tuple[str, Read]]:
         """What each repository's rule read, and the module extension that made it."""
         for name in self.names:
-            # For a repository in the shared contents cache, the marker lies there too.
-            cached = f"{os.path.realpath(self.folder(name))}.recorded_inputs"
-            for marker in (f"{self._external}/@{name}.marker", cached):
+            for marker in (f"{self._external}/@{name}.marker", self._cached_marker(name)):
                 with contextlib.suppress(OSError):
                     records = _RECORD.findall(os.fsdecode(Path(marker).read_bytes()))
                     yield from ((name, self._read(*record)) for record in records)
@@ -68,6 +70,10 @@ class Repositories:
             for extension, record in _extension_records(lock):
                 read = self._read(*record)
                 yield from ((name, read) for name in self.called(extension))
+
+    def _cached_marker(self, name: str) -> str:
+        """For a repository in the shared contents cache, the marker lies there too."""
+        return f"{os.path.realpath(self.folder(name))}.recorded_inputs"
 
     def _read(self, kind: str, written: str) -> Read:
         text = repaired(re.sub(r"\\[sn\\]", lambda found: _ESCAPES[found[0]], written))

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 
+from bzlyard.affected.selection import ANY_MODULE
 from bzlyard.base.workspace import BUILD_NAMES
 from bzlyard.bazel.analysis import Analysis
 from bzlyard.bazel.configured import ConfiguredGraph
@@ -20,6 +21,8 @@ from bzlyard.graph.query.names import Names
 
 _STARLARK = (".bzl", ".scl")
 _DECLARATIONS = ("MODULE.bazel", "REPO.bazel", ".bazelignore")
+# The canonical names of modules, and of what the extensions of other modules than the root make.
+_MODULE = re.compile(r"platforms|(?!_main~|bazel_tools)[^~+]+[~+].*")
 _TOOLCHAIN = re.compile(r"\b(?:toolchain|platform)\s*\(")
 
 
@@ -144,9 +147,8 @@ class SeedFinder:
 
     @cached_property
     def _local_roots(self) -> set[str]:
-        """The real folders of the repositories that are links, as local ones are."""
-        folders = map(self.repositories.folder, self.repositories.names)
-        return {self.paths.real(folder) for folder in folders if os.path.islink(folder)}
+        local = filter(self.repositories.is_local, self.repositories.names)
+        return {self.paths.real(self.repositories.folder(name)) for name in local}
 
     @cached_property
     def _starlark(self) -> set[str]:
@@ -192,6 +194,12 @@ class SeedFinder:
         return changed
 
     def _canonical_names(self, short_name: str) -> list[str]:
+        if short_name == ANY_MODULE:
+            return [
+                name
+                for name in self.repositories.names
+                if _MODULE.fullmatch(name) and not self.repositories.is_local(name)
+            ]
         names = self._static.externals.names
         spellings = [short_name, *(other for other, name in names.items() if name == short_name)]
         return [name for spelling in spellings for name in self.repositories.called(spelling)]
