@@ -75,22 +75,29 @@ class Analysis(NamedTuple):
 
 
 def analyze_job(
-    root: Path, patterns: Sequence[str], flags: Sequence[str], listener: Listener
+    root: Path,
+    patterns: Sequence[str],
+    flags: Sequence[str],
+    listener: Listener,
+    startup: Sequence[str] = (),
 ) -> Analysis:
     """Raises UserError if Bazel cannot be started."""
     refuse_reserved(flags)
     mask = Masker(effective_flags(root, flags))
     events = _Events()
     found: list[int] = []
+    succeeded = False
 
     def on_line(line: str) -> None:
+        nonlocal succeeded
+        succeeded |= line.startswith("INFO: Build completed successfully")
         if count := _FOUND.match(line):
             found.append(int(count[1]))
         if not _ROUTINE.match(line):
             listener.output(mask(line))
 
     command = ["test", *flags, *KEEP_ANALYSIS, "--nobuild", "--show_progress_rate_limit=5"]
-    ended = invoke(root, command, patterns, on_line, events.feed)
+    ended = invoke(root, [*startup, *command], patterns, on_line, events.feed)
     errors = list(dict.fromkeys(text for text in ended.errors if not _SUMMARY.match(text)))
     accounted = events.targets.keys() | events.failed.keys()
     completed = (
@@ -99,8 +106,10 @@ def analyze_job(
         and events.expanded is not None
         and events.expanded <= accounted
     )
-    if not errors and (not completed or events.failed or any(map(_is_failure, ended.errors))):
-        errors = ended.errors or ["\n".join(ended.last_lines) or "Bazel gave no reason"]
+    if not completed or events.failed or any(map(_is_failure, ended.errors)):
+        errors = errors or ended.errors or ["\n".join(ended.last_lines) or "Bazel gave no reason"]
+    elif succeeded:
+        errors = []  # A program that a repository rule runs, such as pip, may print some.
     return Analysis(
         {label: target for label, target in events.targets.items() if label not in events.failed},
         events.incompatible,

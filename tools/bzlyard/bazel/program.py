@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+from collections.abc import Sequence
 from pathlib import Path
 
 from bzlyard.base.errors import UserError
@@ -28,7 +29,7 @@ def find_bazel() -> str:
     )
 
 
-def stop_server(root: Path) -> None:
+def stop_server(root: Path, startup: Sequence[str] = ()) -> None:
     """For a workspace that is about to go, whose server would sit idle for hours."""
     with contextlib.suppress(UserError):
-        run([find_bazel(), "shutdown"], cwd=root, timeout=_STOP_SECONDS)
+        run([find_bazel(), *startup, "shutdown"], cwd=root, timeout=_STOP_SECONDS)

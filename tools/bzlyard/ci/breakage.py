@@ -1,5 +1,6 @@
 """Sorts what Bazel could not load or analyse into the change's faults and older ones."""
 
+import hashlib
 import os
 import re
 from collections import defaultdict
@@ -7,6 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from bzlyard.base.cache import cache_directory
 from bzlyard.base.workspace import Workspace
 from bzlyard.bazel.analysis import Analysis, analyze_job
 from bzlyard.bazel.invocation import Listener, exit_meaning
@@ -74,7 +76,7 @@ def blame(
         listener.output(f"Asking Bazel whether {unclear[0].label} failed at the merge base too")
         whole = any(failure.is_of_the_job for failure in unclear)
         asked = patterns if whole else [failure.label for failure in unclear]
-        earlier, signal = _failures_at(workspace, baseline.merge_base, asked, flags)
+        earlier, signal = _failures_at(workspace, baseline.merge_base, asked, flags, analysis)
         if signal:
             return Blame([], [], [], signal)
 
@@ -150,18 +152,22 @@ def _needs_base(failure: Failure, baseline: Baseline) -> bool:
 
 
 def _failures_at(
-    workspace: Workspace, commit: str, patterns: Sequence[str], flags: Sequence[str]
+    workspace: Workspace, commit: str, patterns: Sequence[str], flags: Sequence[str], now: Analysis
 ) -> tuple[dict[str, set[str]], int]:
     """What each failure at a commit says in essence, and the signal that stopped Bazel, if any."""
     from bzlyard.vcs.scratch import scratch_worktree
 
+    # Bazel names an output base after its workspace. One that the user has set would be shared.
+    default_name = hashlib.md5(os.fsencode(workspace.root), usedforsecurity=False).hexdigest()
+    apart = cache_directory() / "output-bases" / default_name
+    startup = [] if now.output_base.name in (default_name, "") else [f"--output_base={apart}"]
     with scratch_worktree(workspace, "ci", wait=True) as scratch:
         scratch.check_out(commit)
         scratch.add_local_files(rc_files(workspace.root))
         try:
-            then = analyze_job(scratch.root, patterns, flags, Listener())
+            then = analyze_job(scratch.root, patterns, flags, Listener(), startup)
         finally:
-            stop_server(scratch.root)
+            stop_server(scratch.root, startup)
     # The worktree mirrors the checkout's whole path, and so do the paths of its neighbours.
     home = str(scratch.root).removesuffix(str(workspace.root))
     then = then._replace(errors=[text.replace(home, "") for text in then.errors])
