@@ -29,8 +29,8 @@ def _test(ctx):
     ctx.actions.write(ctx.outputs.executable, _SCRIPT)
     return [DefaultInfo(runfiles = ctx.runfiles(ctx.files.srcs))]
 
-_ATTRS = {name: attr.label_list(allow_files = True) for name in ["srcs", "hdrs", "deps", "data"]}
-_ATTRS |= {"copts": attr.string_list(), "env": attr.string_dict()}
+_EDGES = {name: attr.label_list(allow_files = True) for name in ["srcs", "hdrs", "deps", "data"]}
+_ATTRS = _EDGES | {"copts": attr.string_list(), "env": attr.string_dict()}
 light_library = rule(lambda ctx: [], attrs = _ATTRS)
 light_binary = rule(lambda ctx: [], attrs = _ATTRS)
 light_test = rule(_test, attrs = _ATTRS, test = True)

@@ -80,7 +80,11 @@ class BazelWorkspace:
     def run(self, *args, check=True, timeout=600):
         """Runs `bazel ARGS...` and returns the `CompletedProcess`, with its output as text."""
         done = subprocess.run(
-            [self.executable, *args], cwd=self.root, capture_output=True, text=True, timeout=timeout
+            [self.executable, *args],
+            cwd=self.root,
+            capture_output=True,
+            errors="replace",
+            timeout=timeout,
         )
         assert not (check and done.returncode), f"bazel {args} failed:\n{done.stdout}{done.stderr}"
         return done
