@@ -14,7 +14,7 @@ from bzlyard import __version__
 from bzlyard.base.errors import EXIT_CANNOT_RUN, UserError
 from bzlyard.cli.options import add_global_options
 from bzlyard.cli.output import note
-from bzlyard.vcs.transaction import repair
+from bzlyard.vcs.journal_folder import journal_folder
 
 # Each module `bzlyard.cli.NAME` has `configure(parser)`, which sets the default `run(args) -> int`.
 _COMMANDS = {
@@ -48,8 +48,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
     try:
         args = _parse(list(sys.argv[1:] if argv is None else argv))
-        if repaired := repair(Path(args.directory)):
-            note(repaired)
+        _repair_after_kill(Path(args.directory))
         code: int = args.run(args)
         sys.stdout.flush()
     except UserError as error:
@@ -71,6 +70,14 @@ def main(argv: Sequence[str] | None = None) -> int:
         note(f"internal error: {error!r}; set BZLYARD_DEBUG=1 for the traceback")
         return EXIT_CANNOT_RUN
     return code
+
+
+def _repair_after_kill(start: Path) -> None:
+    if os.path.exists(journal_folder(start).journal):
+        from bzlyard.vcs.transaction import repair
+
+        if report := repair(start):
+            note(report)
 
 
 def _parse(argv: list[str]) -> argparse.Namespace:

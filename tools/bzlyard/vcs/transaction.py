@@ -2,7 +2,7 @@
 
 A change holds the checkout's lock, defers signals, and writes a journal before its first step. If
 a step fails, the journal undoes the rest at once. After SIGKILL, `repair` does that when the next
-command starts. Journals and backups lie in the git directory, where no commit can bring one.
+command starts.
 """
 
 import contextlib
@@ -16,14 +16,13 @@ from typing import NamedTuple
 
 import msgspec
 
-from bzlyard.base.cache import cache_directory, digest
 from bzlyard.base.errors import UserError
 from bzlyard.base.files import read_bytes, write_atomic
 from bzlyard.base.locks import file_lock
 from bzlyard.base.signals import signals_deferred
-from bzlyard.base.workspace import find_root
 from bzlyard.vcs import switch
 from bzlyard.vcs.git import Git, failure_text
+from bzlyard.vcs.journal_folder import JournalFolder, journal_folder
 
 _JOURNAL_VERSION = 1
 
@@ -56,16 +55,6 @@ class _Journal(msgspec.Struct):
     move: switch.Move | None = None
 
 
-class _Checkout(NamedTuple):
-    top: Path
-    state: Path
-    """The folder of the lock, the journal and the backups."""
-
-    @property
-    def journal(self) -> Path:
-        return self.state / "journal"
-
-
 def write_files(
     root: Path, old: Mapping[str, bytes | None], new: Mapping[str, bytes | None]
 ) -> Backup | None:
@@ -76,20 +65,20 @@ def write_files(
     """
     if not new:
         return None
-    checkout = _checkout_of(root)
-    with file_lock(checkout.state / "writer"):
-        _undo(checkout)
-        writes = [_planned(checkout.top, root, path, old[path], new[path]) for path in new]
+    state = journal_folder(root)
+    with file_lock(state.path / "writer"):
+        _undo(state)
+        writes = [_planned(state.top, root, path, old[path], new[path]) for path in new]
         # Deletions come last, so that no file ever names one that is gone.
         writes.sort(key=lambda write: write.new is None)
         paths = [os.fsdecode(write.path) for write in writes]
         above = {folder for path in paths for folder in Path(path).parents}
-        folders = [bytes(folder) for folder in above if not (checkout.top / folder).exists()]
-        at_risk = uncommitted(checkout.top, paths)
-        with _journaled(checkout, _Journal(_JOURNAL_VERSION, writes, folders)):
-            backup = _back_up(checkout, at_risk)
+        folders = [bytes(folder) for folder in above if not (state.top / folder).exists()]
+        at_risk = uncommitted(state.top, paths)
+        with _journaled(state, _Journal(_JOURNAL_VERSION, writes, folders)):
+            backup = _back_up(state, at_risk)
             for path, write in zip(paths, writes, strict=True):
-                _put(checkout.top / path, write.new)
+                _put(state.top / path, write.new)
     return backup
 
 
@@ -98,22 +87,22 @@ def switch_branch(git: Git, branch: str, old: str, new: str) -> None:
 
     Raises UserError, with nothing changed, rather than overwrite an edit or an untracked file.
     """
-    checkout = _checkout_of(git.top)
-    with file_lock(checkout.state / "writer") as lock:
-        _undo(checkout)
+    state = journal_folder(git.top)
+    with file_lock(state.path / "writer") as lock:
+        _undo(state)
         move = switch.plan(git, branch, old, new)
-        with _journaled(checkout, _Journal(_JOURNAL_VERSION, move=move)):
+        with _journaled(state, _Journal(_JOURNAL_VERSION, move=move)):
             if (done := switch.run(git, move, lock)).code:
                 raise UserError(f"cannot move {branch}: {failure_text(done)}")
 
 
 def repair(start: Path) -> str:
     """Settles a change that was killed in the checkout around `start`. Returns what to report."""
-    checkout = _checkout_of(start)
-    if not os.path.exists(checkout.journal):
+    state = journal_folder(start)
+    if not os.path.exists(state.journal):
         return ""
-    with file_lock(checkout.state / "writer"), signals_deferred():
-        return _undo(checkout)
+    with file_lock(state.path / "writer"), signals_deferred():
+        return _undo(state)
 
 
 def uncommitted(root: Path, paths: Collection[str]) -> list[str]:
@@ -126,18 +115,6 @@ def uncommitted(root: Path, paths: Collection[str]) -> list[str]:
     staged = {path: facts.split()[1] for facts, _, path in entries}
     blobs = git.hash_files(files)
     return [path for path, blob in zip(files, blobs, strict=True) if staged.get(path) != blob]
-
-
-def _checkout_of(start: Path) -> _Checkout:
-    """Finds the git directory without starting git, since every command asks."""
-    start = Path(os.path.realpath(start))
-    for top in (start, *start.parents):
-        if os.path.isfile(own := top / ".git"):
-            own = top / os.fsdecode(read_bytes(own).removeprefix(b"gitdir:").strip())
-        if os.path.exists(own / "HEAD"):
-            return _Checkout(top, own / "bzlyard")
-    top = find_root(start) or start
-    return _Checkout(top, cache_directory() / "checkouts" / digest(str(top)))
 
 
 def _planned(top: Path, root: Path, path: str, old: bytes | None, new: bytes | None) -> _Write:
@@ -153,40 +130,40 @@ def _planned(top: Path, root: Path, path: str, old: bytes | None, new: bytes | N
 
 
 @contextlib.contextmanager
-def _journaled(checkout: _Checkout, journal: _Journal) -> Iterator[None]:
+def _journaled(state: JournalFolder, journal: _Journal) -> Iterator[None]:
     with signals_deferred():
-        write_atomic(checkout.journal, msgspec.msgpack.encode(journal))
+        write_atomic(state.journal, msgspec.msgpack.encode(journal))
         try:
             yield
         except BaseException:
-            _undo(checkout)
+            _undo(state)
             raise
-        checkout.journal.unlink()
+        state.journal.unlink()
 
 
-def _undo(checkout: _Checkout) -> str:
+def _undo(state: JournalFolder) -> str:
     """Works off the journal, if there is one. It may itself be killed and run again."""
-    if not checkout.journal.exists():
+    if not state.journal.exists():
         return ""
     try:
-        journal = msgspec.msgpack.decode(checkout.journal.read_bytes(), type=_Journal)
+        journal = msgspec.msgpack.decode(state.journal.read_bytes(), type=_Journal)
     except msgspec.DecodeError:
         journal = _Journal(0)
     if journal.version != _JOURNAL_VERSION:
         message = "a command was killed while it wrote; check `git status`, then delete this file"
-        raise UserError(message, str(checkout.journal))
+        raise UserError(message, str(state.journal))
     report = "a command was killed while it wrote; the working tree is whole again"
     if journal.move:
-        git = Git(checkout.top)
-        if backup := _back_up(checkout, switch.edited_since(git, journal.move)):
+        git = Git(state.top)
+        if backup := _back_up(state, switch.edited_since(git, journal.move)):
             report += f"; {backup}"
         switch.settle(git, journal.move)
     for write in journal.writes:
-        _undo_write(checkout.top, write)
+        _undo_write(state.top, write)
     for folder in sorted(journal.new_folders, reverse=True):
         with contextlib.suppress(OSError):
-            (checkout.top / os.fsdecode(folder)).rmdir()
-    checkout.journal.unlink()
+            (state.top / os.fsdecode(folder)).rmdir()
+    state.journal.unlink()
     return report
 
 
@@ -202,10 +179,10 @@ def _undo_write(top: Path, write: _Write) -> None:
             _put(path, write.old, write.mode)
 
 
-def _back_up(checkout: _Checkout, paths: Collection[str]) -> Backup | None:
-    folder = checkout.state / "backups" / f"{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(2).hex()}"
+def _back_up(state: JournalFolder, paths: Collection[str]) -> Backup | None:
+    folder = state.path / "backups" / f"{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(2).hex()}"
     for path in paths:
-        source = checkout.top / path
+        source = state.top / path
         write_atomic(folder / path, source.read_bytes(), mode=stat.S_IMODE(source.stat().st_mode))
     return Backup(folder, tuple(paths)) if paths else None
 
