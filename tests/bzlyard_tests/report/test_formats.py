@@ -132,3 +132,12 @@ def test_one_compile_error_is_one_entry():
         assert "301 tests failed" in text
         assert "The same failure stopped 299 other targets" in text
         assert (text.count("no lexx"), text.count("no parsee"), text.count(shared)) == (1, 1, 0)
+
+
+def test_a_terminal_gets_the_start_of_a_long_plan():
+    tests = tuple(Result(f"//:t{index:02}", Status.PLANNED, "cpu") for index in range(50))
+    report = Report(tests=tests, dry_run=True)
+    brief = list(render_text(report, brief=True))
+    assert brief[:2] == ["cpu: 50 tests", "  //:t00"]
+    assert brief[5:7] == ["  //:t04", "  and 45 more"]
+    assert "  //:t49" in render_text(report)

@@ -53,7 +53,7 @@ def tell_github(report: Report, root: Path) -> None:
 
 def _print(report: Report, form: str) -> None:
     if form == "text":
-        print_lines(render_text(report))
+        print_lines(render_text(report, brief=sys.stdout.isatty()))
         return
     if form == "json":
         print_json(record(report))

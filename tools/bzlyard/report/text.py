@@ -11,6 +11,7 @@ _MAX_LISTED = 100
 _MAX_DETAILED = 20
 _MAX_LOG_LINES = 20
 _MAX_NAMED = 5
+_MAX_PLANNED = 40
 
 
 def result_line(test: Result) -> str:
@@ -27,15 +28,23 @@ def result_line(test: Result) -> str:
     return f"{test.status.words.upper():<12} {test.label}{remark}"
 
 
-def render_text(report: Report) -> Iterator[str]:
-    """The lines of the summary. The verdict is last, where a terminal leaves the eye."""
+def render_text(report: Report, *, brief: bool = False) -> Iterator[str]:
+    """The lines of the summary. The verdict is last, where a terminal leaves the eye.
+
+    With `brief`, a long plan shows only the first tests of each pool.
+    """
     rows = wording.pool_rows(report)
     if report.dry_run:
+        is_cut = brief and sum(len(row.tests) for row in rows) > _MAX_PLANNED
         for row in rows:
             yield f"{row.name}: {wording.counted(len(row.tests), 'test')}"
-            for test in row.tests:
+            for test in row.tests[: _MAX_NAMED if is_cut else None]:
                 why = "" if test.status is Status.PLANNED else f"  ({test.status.words})"
                 yield f"  {test.label}{why}"
+            if is_cut and (more := len(row.tests[_MAX_NAMED:])):
+                yield f"  and {more:,} more"
+        if is_cut:
+            yield "To list every test, pipe this output or add --format json."
         if rows:
             yield ""
     groups = wording.by_cause(report)
