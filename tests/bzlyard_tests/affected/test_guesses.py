@@ -152,3 +152,19 @@ def test_a_release_newer_than_the_table_may_use_anything(tmp_path, version, expe
     module += 'bazel_dep(name = "re2", version = "2024-07-02")'
     files = {"MODULE.bazel": module, "BUILD": 'cc_test(name = "t", deps = ["@zstd"])'}
     assert Scenario(tmp_path / "repo", files).edit("MODULE.bazel", "07", "08").tests() == expected
+
+
+def test_documentation_does_not_follow_a_branch_that_the_flags_rule_out(tmp_path):
+    build = """
+load(":flag.bzl", "string_flag")
+string_flag(name = "mode", build_setting_default = "source")
+config_setting(name = "packaged", flag_values = {":mode": "wheel"})
+filegroup(name = "wheel", srcs = ["README.md", "z.py"])
+cc_test(name = "t", data = select({":packaged": [":wheel"], "//conditions:default": []}))
+cc_test(name = "wheel_test", data = [":wheel"])
+"""
+    flag = "string_flag = rule(lambda ctx: [], build_setting = config.string(flag = True))"
+    change = Scenario(tmp_path / "repo", {"BUILD": build, "flag.bzl": flag})
+    assert change.write({"README.md": ""}).tests() == {"wheel_test"}
+    assert change.tests("--", "--//:mode=wheel") == {"t", "wheel_test"}
+    assert change.write({"z.py": ""}).tests() == {"t", "wheel_test"}

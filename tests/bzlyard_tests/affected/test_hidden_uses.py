@@ -187,6 +187,16 @@ def test_selects_the_one_user(tmp_path, name):
     assert Scenario(tmp_path / "repo", BASE | files).edit(path, "1", "2").tests() == {"t"}
 
 
+def test_a_rule_that_links_a_readable_folder_adds_no_guess(tmp_path):
+    files = {
+        "WORKSPACE": 'load("//:r.bzl", "r")\nr(name = "made", path = "lib")',
+        "r.bzl": "def _impl(ctx):\n    ctx.workspace_root.get_child(ctx.attr.path)\n"
+        'r = repository_rule(_impl, attrs = {"path": attr.string()})',
+        "BUILD": user_of("@made//:lib") + 'cc_test(name = "u", data = ["@made//:other"])',
+    }
+    assert Scenario(tmp_path / "repo", BASE | files).edit("lib/f", "1", "2").tests() == {"t"}
+
+
 def test_a_transition_leads_out_of_the_patterns(tmp_path):
     change = Scenario(tmp_path / "repo", BASE | CASES["transition"][0])
     assert change.edit("lib/f", "1", "2").tests("//:all") == {"t"}

@@ -13,6 +13,7 @@ from bzlyard.affected import (
     profiles,
     unread,
 )
+from bzlyard.affected.branches import Branches
 from bzlyard.affected.compatibility import incompatible
 from bzlyard.affected.inputs import Inputs
 from bzlyard.affected.options import BuildOptions, Root
@@ -73,13 +74,15 @@ class _Search:
         self._question = question
         self._revisions = question.revisions
         self._head = self._revisions.head
-        self._reach = Reach(self._head)
+        self._others = {} if question.is_profile_named else question.other_profiles
+        graphs = [self._head, *(other.head for other in self._others.values())]
+        branches = Branches(self._revisions, graphs, question.options)
+        self._reach = Reach(self._head, branches.is_unused_edge)
         self._repositories = Repositories(
             self._revisions, question.inputs, question.settings, self._reach
         )
         self._global_files = question.options.files() | dict(question.global_files)
         self._read: set[str] = set()
-        self._others = {} if question.is_profile_named else question.other_profiles
 
     def add_what_is_sure(self) -> None:
         revisions, reach = self._revisions, self._reach
@@ -166,6 +169,11 @@ class _Search:
         if parked := [label for label in targets if label in never and label in tests]:
             self.notes.append(f"left out {listed(parked, 1)}, which no platform can build")
         targets = [label for label in targets if label not in never]
+        if skipped := self._among_targets(sorted(reach.skipped - reach.causes.keys())):
+            self.notes.append(
+                f"left out {listed(skipped, 1)}: the changed documentation reaches them only "
+                "through a `select` branch that this run's flags rule out"
+            )
         notes = [f"selected everything: {reason}" for reason in reasons[:5]]
         if not reasons:
             self.notes += absent_macros.unlisted_tests(head, targets, reach)

@@ -9,7 +9,7 @@ from fnmatch import fnmatchcase
 
 from bzlyard.affected.inputs import strings_of
 from bzlyard.affected.options import BuildOptions, as_path
-from bzlyard.affected.paths import may_reach, path_words, script_words
+from bzlyard.affected.paths import path_words, script_words, within_reach
 from bzlyard.affected.reach import Reach
 from bzlyard.affected.revisions import Revisions
 from bzlyard.bazel.flags import is_on, values
@@ -77,7 +77,6 @@ def add_stamped(revisions: Revisions, options: BuildOptions, reach: Reach) -> se
     read = set()
     if scripts := [as_path(word) for command in commands for word in command.split()]:
         words: set[str] = set().union(*map(path_words, scripts))
-        anchors = {""}
 
         def sourced(script: str) -> Iterator[str]:
             data = revisions.new_data(script) or b""
@@ -87,7 +86,7 @@ def add_stamped(revisions: Revisions, options: BuildOptions, reach: Reach) -> se
                 yield from filter(revisions.is_file, sorted(own))
 
         files = set(reachable(scripts, sourced))
-        read = {p for p in revisions.changed if p in files or may_reach(anchors, words, p)}
+        read = (revisions.changed.keys() & files) | within_reach([""], words, revisions.changed)
     if read:
         cause = f"{revisions.describe(min(read))}, and the workspace status command may read it"
         reach.seed(_stamped(revisions, is_on(options.texts, "stamp") is True), cause)

@@ -55,6 +55,8 @@ class Inputs(msgspec.Struct):
     """The folders from which its rule makes paths of its own, as with `ctx.path(label).dirname`."""
     words: set[str] = set()
     """With `anchors`: what may be a part of such a path, in its code, attributes and files."""
+    mentions: set[str] = set()
+    """The paths that the scripts which its rule runs may name."""
 
 
 class _Stored(msgspec.Struct):
@@ -159,8 +161,7 @@ class _Finder:
             # A script that the rule runs starts from its own folder, and may climb to the root.
             for path, text in data.items():
                 if text.startswith("#!") or path.endswith((".py", ".sh")):
-                    found.anchors.add("")
-                    found.words |= set(script_words(path, text))
+                    found.mentions.update(script_words(path, text))
             return
         found.anchors = {"", *(map(posixpath.dirname, named) if _BESIDE in own.anchors else ())}
         texts = [*strings_of(repository.attrs), *data.values()]

@@ -100,6 +100,17 @@ class BuildOptions:
         named += [alias.partition("=")[2] for alias in values(self.texts, "flag_alias")]
         return list(filter(None, map(self._label, named)))
 
+    def values_of(self, flag: Label) -> Iterator[str]:
+        """Every value that an option gives a Starlark flag, by its label or an alias."""
+        pairs = (alias.partition("=") for alias in values(self.texts, "flag_alias"))
+        aliases = {name: label for name, _, label in pairs}
+        for text in self.texts:
+            name, equals, value = text.removeprefix("--").partition("=")
+            for written, implied in ((name, "true"), (name.removeprefix("no"), "false")):
+                if self._label(aliases.get(written, written)) == flag:
+                    yield value if equals else implied
+                    break
+
     def files(self) -> dict[str, str]:
         """The paths that options make part of every build, each with a reason."""
         return {

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import msgspec
 
+from bzlyard.affected.paths import is_documentation
 from bzlyard.affected.reach import Reach
 from bzlyard.affected.revisions import Revisions, folders_above, labels_of, places_of
 from bzlyard.base.workspace import BUILD_NAMES
@@ -22,17 +23,20 @@ def add_changed_files(revisions: Revisions, reach: Reach) -> None:
     folders: dict[str, str] = {}
     for path, status in revisions.changed.items():
         cause = revisions.describe(path)
-        for label in labels_of(head.externals, path):
+        if is_documentation(path):
+            reach.documentation.add(cause)
+        for label in _valid_labels(revisions, path):
             if not _may_hold(head, label) or head.target(label) is None:
                 reach.add_file(label, cause)
         for folder in folders_above(path):
-            folders.setdefault(folder, cause)
+            if folder not in folders or folders[folder] in reach.documentation:
+                folders[folder] = cause
         if status != "deleted" and (head.root / path).is_dir():  # A link to a folder.
             for repo, inside in places_of(head.externals, path):
                 reach.seed(_beneath(revisions, reach, repo, inside), cause)
     for folder, cause in folders.items():
         whole = [f"{package_id(*place)}:." for place in places_of(head.externals, folder)]
-        for label in (*labels_of(head.externals, folder), *whole):
+        for label in (*_valid_labels(revisions, folder), *whole):
             if not _may_hold(head, label) or not head.declares(label):
                 reach.add_file(label, cause)
 
@@ -63,6 +67,16 @@ def add_changed_targets(revisions: Revisions, reach: Reach) -> None:
     for target in instances:
         if symbol := rules.get(target.definition):
             reach.seed([target.label], f"{symbol} changed, which is part of the rule {target.kind}")
+
+
+def _valid_labels(revisions: Revisions, path: str) -> Iterator[Label]:
+    """The labels of a path, less those that cross the boundary of a package on both sides."""
+    bounded = set()
+    for label in labels_of(revisions.head.externals, path):
+        if (repo := repo_of(label)) not in bounded:
+            yield label
+            if all(package_of(label) in g.packages for g in (revisions.head, revisions.base)):
+                bounded.add(repo)
 
 
 def _may_hold(graph: Graph, label: Label) -> bool:

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Iterator
 from fnmatch import fnmatchcase
 
 from bzlyard.affected.revisions import folders_above, is_starlark
+from bzlyard.base.workspace import BUILD_NAMES
 
 _PROJECT_FILE = re.compile(
     r"(README|LICEN[CS]E|NOTICE|COPYING|AUTHORS|CONTRIBUT(ING|ORS)|CHANGELOG|CODEOWNERS|OWNERS"
@@ -49,7 +50,8 @@ def may_glob(package: str, path: str, name: str, texts: Iterable[str]) -> bool:
 
 def path_words(text: str) -> set[str]:
     """The words of a text that may be paths or parts of one, with `*` for what is computed."""
-    words = (_PLACEHOLDER.sub("*", word).strip("/") for word in _WORD.findall(text))
+    found = (word for word in _WORD.findall(text) if "//" not in word)  # Labels and URLs.
+    words = (_PLACEHOLDER.sub("*", word).strip("/") for word in found)
     return {posixpath.normpath(word) for word in words if word.strip("*./")}
 
 
@@ -62,26 +64,26 @@ def script_words(path: str, text: str) -> Iterator[str]:
                 yield from (tail, posixpath.normpath(posixpath.join(folder, tail)))
 
 
-def may_reach(anchors: Collection[str], words: Collection[str], path: str) -> bool:
-    """Whether code that starts at the folders `anchors`, and knows `words`, may read `path`.
+def within_reach(
+    anchors: Collection[str], words: Collection[str], paths: Iterable[str]
+) -> set[str]:
+    """Those of `paths` that code may read which starts at the folders `anchors` and knows `words`.
 
     It may list a folder of its own. From the root, the words must spell the way.
     """
-    is_plain = not is_documentation(path) and not is_starlark(path)
-    for anchor in anchors:
+    # `*.so` is about some other folder, so a pattern counts only if it starts with one.
+    globs = [word for word in words if "/" in word.partition("*")[0] and "*" in word]
+
+    def reaches(anchor: str, path: str) -> bool:
+        is_plain = not is_documentation(path) and not is_starlark(path)
         if anchor and is_plain and path.startswith(f"{anchor}/"):
             return True
-        way = posixpath.relpath(f"/{path}", f"/{anchor}")
+        way = posixpath.relpath(f"/{path}", f"/{anchor}") if anchor else path
         if way in words or all(part in words for part in way.split("/")):
-            return True
-        if is_plain and (
+            return posixpath.basename(path) not in BUILD_NAMES  # Every rule writes one.
+        return is_plain and (
             any(folder in words for folder in folders_above(way))
-            or any("*" in word and _matches(way, word) for word in words)
-        ):
-            return True
-    return False
+            or any(fnmatchcase(way, glob) for glob in globs)
+        )
 
-
-def _matches(path: str, pattern: str) -> bool:
-    """A pattern counts only if it starts with a name: `*.so` is about some other folder."""
-    return not pattern.startswith("*") and fnmatchcase(path, pattern)
+    return {path for path in paths if any(reaches(anchor, path) for anchor in anchors)}

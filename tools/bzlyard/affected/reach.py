@@ -5,7 +5,7 @@ A step is a label, or one of the texts below, which read well in a chain.
 
 import os
 from collections import defaultdict, deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from itertools import islice
@@ -48,7 +48,9 @@ def repository_in(step: str) -> str:
 class Reach:
     """A search for all that depends on a change. Steps are added, and then spread."""
 
-    def __init__(self, graph: Graph) -> None:
+    def __init__(
+        self, graph: Graph, is_unused_edge: Callable[[str, str], bool] = lambda user, dep: False
+    ) -> None:
         self.causes: dict[str, str] = {}
         """All that is affected so far, each with the step before it."""
         self.seeds: dict[str, str] = {}
@@ -58,6 +60,14 @@ class Reach:
         self.guesses: dict[str, Guess] = {}
         self.files: dict[Label, str] = {}
         """The labels of changed files and folders. Each becomes a step once something uses it."""
+        self.documentation: set[str] = set()
+        """The causes that are edits of documentation, and the steps that only those reach.
+
+        They do not follow a `select` branch that the run cannot take; all other changes do.
+        """
+        self.skipped: set[str] = set()
+        """The users that were passed over for that reason."""
+        self._is_unused_edge = is_unused_edge
         self.edges = ReverseEdges(graph)
         self._graph = graph
         self._queue: deque[str] = deque()
@@ -77,7 +87,7 @@ class Reach:
         self._searched.discard(package_of(step))
         if step in self.files:
             self.add(step, self.files[step])
-        if step in self.causes:
+        if step in self.causes and not self._skips(step, user):
             self.add(user, step)
 
     def is_used(self, label: Label) -> bool:
@@ -121,8 +131,19 @@ class Reach:
 
     def _follow(self, step: str, cause: str) -> None:
         if step not in self.causes and step != cause:
-            self.causes[step] = cause
-            self._queue.append(step)
+            if cause in self.documentation:
+                self.documentation.add(step)
+        elif step in self.documentation and cause not in self.documentation:
+            self.documentation.remove(step)
+        else:
+            return
+        self.causes[step] = cause
+        self._queue.append(step)
+
+    def _skips(self, step: str, user: str) -> bool:
+        if is_skipped := step in self.documentation and self._is_unused_edge(user, step):
+            self.skipped.add(user)
+        return is_skipped
 
     def add_all(self, steps: Iterable[str], cause: str) -> None:
         for step in steps:
@@ -133,7 +154,8 @@ class Reach:
         while self._queue:
             step = self._queue.popleft()
             for user in sorted(self.edges.users(step)):
-                (self.add if (step, user) in self._links else self._follow)(user, step)
+                if not self._skips(step, user):
+                    (self.add if (step, user) in self._links else self._follow)(user, step)
             if target := self._graph.target(step):
                 for out in target.outs:
                     self._follow(out, step)

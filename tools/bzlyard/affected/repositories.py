@@ -12,7 +12,7 @@ import msgspec
 from bzlyard.affected import declarations, known, locks
 from bzlyard.affected.declarations import host_of, names_of
 from bzlyard.affected.inputs import Inputs
-from bzlyard.affected.paths import may_reach
+from bzlyard.affected.paths import within_reach
 from bzlyard.affected.reach import UNKNOWN_USE, Reach, files_step, repository_in, targets_step
 from bzlyard.affected.revisions import Revisions, places_of
 from bzlyard.affected.selection import ANY_MODULE
@@ -99,11 +99,15 @@ class Repositories:
         """Adds the repositories whose rule may reach a changed file by a path of its own making."""
         revisions = self._revisions
         for repository, found in self._inputs:
-            for path in revisions.changed if found.anchors else ():
-                if may_reach(found.anchors, found.words, path) and revisions.differs(path):
-                    self.read.add(path)
-                    cause = f"{revisions.describe(path)}, and a repository rule may read it"
-                    self._add_changed(repository, cause)
+            paths = revisions.changed.keys() & found.mentions
+            if found.anchors:
+                paths |= within_reach(found.anchors, found.words, revisions.changed)
+            if folder := self._externals.paths.get(repository.name):  # Its edges are exact.
+                paths = {path for path in paths if not path.startswith(f"{folder}/")}
+            for path in sorted(filter(revisions.differs, paths)):
+                self.read.add(path)
+                cause = f"{revisions.describe(path)}, and a repository rule may read it"
+                self._add_changed(repository, cause)
 
     def unknown(self) -> list[str]:
         """The absent repositories in use that are neither in the table nor a lock's."""

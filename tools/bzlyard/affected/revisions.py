@@ -2,6 +2,7 @@
 
 import os
 import posixpath
+import re
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
@@ -15,6 +16,7 @@ from bzlyard.graph.walks import reachable
 
 STARLARK_ENDINGS = (".bzl", ".scl")
 _STARLARK_NAMES = (*BUILD_NAMES, *ROOT_MARKERS, "WORKSPACE.bzlmod")
+_CODE_WORD = re.compile(r'''#.*|"""(?s:.*?)"""|["']([^"'\n]*)["']|(\w+)''')
 
 
 def read_file(root: Path, path: str) -> str | None:
@@ -31,6 +33,11 @@ def read_data(root: Path, path: str) -> bytes | None:
 
 def _decoded(data: bytes | None) -> str | None:
     return None if data is None else decode(data)
+
+
+def _code_words(text: str) -> list[str]:
+    """A text's names and one-line strings, without comments and docstrings."""
+    return [string or name for string, name in _CODE_WORD.findall(text) if string or name]
 
 
 def is_starlark(path: str) -> bool:
@@ -80,7 +87,11 @@ class Revisions:
         if self.changed.get(path) != "changed" or not is_starlark(path):
             return path in self.changed
         if path not in self._same_code:
-            self._same_code[path] = same_code(self.old_text(path) or "", self.new_text(path) or "")
+            old, new = self.old_text(path) or "", self.new_text(path) or ""
+            # Parsing a large BUILD file twice costs more than the rest of a small answer.
+            is_build_file = posixpath.basename(path) in BUILD_NAMES
+            may_be_same = not is_build_file or _code_words(old) == _code_words(new)
+            self._same_code[path] = may_be_same and same_code(old, new)
         return not self._same_code[path]
 
     def describe(self, path: str) -> str:

@@ -9,7 +9,6 @@ from bzlyard.base.findings import Finding, split_location
 from bzlyard.base.workspace import Workspace
 from bzlyard.change.comparison import Comparison
 from bzlyard.ci.copied_binaries import check_copied_binaries
-from bzlyard.deps.linter import deps_findings
 from bzlyard.graph.model import Graph, Target
 from bzlyard.pools.check import check_pools
 from bzlyard.pools.generate import check_drift
@@ -29,6 +28,12 @@ class Scope(NamedTuple):
     overlay: Mapping[str, bytes | None] | None = None
 
 
+def _lint(scope: Scope) -> list[Finding]:
+    from bzlyard.deps.linter import deps_findings  # Slow to import, and `affected` gets here too.
+
+    return deps_findings(scope.workspace, scope.patterns, scope.comparison)
+
+
 CHECKS: dict[str, Callable[[Scope], Iterable[Finding]]] = {
     "pools": lambda s: check_pools(
         s.graph,
@@ -39,7 +44,7 @@ CHECKS: dict[str, Callable[[Scope], Iterable[Finding]]] = {
         overlay=s.overlay,
     ),
     "generated-pools": lambda s: check_drift(s.workspace, s.policy),
-    "deps": lambda s: deps_findings(s.workspace, s.patterns, s.comparison),
+    "deps": _lint,
     "copied-binaries": lambda s: check_copied_binaries(s.graph, s.targets),
 }
 # These see nothing but the graph and the policy, so the merge base's graph shows what they found.

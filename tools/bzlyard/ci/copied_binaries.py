@@ -126,6 +126,8 @@ def _depth(label: Label) -> int:
 
 def check_copied_binaries(graph: Graph, targets: Sequence[Target]) -> list[Finding]:
     """One finding for each copy that some test among `targets` gets in place of the binary."""
+    if not (labels := {target.label for target in targets if target.is_test}):
+        return []
     copies = [
         (target, original)
         for target in graph.targets.values()
@@ -136,7 +138,6 @@ def check_copied_binaries(graph: Graph, targets: Sequence[Target]) -> list[Findi
     if not copies:
         return []
     users = _runfiles_users(graph, [target for pair in copies for target in pair])
-    labels = {target.label for target in targets if target.is_test}
     findings = []
     for copy, original in sorted(copies, key=lambda pair: pair[0].label):
         broken = _tests_using(copy.label, users, labels)
