@@ -29,6 +29,7 @@ def scenario(tmp_path, rc, files=None):
     [
         ("--//f=f:b", "f/b.txt", "1", "2"),
         ("--flag_alias=short=//f --short=f:b.txt", "f/b.txt", "1", "2"),
+        ("--//f=t", "BUILD", 'name = "t"', 'name = "t", args = ["x"]'),
         ("--platforms f:b", "f/b.txt", "1", "2"),
         ("--//f=:t", "f/BUILD", 'name = "f"', 'name = "renamed"'),
         ("--aspects=//f:aspect.bzl%lint", "f/aspect.bzl", "1", "2"),

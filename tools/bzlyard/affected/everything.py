@@ -85,7 +85,9 @@ def unread_pins(revisions: Revisions) -> Iterator[str]:
 def reached_roots(revisions: Revisions, roots: Sequence[Root], reach: Reach) -> dict[str, str]:
     """The affected steps that every build may use, each with its role."""
     reached: dict[str, str] = {}
-    for pattern, role in roots:
+    for pattern, role, flag in roots:
+        if flag and not ((setting := revisions.head.target(flag)) and "label" in setting.kind):
+            continue
         repo = repo_of(pattern.package)
         if repo and files_step(repo) in reach.causes:
             reached.setdefault(files_step(repo), f"holds {pattern.text}, which {role}")

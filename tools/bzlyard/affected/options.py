@@ -40,6 +40,8 @@ class Root(NamedTuple):
 
     pattern: Pattern
     role: str
+    flag: Label = ""
+    """If given, the pattern is a bare word, which is a label only if this flag takes labels."""
 
 
 class BuildOptions:
@@ -64,27 +66,30 @@ class BuildOptions:
                 if option.command in _TEST_COMMANDS and option.config not in {"", *_OTHER_SYSTEMS}
             ]
         self.texts = [option.text for option in self._options]
+        pairs = (alias.partition("=") for alias in values(self.texts, "flag_alias"))
+        self._aliases = {name: label for name, _, label in pairs}
 
     def roots(self) -> list[Root]:
         """The toolchains, the platforms and the other targets that options and aspects name."""
         externals = self._graph.externals
-        named = [(text, "is a registered toolchain or platform") for text in externals.registered]
-        aliases = {alias.partition("=")[0] for alias in values(self.texts, "flag_alias")}
+        named = [
+            (text, "is a registered toolchain or platform", "") for text in externals.registered
+        ]
         for option in self._options:
             role = "is named in .bazelrc" if option.path else f"is named by {_name(option.text)}"
-            named += [(text, role) for text in self._labels_in(option.text, aliases)]
+            named += [(text, role, flag) for text, flag in self._labels_in(option.text)]
         symbols = Symbols(self._graph, lambda path: read_file(self._graph.root, path))
         for aspect in self.aspects():
             labels = (label for label in symbols.labels(aspect) if "*" not in label)
-            named += [(label, f"is used by the aspect {aspect}") for label in labels]
+            named += [(label, f"is used by the aspect {aspect}", "") for label in labels]
         roots = []
-        for text, role in dict.fromkeys(named):
+        for text, role, flag in dict.fromkeys(named):
             try:
                 pattern = parse_pattern(text, "", externals.names)
             except UserError:
                 continue
             if not pattern.negative:
-                roots.append(Root(pattern, role))
+                roots.append(Root(pattern, role, flag))
         return roots
 
     def aspects(self) -> list[str]:
@@ -97,17 +102,15 @@ class BuildOptions:
     def flag_targets(self) -> list[Label]:
         """The Starlark flags that are set or given an alias. Bazel stops if one does not exist."""
         named = [found[1] for found in map(_STARLARK_FLAG.match, self.texts) if found]
-        named += [alias.partition("=")[2] for alias in values(self.texts, "flag_alias")]
+        named += self._aliases.values()
         return list(filter(None, map(self._label, named)))
 
     def values_of(self, flag: Label) -> Iterator[str]:
         """Every value that an option gives a Starlark flag, by its label or an alias."""
-        pairs = (alias.partition("=") for alias in values(self.texts, "flag_alias"))
-        aliases = {name: label for name, _, label in pairs}
         for text in self.texts:
             name, equals, value = text.removeprefix("--").partition("=")
             for written, implied in ((name, "true"), (name.removeprefix("no"), "false")):
-                if self._label(aliases.get(written, written)) == flag:
+                if self._label(self._aliases.get(written, written)) == flag:
                     yield value if equals else implied
                     break
 
@@ -147,19 +150,20 @@ class BuildOptions:
         options = [(o.command == "startup", o.text, o.conditions) for o in self._in_use(rc)]
         return options, [problem.message for problem in rc.problems]
 
-    def _labels_in(self, option: str, aliases: set[str]) -> Iterator[str]:
-        if not option.startswith("-"):  # An rc file may add patterns to every command.
-            yield option
-            return
+    def _labels_in(self, option: str) -> Iterator[tuple[str, Label]]:
+        """What may be a label in an option, each with its `Root.flag`."""
         name, _, value = option[2:].partition("=")
-        if name == "aspects":  # Those of the checkout are compared symbol by symbol.
-            yield from (text for text in _LABEL.findall(value) if text.startswith("@"))
+        if not option.startswith("-"):  # An rc file may add patterns to every command.
+            yield option, ""
+        elif name == "aspects":  # Those of the checkout are compared symbol by symbol.
+            yield from ((text, "") for text in _LABEL.findall(value) if text.startswith("@"))
         elif name not in _FILTER_FLAGS and name != "flag_alias":
-            yield from _LABEL.findall(value)
-            if name in _LABEL_FLAGS or name in aliases or _STARLARK_FLAG.match(option):
-                for word in value.split(","):
-                    if re.fullmatch(r"\w[\w./-]*", word):
-                        yield from (f"//{word}", f"//:{word}")
+            yield from ((text, "") for text in _LABEL.findall(value))
+            is_starlark = name in self._aliases or _STARLARK_FLAG.match(option)
+            flag = self._label(self._aliases.get(name, name)) if is_starlark else ""
+            for word in value.split(",") if flag or name in _LABEL_FLAGS else ():
+                if re.fullmatch(r"\w[\w./-]*", word):
+                    yield from ((text, flag or "") for text in (f"//{word}", f"//:{word}"))
 
     def _label(self, text: str) -> Label | None:
         try:

@@ -41,8 +41,8 @@ def render_text(report: Report, *, brief: bool = False) -> Iterator[str]:
             for test in row.tests[: _MAX_NAMED if is_cut else None]:
                 why = "" if test.status is Status.PLANNED else f"  ({test.status.words})"
                 yield f"  {test.label}{why}"
-            if is_cut and (more := len(row.tests[_MAX_NAMED:])):
-                yield f"  and {more:,} more"
+            if is_cut and (hidden := len(row.tests[_MAX_NAMED:])):
+                yield f"  and {hidden:,} more"
         if is_cut:
             yield "To list every test, pipe this output or add --format json."
         if rows:
