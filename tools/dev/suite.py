@@ -100,7 +100,9 @@ def run_cluster_tests(arguments: list[str]) -> int:
     arguments = [argument for argument in arguments if argument != "--all"]
     with tempfile.TemporaryDirectory() as scratch:
         report = Path(scratch, "report.xml")
-        code = call("pytest", "tests/cluster", f"--junitxml={report}", *arguments, env=variables)
+        # The history's store is tested here too, since these tests install PostgreSQL.
+        files = ("tests/cluster", "tests/bzlyard_tests/history/test_store.py")
+        code = call("pytest", *files, f"--junitxml={report}", *arguments, env=variables)
         counts = _cases(report)
     if code and not counts["failed"]:
         counts["failed"] = 1

@@ -1,4 +1,4 @@
-"""The HTML report in a real browser, driven over its DevTools pipe."""
+"""The HTML report and the history's pages in a real browser, driven over its DevTools pipe."""
 
 import contextlib
 import itertools
@@ -12,7 +12,9 @@ import pytest
 
 from bzlyard.report.html import render_html
 from bzlyard.report.model import Report
+from tests.bzlyard_tests.history.runs import open_store, record, result, run
 from tests.bzlyard_tests.report.samples import large_report, report_with
+from tests.support.cli import run_cli
 
 _BROWSER = next(filter(None, map(shutil.which, ("chromium", "google-chrome"))), None)
 pytestmark = pytest.mark.skipif(not _BROWSER, reason="needs chromium or google-chrome on PATH")
@@ -51,8 +53,11 @@ class Page:
         return [event["params"] for event in self.events if event.get("method") == method]
 
     def open(self, report, width=1280):
+        self.open_html(render_html(report), width)
+
+    def open_html(self, html, width=1280):
         path = self._folder / f"{next(self._ids)}.html"
-        path.write_text(render_html(report), encoding="utf-8")
+        path.write_text(html, encoding="utf-8")
         screen = {"width": width, "height": 900, "deviceScaleFactor": 1, "mobile": False}
         self.call("Emulation.setDeviceMetricsOverride", **screen)
         self.events.clear()
@@ -139,3 +144,23 @@ def test_a_checkouts_text_stays_text(page):
 def test_a_phone_need_not_scroll_sideways(page, report):
     page.open(report, width=390)
     assert page.evaluate("document.documentElement.scrollWidth") <= 390
+
+
+@pytest.mark.parametrize("width", [390, 1280])
+def test_the_historys_pages_draw_their_charts_and_keep_text_as_text(page, tmp_path, width):
+    label = "//a:</title><img src=x onerror=alert(1)>" + "long" * 30
+    runs = [
+        run(f"c{n}", result(label, ("flaky", "passed")[n > 2], 9 ** (n > 6), pool="<b>"), job="<i>")
+        for n in range(10)
+    ]
+    record(open_store(tmp_path / "h"), *runs)
+    for words, section in ([], "#flaky"), (["test", label], "#chart"):
+        html = run_cli("-C", tmp_path, "history", "--history=h", "--format=html", *words).stdout
+        page.open_html(html, width)
+        assert label in page.evaluate("document.body.innerText")
+        assert page.evaluate("document.querySelectorAll('img, script, i, h3 b').length") == 0
+        assert page.evaluate("document.documentElement.scrollWidth") <= width
+        bars = f"[...document.querySelectorAll('{section} rect')]"
+        heights = page.evaluate(f"{bars}.map(bar => bar.getBoundingClientRect().height)")
+        assert len(heights) == 10
+        assert width < 760 or heights[-1] == pytest.approx(9 * heights[0], rel=0.05)
