@@ -133,3 +133,13 @@ def test_a_move_that_is_killed_between_two_files_is_settled(repo, git_dies_too):
             assert saved.read() == "typed after the crash"
     else:
         assert repo.head == new
+
+
+def test_edits_stay_where_the_user_has_taken_the_lock_away(repo):
+    old, new = two_commits(repo)
+    repo.git("config", "filter.stop.smudge", "kill -9 $(cut -d' ' -f4 /proc/$PPID/stat) $PPID")
+    assert subprocess.run([sys.executable, "-c", _SWITCH, repo.root, old, new]).returncode == -9
+    repo.git("config", "--unset", "filter.stop.smudge")
+    repo.write({".git/index.lock": None, "two": "typed after the crash"})
+    transaction.repair(repo.root)
+    assert repo.git("status", "-s").split() == ["M", "mine", "M", "two", "??", "untracked"]

@@ -70,44 +70,63 @@ def run(git: Git, move: Move, lock: int) -> process.Completed:
 
 
 def edited_since(git: Git, move: Move) -> list[str]:
-    """The files that `settle` will replace, though they hold neither side's contents."""
+    """The files that `settle` will replace, though they hold neither side's contents.
+
+    Git may have written half of one. But if the user has taken the lock away, they are the user's.
+    """
+    if not (_holds_lock(git) and _is_at(git, move, move.old)):
+        return []
     held = zip(move.entries, _blobs_on_disk(git, move.entries), strict=True)
     odd = [os.fsdecode(e.path) for e, blob in held if blob not in (e.old, e.new, _ABSENT)]
-    return [p for p in odd if not (git.top / p).is_symlink()] if _is_at(git, move, move.old) else []
+    return [path for path in odd if not (git.top / path).is_symlink()]
 
 
 def settle(git: Git, move: Move) -> None:
     """Finishes the move if the branch has moved, and undoes it if not."""
-    folder = git.path("--git-dir")
-    lock, private = folder / "index.lock", folder / _PRIVATE_INDEX
-    # An empty lock is one that was killed before its mark was written.
-    is_ours = lock.exists() and lock.read_bytes() in (_MARK, b"")
-    if is_ours:
+    folder, holds_lock = git.path("--git-dir"), _holds_lock(git)
+    private = folder / _PRIVATE_INDEX
+    if holds_lock:
         branch_lock = git.path("--git-common-dir") / f"refs/heads/{move.branch}.lock"
-        for stale in (Path(f"{private}.lock"), folder / "HEAD.lock", branch_lock):
-            stale.unlink(missing_ok=True)
+        for stale in filter(
+            Path.exists, (Path(f"{private}.lock"), folder / "HEAD.lock", branch_lock)
+        ):
+            stale.unlink()
     if _is_at(git, move, move.old):
-        _restore_files(git, move)
-    elif is_ours and _is_at(git, move, move.new) and private.exists():
-        os.replace(private, folder / "index")
+        _restore_files(git, move.entries, keeps_edits=not holds_lock)
+    elif _is_at(git, move, move.new) and private.exists():
+        if holds_lock:
+            os.replace(private, folder / "index")
+        else:
+            git.output("read-tree", "-m", "-i", move.old, move.new)
     private.unlink(missing_ok=True)
-    if is_ours:
-        lock.unlink()
+    if holds_lock:
+        (folder / "index.lock").unlink()
+
+
+def _holds_lock(git: Git) -> bool:
+    lock = git.path("--git-dir") / "index.lock"
+    if not lock.exists():
+        return False
+    # A kill between making the lock and marking it leaves it empty, with no private index yet.
+    mark = lock.read_bytes()
+    return mark == _MARK or not (mark or lock.with_name(_PRIVATE_INDEX).exists())
 
 
 def _is_at(git: Git, move: Move, commit: str) -> bool:
     return git.current_branch() == move.branch and git.commit("HEAD") == commit
 
 
-def _restore_files(git: Git, move: Move) -> None:
+def _restore_files(git: Git, entries: list[Entry], *, keeps_edits: bool) -> None:
     """The real index is still the old one, so the files come from there."""
-    held = zip(move.entries, _blobs_on_disk(git, move.entries), strict=True)
+    held = list(zip(entries, _blobs_on_disk(git, entries), strict=True))
+    if keeps_edits:
+        held = [(entry, blob) for entry, blob in held if blob in (entry.new, _ABSENT)]
     # With equal blobs, it is the mode that may have changed.
     touched = [entry for entry, blob in held if blob != entry.old or entry.old == entry.new]
     for entry in touched:
         if _is_file_or_link(git.top, path := Path(os.fsdecode(entry.path))):
             (git.top / path).unlink()
-    for entry in move.entries:
+    for entry in entries:
         with contextlib.suppress(OSError):
             for folder in Path(os.fsdecode(entry.path)).parents[:-1] if not entry.old else ():
                 if (git.top / folder).exists():
