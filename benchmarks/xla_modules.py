@@ -26,7 +26,7 @@ from hlokit.passes import optimize
 _SEPARATOR = re.compile(r"^\s*// -----.*$", re.MULTILINE)
 _RAW_STRING = re.compile(r'R"(\w*)\((.*?)\)\1"', re.DOTALL)
 _MODULE = re.compile(r"^\s*(?:HloModule|ENTRY)\b", re.MULTILINE)
-_PLACEHOLDER = re.compile(r"\$[\w{]|%[sd]\b(?! *[=,)])|\[\[|CHECK")
+_PLACEHOLDER = re.compile(r"\$[\w{]|%[sd]\b(?! *[=,)])|\[\[|CHECK|\bTYPE\b|<<\w+>>")
 _COMMENT = re.compile(r"//[^\n]*|^\s*[;#][^\n]*", re.MULTILINE)
 _Row = dict[str, Any]
 

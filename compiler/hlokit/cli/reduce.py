@@ -21,7 +21,7 @@ from hlokit.judge.inputs import Inputs
 from hlokit.judge.reduce import Arguments, Reducer, Test, instruction_count
 from hlokit.runtime import archives
 
-_Start = tuple[Test, Arguments]
+_Start = tuple[Test, Arguments, list[int]]  # The last numbers the results that differ.
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -66,7 +66,7 @@ def _by_command(module: Module, args: argparse.Namespace) -> Iterator[_Start]:
 
         if not test(module, None)[0]:
             raise HloError(f"`{template}` does not exit with 0 for {args.file}: nothing to reduce")
-        yield test, None
+        yield test, None, []
 
 
 @contextlib.contextmanager
@@ -89,7 +89,7 @@ def _by_difference(module: Module, args: argparse.Namespace) -> Iterator[_Start]
                 return False, None
             return verdict.outcome == first.outcome, verdict.inputs and verdict.inputs.arrays
 
-        yield test, first.inputs.arrays
+        yield test, first.inputs.arrays, [mismatch.result for mismatch in first.mismatches]
 
 
 def run(args: argparse.Namespace) -> int:
@@ -106,11 +106,12 @@ def run(args: argparse.Namespace) -> int:
         if sys.stderr.isatty():
             print(f"{instruction_count(best):,} instructions\x1b[K", end="\r", file=sys.stderr)
 
-    with (_by_difference if args.against else _by_command)(module, args) as (test, arguments):
+    with (_by_difference if args.against else _by_command)(module, args) as start:
+        test, arguments, suspects = start
         keep(module, arguments)
         reducer = Reducer(module, arguments, test, keep, args.timeout)
         try:
-            reducer.run()
+            reducer.run(suspects)
         finally:  # After Ctrl-C too, which may have come between the two files.
             keep(reducer.best, reducer.arguments)
             counts = f"{instruction_count(module):,} -> {instruction_count(reducer.best):,}"

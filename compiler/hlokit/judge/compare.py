@@ -62,8 +62,8 @@ def compare(
                 raise
             refusal, limit = error, limit if verdict.trials else _LEAST_SECONDS
             continue
-        if loops and not verdict.trials:
-            limit = max(_PATIENCE * (time.process_time() - started), _LEAST_SECONDS)
+        patience = max(_PATIENCE * (time.process_time() - started), _LEAST_SECONDS) if loops else 0
+        limit = patience if loops and not verdict.trials else limit
         verdict.trials += 1
         try:
             with time_limit(0 if opponent.has_own_time_limit else timeout, cpu=True):
@@ -76,11 +76,10 @@ def compare(
         if _signature(expected) != _signature(actual):
             message = f"the results are {_signature(expected)} and {_signature(actual)}"
             return Verdict("different", verdict.trials, inputs, message)
-        with time_limit(timeout * _PATIENCE, cpu=True):
-            found = envelope.assess(inputs.arrays, expected, actual)
+        found = envelope.assess(inputs.arrays, expected, actual, 4 * patience)
         if found.mismatches:
             return Verdict("different", verdict.trials, inputs, mismatches=found.mismatches)
-        for instruction, reason in found.unspecified:
+        for reason, instruction in found.unspecified.items():
             verdict.outcome = "unspecified"
             verdict.unspecified.setdefault(reason, instruction)
     if not verdict.trials:

@@ -10,10 +10,11 @@ import numpy as np
 from hlokit.interpreter import evaluator
 from hlokit.interpreter.kernels import Context, Value
 from hlokit.interpreter.numerics import widen
-from hlokit.ir import Array, Instruction, Module, Shape
+from hlokit.ir import Array, HloError, Instruction, Module, Shape
 from hlokit.judge import rounding
 from hlokit.judge.rounding import Dice, Function
-from hlokit.judge.unspecified import FREEDOMS, Freedom, bits_differ
+from hlokit.judge.unspecified import FREEDOMS, RANDOM, Freedom, bits_differ
+from hlokit.runtime.limits import TimeLimitError, time_limit
 from hlokit.runtime.program import flatten, unflatten
 
 _ROUNDING_RUNS = 16
@@ -37,7 +38,7 @@ class Mismatch:
 
 class Assessment(NamedTuple):
     mismatches: list[Mismatch]
-    unspecified: list[tuple[Instruction, str]]  # Those that it took to explain the other elements.
+    unspecified: dict[str, Instruction]  # What it took to explain the other elements, by reason.
 
 
 def _wide(x: Array) -> Array:
@@ -140,55 +141,73 @@ class Envelope:
 
         return run
 
-    def _runs(self, inputs: Sequence[Array]) -> Iterator[tuple[Freedom | None, list[Array]]]:
+    def _runs(
+        self, inputs: Sequence[Array], seconds: float
+    ) -> Iterator[tuple[Freedom | None, list[Array]]]:
         """Results with other rounding, then with each freedom added to those before it."""
         module, executable = self._wide
         arrays = map(_wide, inputs)
         arguments = [unflatten(p.shape, arrays) for p in module.entry.parameters]
 
         def run() -> list[Array]:
-            return list(flatten(module.entry.root.shape, executable(*arguments)))
+            with time_limit(seconds, cpu=True):
+                return list(flatten(module.entry.root.shape, executable(*arguments)))
 
         self._dice.rng = np.random.default_rng(0)
         self._dice.inexact = self._dice.overflowed = False
         self._active, self._used = (), {}
         for _ in range(_ROUNDING_RUNS):
-            yield None, run()
+            try:
+                yield None, run()
+            except TimeLimitError:
+                message = "the results differ, but with other rounding a loop does not end"
+                raise HloError(f"{message}, so no tolerance can be found") from None
             if not self._dice.inexact:
                 break
         for freedom in filter(self._present.__contains__, self._allowed):
             self._active = (*self._used, freedom)
             for number in range(_FREEDOM_RUNS):
-                results = run()
+                try:
+                    results = run()
+                except HloError:  # With this choice, a loop does not end.
+                    self._used.pop(freedom, None)
+                    break
                 if freedom in self._used:
                     yield freedom, results
                 elif number == 3:
                     break
 
     def assess(
-        self, inputs: Sequence[Array], expected: Sequence[Array], actual: Sequence[Array]
+        self,
+        inputs: Sequence[Array],
+        expected: Sequence[Array],
+        actual: Sequence[Array],
+        seconds: float = 0,
     ) -> Assessment:
-        """Compares `actual` with the reference's results, running no more often than it must."""
-        needed: dict[Freedom, None] = {}
+        """Compares `actual` with the reference's results, running no more often than it must.
+
+        A run may take `seconds` of CPU time; 0 is for ever.
+        """
+        needed: dict[str, Instruction] = {}
         with np.errstate(all="ignore"):
             spreads = [_Spread(*pair) for pair in zip(expected, actual, strict=True)]
-            if not all(spread.is_explained for spread in spreads):
-                for freedom, results in self._runs(inputs):
-                    for spread, result in zip(spreads, results, strict=True):
-                        if spread.add(result, unspecified=freedom is not None) and freedom:
-                            needed[freedom] = None
-                        if self._dice.overflowed:
-                            spread.excuse_overflow(everywhere=any(map(_is_huge, inputs)))
-                    if all(spread.is_explained for spread in spreads):
-                        break
-        return Assessment(
-            [s.mismatch(number) for number, s in enumerate(spreads) if not s.is_explained],
-            [
-                (self._used[freedom], freedom.reason)
-                for freedom in needed
-                if not freedom.is_rounding
-            ],
-        )
+            if all(spread.is_explained for spread in spreads):
+                return Assessment([], needed)
+            is_huge = any(map(_is_huge, inputs))
+            for freedom, results in self._runs(inputs, seconds):
+                for spread, result in zip(spreads, results, strict=True):
+                    helps = spread.add(result, unspecified=freedom is not None)
+                    if helps and freedom and not freedom.is_rounding:
+                        needed.setdefault(freedom.reason, self._used[freedom])
+                    if self._dice.overflowed:
+                        spread.excuse_overflow(everywhere=is_huge)
+                if all(spread.is_explained for spread in spreads):
+                    break
+        for instruction in self._module.instructions():
+            if instruction.opcode == "rng":  # It differs on every run, which passes for rounding.
+                needed.setdefault(RANDOM, instruction)
+        mismatches = [s.mismatch(number) for number, s in enumerate(spreads) if not s.is_explained]
+        return Assessment(mismatches, needed)
 
 
 def _is_huge(x: Array) -> bool:

@@ -16,14 +16,16 @@ _DROPPED = ("origin", "parameter_replication", "sharding", "statistics")
 def portable(module: Module) -> Module:
     copy = Module(module.name, module.entry).clone()
     copy.preamble = module.preamble
-    run_passes(copy, ["expand-async"])
+    run_passes(copy, ["expand-async", "expand"])
     for op in list(copy.instructions()):
         assert op.parent is not None
         op.parent.attrs.clear()
         op.control_predecessors = ()
         for key in _DROPPED:
             op.attrs.pop(key, None)
-        if op.opcode == "fusion":
+        if op.opcode == "topk":
+            op.attrs.pop("is_stable", None)  # Older parsers refuse it, and are always stable.
+        elif op.opcode == "fusion":
             op.opcode, op.attrs = "call", {"to_apply": op.callee}
         elif op.opcode in _REWRITES and (new := _REWRITES[op.opcode](Builder(op.parent), op)):
             op.parent.replace(op, new)

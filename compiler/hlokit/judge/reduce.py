@@ -12,7 +12,7 @@ from hlokit.ir import Array, HloError, Instruction, Module, parse_module, print_
 from hlokit.judge import edits
 from hlokit.judge.locate import live_instructions, values_of
 from hlokit.runtime.limits import time_limit
-from hlokit.runtime.program import flatten, unflatten
+from hlokit.runtime.program import array_shapes, flatten, unflatten
 
 Arguments = list[Array] | None  # None where the test takes no arguments.
 # Takes a module and the arguments that it inherits. If the test holds, gives those it holds on.
@@ -176,8 +176,15 @@ class Reducer:
                 else:
                     step //= 2
 
-    def run(self) -> None:
-        """Goes through the edits, the boldest first, until none helps."""
+    def run(self, suspects: Sequence[int] = ()) -> None:
+        """Goes through the edits, the boldest first, until none helps.
+
+        `suspects` number the flattened results that are known to be wrong.
+        """
+        root, order = self.best.entry.root, self.best.entry.post_order()
+        if suspects and root.opcode == "tuple":
+            owners = [operand for operand in root.operands for _ in array_shapes([operand.shape])]
+            self._attempt(functools.partial(_return, [order.index(owners[suspects[0]])]))
         self._attempt(lambda module: None)
         for all_kinds in (True, False):
             self._attempt(functools.partial(edits.strip_decorations, all_kinds=all_kinds))

@@ -13,6 +13,8 @@ from hlokit.interpreter.windows import windows
 from hlokit.ir import Array, Instruction, dtypes, opcodes
 from hlokit.judge.rounding import DECLARED, Dice, Function, leaves, limits
 
+RANDOM = "random or uninitialised values"
+
 _MAX_WINDOW_ELEMENTS = 1 << 24
 _SUMS = frozenset("convolution dot fft triangular-solve cholesky".split())
 _COMPUTES = (
@@ -43,7 +45,9 @@ def _garbage(x: Array, dice: Dice) -> Array:
     """Arbitrary values, each unlike the one in its place."""
     if x.dtype == bool:
         return np.asarray(~x)
-    other = np.asarray(dice.rng.integers(0, 100, x.shape)).astype(x.dtype)
+    other = np.asarray(dice.rng.integers(-100, 100, x.shape)).astype(x.dtype)
+    if x.dtype.kind in "fc":  # Only a NaN shows through a product with zero.
+        other = np.where(dice.rng.random(x.shape) < 0.5, np.nan, other).astype(x.dtype)
     return np.where(other == x, (numerics.widen(x) + 1).astype(x.dtype), other)
 
 
@@ -86,7 +90,7 @@ def _tie_groups(less: Function, rows: Sequence[Array]) -> tuple[Array, Array]:
     return ranks, broken
 
 
-def _another_of_group(x: Array, groups: Array) -> Array:
+def _another_of_group(x: Array, groups: Array, dice: Dice) -> Array:
     """For each element, a member of its run in `groups` with another value, if there is one."""
     flat, places = x.reshape(-1), np.arange(x.size)
     starts = np.ones(x.shape, bool)
@@ -94,24 +98,31 @@ def _another_of_group(x: Array, groups: Array) -> Array:
     firsts, numbers = np.flatnonzero(starts), np.cumsum(starts) - 1
     unlike_first = bits_differ(flat, flat[firsts][numbers])
     unlike = np.maximum.reduceat(np.where(unlike_first, places, firsts[numbers]), firsts)
-    chosen = np.where(unlike_first, firsts[numbers], unlike[numbers])
+    certain = np.where(unlike_first, firsts[numbers], unlike[numbers])
+    drawn = firsts[numbers] + dice.rng.integers(np.bincount(numbers)[numbers])
+    chosen = np.where(bits_differ(flat, flat[drawn]), drawn, certain)
     return np.asarray(flat[chosen]).reshape(x.shape)
 
 
 def _resorted(*, ties: bool) -> Callable[[Instruction, Function, Context, Dice], Function]:
+    """Exchanges the ties; or else spoils each row on which the comparator is no order."""
+
     def vary(sort: Instruction, run: Function, context: Context, dice: Dice) -> Function:
         (axis,), less = sort.dimensions, context.vectorize(sort.callee)
 
         def function(*values: Array) -> Value:
             moved = [x.swapaxes(axis, -1) for x in leaves(run(*values))]
-            if not moved[0].size:
+            if not moved[0].size or moved[0].shape[-1] == 1:
                 return run(*values)
             rows = [x.reshape(-1, x.shape[-1]) for x in moved]
             ranks, broken = _tie_groups(less, rows)
-            groups = ranks if ties else np.broadcast_to(np.arange(ranks.shape[1]), ranks.shape)
-            groups = groups if ties else np.where(broken[:, None], 0, groups)
-            others = [_another_of_group(x, groups).reshape(moved[0].shape) for x in rows]
-            return packed(sort, [x.swapaxes(axis, -1) for x in others])
+            if ties:
+                rows = [
+                    np.where(broken[:, None], x, _another_of_group(x, ranks, dice)) for x in rows
+                ]
+            else:
+                rows = [np.where(broken[:, None], _garbage(x, dice), x) for x in rows]
+            return packed(sort, [x.reshape(moved[0].shape).swapaxes(axis, -1) for x in rows])
 
         return function
 
@@ -169,6 +180,23 @@ def _scattered_otherwise(op: Instruction, run: Function, context: Context, dice:
                 indices = indices.take(order, axis)
                 updates = tuple(x.take(order, update_axis) for x in updates)
         return run(*values[:count], indices, *updates)
+
+    return function
+
+
+def _not_unique(op: Instruction, run: Function, context: Context, dice: Dice) -> Function:
+    dims, place = op.scatter_dims, len(op.operands) // 2
+
+    def function(*values: Array) -> Value:
+        indices, batching = numerics.widen(values[place]), dims.scatter_indices_batching_dims
+        indices = indices[..., None] if dims.index_vector_dim == indices.ndim else indices
+        moved = np.moveaxis(
+            indices, (*batching, dims.index_vector_dim), (*range(len(batching)), -1)
+        )
+        batches = [moved[i] for i in np.ndindex(moved.shape[: len(batching)]) if moved.size]
+        vectors = [batch.reshape(-1, batch.shape[-1]) for batch in batches]
+        repeats = any(len(np.unique(rows, axis=0)) < len(rows) for rows in vectors)
+        return (_arbitrary(op, run, context, dice) if repeats else run)(*values)
 
     return function
 
@@ -329,11 +357,16 @@ FREEDOMS = (
         _scattered_otherwise,
     ),
     Freedom(
+        "a scatter whose indices repeat, though it has unique_indices=true",
+        lambda op: bool(op.attrs.get("unique_indices")),
+        _not_unique,
+    ),
+    Freedom(
         "whether a convolution's padding meets a weight that is not finite",
         lambda op: op.opcode == "convolution" and op.shape.dtype[0] in "fbc",
         _padded_with_zeros,
     ),
-    Freedom("random or uninitialised values", _is_arbitrary, _arbitrary),
+    Freedom(RANDOM, _is_arbitrary, _arbitrary),
     Freedom(
         "the unused triangle of a Cholesky factor",
         lambda op: op.opcode == "cholesky" or "potrf" in _target(op),

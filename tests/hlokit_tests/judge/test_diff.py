@@ -133,3 +133,22 @@ def test_one_module_that_cannot_run_leaves_the_others(diff):
 
 def test_modules_with_other_parameters_cannot_be_compared(diff):
     assert diff(entry(XY), entry("ROOT x = f32[3] parameter(0)")) == (2,)
+
+
+def test_a_row_with_nan_has_no_order_under_less_than(diff):
+    less = ADD.replace("f32[] add(a, b)", "pred[] compare(a, b), direction=LT")
+    sort = "sort({}), dimensions={{0}}, is_stable=true, to_apply=sum"
+    tail = f"a = {sort.format('v')}\nb = {sort.format('y')}\nROOT r = multiply(a, b)"
+    a = entry(f"{XY}v = copy(x)\n{tail}", less)
+    b = a.replace("pred[] compare(a, b), direction=LT", "not(not(compare(a, b), direction=LT))")
+    code, report = diff(a, b)
+    assert (code, report["outcome"]) == (0, "unspecified")
+    assert "strict weak order" in report["unspecified"][0]
+
+
+def test_random_numbers_are_unspecified(diff):
+    text = entry(
+        "a = f32[] constant(0)\nb = f32[] constant(1)\n"
+        "ROOT r = f32[9] rng(a, b), distribution=rng_uniform"
+    )
+    assert diff(text, text)[1]["outcome"] == "unspecified"

@@ -10,6 +10,7 @@ from hlokit.ir.dtypes import Array
 from hlokit.ir.shapes import Shape
 from hlokit.ir.text.scanner import Scanner
 
+_MAX_IMPLIED = 1 << 24  # Elements of a constant that is written as one value.
 _ELIDED = re.compile(r"\{\s*\.\.\.\s*\}")
 _NUMBER = re.compile(r"\([^()]*\)|[^\s,{}()/]+(?:\([^()]*\))?")
 _NAN = re.compile(r"([-+]?)nan\(0x([0-9a-fA-F]+)\)")
@@ -33,7 +34,7 @@ def read_literal(scanner: Scanner, shape: Shape) -> Any:
     if not shape.is_array:
         scanner.fail(f"a constant cannot have the shape {shape}")
     # As in XLA, one value without braces is the first element, and the others are zero.
-    single = not shape.dims or (0 < shape.size <= 2**16 and not scanner.peek("{"))
+    single = not shape.dims or (0 < shape.size <= _MAX_IMPLIED and not scanner.peek("{"))
     if single:
         words = [(scanner.match(_NUMBER) or scanner.expected(f"a value of type {shape.dtype}"))[0]]
     elif not scanner.peek("{"):
@@ -50,8 +51,10 @@ def read_literal(scanner: Scanner, shape: Shape) -> Any:
             scanner.fail(f"the braces do not nest as {shape.text(layout=False)} needs", start)
     try:
         with np.errstate(all="ignore"):
-            padding = ["0"] * (shape.size - len(words))
-            array = _convert(words + padding, shape.dtype).reshape(shape.dims)
+            array = _convert(words, shape.dtype)
+            if len(words) < shape.size:
+                array = np.concatenate([array, np.zeros(shape.size - 1, array.dtype)])
+            array = array.reshape(shape.dims)
     except (ValueError, OverflowError) as error:
         scanner.fail(f"bad value for {shape.dtype}: {str(error)[:80]}", start)
     array.flags.writeable = False
