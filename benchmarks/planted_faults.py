@@ -100,9 +100,9 @@ def _cpp_faults(path: str, source: str, starts: list[int], rng: random.Random) -
             )
             yield Fault("new overload", path, found.end(), f"public: {overload}\n")
     if not place and outline.functions:
-        yield Fault(
-            "static initializer", path, len(source), f"static int planted = ({CRASH}, 0);\n"
-        )
+        # The volatile keeps the compiler from working the value out itself.
+        start_up = f"static volatile int zero_;\nstatic int planted = ({CRASH}, +zero_);\n"
+        yield Fault("static initializer", path, len(source), start_up)
         after_includes = max(
             (d.last_line for d in outline.declarations if d.kind == "include"), default=1
         )

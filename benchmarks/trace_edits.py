@@ -1,17 +1,17 @@
 """How far the C++ edits of a repository's last commits reach. It builds nothing.
 
+Each file is judged alone, so what only other files tell, such as a macro's use of `__LINE__`, does
+not widen an edit here.
+
 python -m benchmarks.trace_edits CHECKOUT [COMMITS]
 """
 
 import re
 import sys
 from collections import Counter
-from functools import partial
 from pathlib import Path
 
-from bzlyard.ci.narrowing import read_source
 from bzlyard.trace.edits import Extent, classify
-from bzlyard.trace.index import Index
 from bzlyard.trace.model import Names
 from bzlyard.trace.sources.outline import is_cpp
 from bzlyard.vcs.git import Git
@@ -20,10 +20,10 @@ _CPP = re.compile(r"\.(c|cc|cpp|cu|cuh|h|hpp|inc)$")
 _TEST = re.compile(r"_test\.\w+$")
 
 
-def extents(git: Git, commit: str, paths: list[str], names: Names) -> dict[str, Extent]:
+def extents(git: Git, commit: str, paths: list[str]) -> dict[str, Extent]:
     sides = (git.read_files(each, paths) for each in (f"{commit}^", commit))
     return {
-        path: classify(path, old, new, names).extent
+        path: classify(path, old, new, Names()).extent
         if old and new and is_cpp(path)
         else Extent.GRAPH
         for path, old, new in zip(paths, *sides, strict=True)
@@ -32,14 +32,13 @@ def extents(git: Git, commit: str, paths: list[str], names: Names) -> dict[str, 
 
 def main(checkout: str, count: str = "100") -> None:
     git = Git.containing(Path(checkout))
-    names = Index(git.paths("ls-files", "-z"), partial(read_source, git.top)).names
     everywhere: Counter[str] = Counter()
     outside_tests: Counter[str] = Counter()
     for commit in git.text(
         "rev-list", "--first-parent", f"--max-count={int(count)}", "HEAD"
     ).split():
         changed = git.paths("diff", "--name-only", "--no-renames", "-z", f"{commit}^", commit)
-        found = extents(git, commit, list(filter(_CPP.search, changed)), names)
+        found = extents(git, commit, list(filter(_CPP.search, changed)))
         own = [extent for path, extent in found.items() if not _TEST.search(path)]
         for tally, each in ((everywhere, found.values()), (outside_tests, own)):
             tally[str(max(each, key=list(Extent).index, default="no C++"))] += 1

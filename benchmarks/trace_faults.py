@@ -1,6 +1,6 @@
 """Plants faults in a checkout, and looks for a test that fails though the trace dropped it.
 
-python -m benchmarks.trace_faults CHECKOUT TRACE [--count N] [--within FOLDER] [-- PATTERN...]
+python -m benchmarks.trace_faults [--count N] [--within FOLDER] -- CHECKOUT TRACE [PATTERN...]
 
 The checkout is edited and restored, so use a clone, at the trace's commit. The selection is made
 for each fault alone. To need one build, the faults that crash are then planted all at once as

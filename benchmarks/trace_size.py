@@ -3,7 +3,8 @@
 python -m benchmarks.trace_size FOLDER [TESTS FUNCTIONS]
 
 Each test executes a tenth to a third of the functions, drawn at random, which is the worst case for
-the file's size. FOLDER gets a workspace in which every test depends on every source.
+the file's size. FOLDER gets a workspace in which every test depends on 100 sources; the trace's other
+files are only names.
 """
 
 import random
@@ -18,27 +19,27 @@ from bzlyard.base.files import write_atomic
 from bzlyard.ci.narrowing import read_source
 from bzlyard.trace.configuration import configuration_of
 from bzlyard.trace.index import Index
-from bzlyard.trace.model import Executed, Summary, Test
+from bzlyard.trace.model import Executed, SourceFile, Summary, Test
 from bzlyard.trace.store import write_trace
 from bzlyard.vcs.git import Git
 
 _FUNCTIONS_A_FILE = 40
 
 
-def executed(tests: int, index: Index) -> Iterator[Executed]:
+def executed(tests: int, files: int) -> Iterator[Executed]:
     rng = random.Random(0)
     for number in range(tests):
         bound = rng.randint(26, 85)
         table = bytes(byte < bound for byte in range(256))
-        flags = bytearray(rng.randbytes(index.offsets[-1]).translate(table))
-        flags[:: _FUNCTIONS_A_FILE + 1] = b"\1" * len(index.files)
+        flags = bytearray(rng.randbytes(files * (_FUNCTIONS_A_FILE + 1)).translate(table))
+        flags[:: _FUNCTIONS_A_FILE + 1] = b"\1" * files
         yield Executed(Test(f"//:t{number}", 1.0), flags)
 
 
 def cpu_seconds(root: Path, *options: str) -> tuple[float, int]:
-    """The least of three runs of `affected`, and how many tests it prints."""
+    """The least of two runs of `affected`, and how many tests it prints."""
     times = []
-    for _ in range(3):
+    for _ in range(2):
         before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
         command = [sys.executable, "-m", "bzlyard", "affected", "--base=HEAD", *options]
         done = process.run(command, cwd=root)
@@ -52,7 +53,7 @@ def main(folder: str, tests: str = "5500", functions: str = "300000") -> None:
         f"src/f{file}.cc": "".join(
             f"int F{file}_{n}() {{ return 1; }}\n" for n in range(_FUNCTIONS_A_FILE)
         )
-        for file in range(int(functions) // _FUNCTIONS_A_FILE)
+        for file in range(100)
     }
     build = (
         'cc_library(name = "all_code", srcs = glob(["src/*"]))\n'
@@ -66,8 +67,11 @@ def main(folder: str, tests: str = "5500", functions: str = "300000") -> None:
     git.output("-c", "user.name=b", "-c", "user.email=b@example.com", "commit", "-m", "Start")
     index = Index(sources, partial(read_source, root))
     commit, configuration = git.text("rev-parse", "HEAD"), configuration_of(root, [])
-    summary = Summary(commit, configuration, index.files, index.names)
-    write_trace(trace, summary, index.keys, executed(int(tests), index))
+    numbers = range(len(sources), int(functions) // _FUNCTIONS_A_FILE)
+    files = (*index.files, *(SourceFile(f"src/f{n}.cc", _FUNCTIONS_A_FILE) for n in numbers))
+    keys = index.keys + index.keys[:1] * len(numbers)
+    summary = Summary(commit, configuration, files, index.names)
+    write_trace(trace, summary, keys, executed(int(tests), len(files)))
     print(f"{trace.stat().st_size / 2**20:.0f} MiB")
     for count in (1, 100):
         for path in list(sources)[:count]:

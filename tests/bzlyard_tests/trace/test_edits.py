@@ -13,6 +13,7 @@ template <class T> void Enrol() { (void)Auto<T>::done; }
 """,
     "lib/shared.h": "extern const int kShared;\n",
     "lib/quiet.h": "struct Q { int Quiet() __attribute__((no_instrument_function)); };\n",
+    "lib/enrol.h": "#define ENROL(T) static inline bool done = Register<T>()\n",
     "lib/weak.cc": "__attribute__((weak)) int Hook() { return 0; }\n",
 }
 
@@ -95,6 +96,8 @@ FILE, GRAPH = Extent.FILE, Extent.GRAPH
         ('void G() { «|asm(".pushsection .init_array");» }', GRAPH),
         ("void G() {\n«|#define F G\n»}\n" + F, GRAPH),
         ("«|int Hook() { return 1; }»", GRAPH),
+        ("struct S { «|ENROL(S);» };", GRAPH),
+        ("«|template <> int Size<int>() { return 1; }»", GRAPH),
         ("«|int rand() { return 4; }»", GRAPH),
         ("«|void *operator new(size_t) { return 0; }»", GRAPH),
         ("__global__ void Kernel() { x = «1|2»; }", GRAPH),

@@ -57,7 +57,7 @@ def narrow(
 ) -> Narrowed:
     """Finds those of `tests` that the trace at `path` drops. `selected` is None in a full run."""
     trace = Trace(path)
-    judgement = judge(workspace, job, trace, selected, unforeseen)
+    judgement = _judge(workspace, job, trace, selected, unforeseen)
     seconds = {test.label: test.seconds for test in trace.summary.tests}
     dropped, reasons = {}, {}
     for label in tests:
@@ -85,12 +85,12 @@ def narrow(
     return Narrowed(use, reasons, dropped)
 
 
-def judge(
+def _judge(
     workspace: Workspace,
     job: Job,
     trace: Trace,
-    selected: Selected | None = None,
-    unforeseen: Unforeseen | None = None,
+    selected: Selected | None,
+    unforeseen: Unforeseen | None,
 ) -> Judgement:
     """Compares the trace's commit with the working tree, unless `selected` has done just that."""
     root, summary = workspace.root, trace.summary

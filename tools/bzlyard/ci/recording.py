@@ -1,7 +1,7 @@
 """Records a job's trace: runs its tests under the tracer, or reads what `bazel coverage` left."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -11,15 +11,16 @@ from msgspec.structs import replace
 
 from bzlyard.affected.settings import read_settings
 from bzlyard.base.errors import UserError
-from bzlyard.base.workspace import Workspace
 from bzlyard.bazel.execute import Outcome, run_tests
 from bzlyard.bazel.invocation import Listener
 from bzlyard.bazel.rc import effective_flags
 from bzlyard.bazel.results import Status
-from bzlyard.change.paths import read_change
-from bzlyard.ci.jobs import Job, jobs_file
-from bzlyard.ci.narrowing import job_configuration, judge, read_source
+from bzlyard.change.paths import Change, change_since, read_change
+from bzlyard.ci.choice import Choice
+from bzlyard.ci.jobs import jobs_file
+from bzlyard.ci.narrowing import job_configuration, read_source
 from bzlyard.ci.plan import Planned
+from bzlyard.ci.proposal import Proposal, Request
 from bzlyard.ci.provenance import BAZELS_OWN
 from bzlyard.ci.selection import compare
 from bzlyard.graph.label import Label
@@ -31,9 +32,11 @@ from bzlyard.trace.model import Executed, Summary, Test
 from bzlyard.trace.record import lcov
 from bzlyard.trace.record.logs import read_logs
 from bzlyard.trace.record.recorder import recording_flags
-from bzlyard.trace.sources.outline import is_python
+from bzlyard.trace.sources.outline import is_python, is_traced
 from bzlyard.trace.store import Trace, write_trace
 from bzlyard.vcs.git import Git
+
+Chooser = Callable[[Request], tuple[Proposal, Choice]]
 
 _UNCOMMITTED = "it depends on a change that is not committed"
 
@@ -49,14 +52,16 @@ class Recorded(NamedTuple):
 class Recording:
     """One trace of HEAD in the making. A test that an uncommitted change affects gets none."""
 
-    def __init__(self, workspace: Workspace, job: Job) -> None:
-        self._workspace, self._job = workspace, job
+    def __init__(self, request: Request) -> None:
+        self.why_not_reused = ""
+        workspace = self._workspace = request.workspace
+        self._request, self._job = request, request.job
         self._git = Git.containing(workspace.root)
         self._commit = self._git.commit("HEAD") or ""
         if not is_python(f"{workspace.root}/a.py"):
             raise UserError("the tracer takes this folder for Python's own; move the checkout")
         self._untraced: dict[Label, str] = {}
-        self._graph = self._note_uncommitted(job.patterns)
+        self._graph = self._note_uncommitted()
         self._old: Trace | None = None
         self._reused: frozenset[Label] = frozenset()
 
@@ -64,12 +69,29 @@ class Recording:
         """Whether a test is still to be traced."""
         return test not in self._reused and test not in self._untraced
 
-    def reuse(self, old: Trace) -> str:
-        """Keeps the traces that still hold, also of tests outside the job. Says why if none can."""
-        self._note_uncommitted(["//..."])
-        judgement = judge(self._workspace, replace(self._job, patterns=("//...",)), old)
-        self._old, self._reused = old, judgement.unaffected.difference(self._untraced)
-        return judgement.unusable
+    def choose(self, choose: Chooser, output: Path | None) -> tuple[Proposal, Choice]:
+        """All the job's tests. Those that `ci` would not run by `output` keep their traces."""
+        request, root = self._request, self._workspace.root
+        old = Trace(output) if output else None
+        if not (output and old and self._git.commit(old.summary.commit) == old.summary.commit):
+            self.why_not_reused = "this clone lacks its commit" if old else ""
+            return choose(request)
+        ignored = read_settings(self._workspace).ignore
+        change = change_since(self._git, root, old.summary.commit, ignored)
+        job = replace(self._job, trace=str(output.absolute()), audit_trace=False)
+        proposal, choice = choose(request._replace(job=job, change=_by_users(change)))
+        self.why_not_reused = choice.trace.unusable if choice.trace else ""
+        if not self.why_not_reused:
+            traced = {test.label for test in old.summary.tests}
+            # Nothing was asked about other tests, so they stay only if nothing can have changed.
+            if old.summary.commit != self._commit or any(map(is_traced, change.statuses)):
+                traced &= choice.candidates.keys()
+            self._old, self._reused = (
+                old,
+                frozenset(traced.difference(choice.tests, self._untraced)),
+            )
+        everything = sorted(choice.candidates)
+        return proposal, choice._replace(tests=everything, builds={}, trace=None, traced_seconds={})
 
     def keep_only(self, tests: Iterable[Label]) -> None:
         self._reused = self._reused.intersection(tests)
@@ -83,7 +105,7 @@ class Recording:
         if outcome.signal or outcome.errors:
             return Recorded(None, outcome)
         outcome.results.extend(test for test in planned.tests if test.status is not Status.PLANNED)
-        self._note_uncommitted(self._job.patterns)  # Files may have been edited meanwhile.
+        self._note_uncommitted()  # Files may have been edited meanwhile.
         folders = {}
         for result in outcome.results:
             if result.status is not Status.PASSED:
@@ -128,13 +150,10 @@ class Recording:
         sound = (each for each in executed if each.test.label not in self._untraced)
         return write_trace(output, summary, index.keys, sound)
 
-    def _note_uncommitted(self, patterns: Sequence[str]) -> Graph:
-        workspace = self._workspace
-        change = read_change(workspace.root, "HEAD", read_settings(workspace).ignore)
-        # Bazel writes these into the checkout as it runs.
-        statuses = {k: v for k, v in change.statuses.items() if not BAZELS_OWN.fullmatch(k)}
-        change = change._replace(statuses=statuses)
-        selected = compare(workspace, change, patterns, self._job.bazel_flags, jobs_file(workspace))
+    def _note_uncommitted(self) -> Graph:
+        workspace, job = self._workspace, self._job
+        change = _by_users(read_change(workspace.root, "HEAD", read_settings(workspace).ignore))
+        selected = compare(workspace, change, job.patterns, job.bazel_flags, jobs_file(workspace))
         if selected.selection.everything:
             why = selected.selection.notes[0].removeprefix("selected everything: ")
             raise UserError(f"a trace describes a commit, but {why}; commit or ignore that first")
@@ -152,3 +171,12 @@ class Recording:
             if os.path.isfile(path := graph.root / graph.packages[target.package].build_file):
                 times[target.label] = os.path.getmtime(path)
         return Consumers(graph, partial(read_source, graph.root)).latest(times)
+
+
+def _by_users(change: Change) -> Change:
+    """Leaves out what Bazel adds to the checkout as it runs."""
+    statuses = change.statuses.items()
+    kept = {
+        path: how for path, how in statuses if how == "changed" or not BAZELS_OWN.fullmatch(path)
+    }
+    return change._replace(statuses=kept)

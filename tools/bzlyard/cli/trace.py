@@ -1,6 +1,7 @@
 """`bzlyard trace`."""
 
 import argparse
+from functools import partial
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -67,19 +68,17 @@ def _record(args: argparse.Namespace, output: Path) -> Recorded:
     job = job_with_arguments(workspace, choose_job(workspace, args.job), args)
     job = replace(job, checks=(), trace="")
     request = make_request(workspace, job, None, remote=args.remote is not None)
-    recording = Recording(request.workspace, job)
-    if output.exists() and output.stat().st_size and not args.fresh:
+    is_refresh = output.exists() and output.stat().st_size and not args.fresh
+    if is_refresh:
         try:
-            old = Trace(output)
+            Trace(output)
         except UserError as error:
-            raise UserError(f"{error.message} with --fresh", error.location) from None
-        if why := recording.reuse(old):
-            note(f"nothing of {output} is kept: {why}")
-
-    if args.lcov is None:
-        proposal, choice = choose_with_bazel(request, live_progress)
-    else:
-        proposal, choice = choose_statically(request)
+            raise UserError(f"{error.message}; --fresh replaces it", error.location) from None
+    recording = Recording(request)
+    choose = choose_statically if args.lcov else partial(choose_with_bazel, progress=live_progress)
+    proposal, choice = recording.choose(choose, output if is_refresh else None)
+    if recording.why_not_reused:
+        note(f"nothing of {output} is kept: {recording.why_not_reused}")
     if args.shard:
         choice = take_shard(choice, args.shard, {})
         recording.keep_only(choice.tests)

@@ -1,5 +1,6 @@
 """How far the edit of one source file reaches."""
 
+import re
 from collections.abc import Callable, Iterator
 from difflib import SequenceMatcher
 from enum import StrEnum
@@ -78,7 +79,8 @@ def classify(path: str, old: bytes, new: bytes, names: Names) -> Edit:
     ):
         return Edit(path, Extent.GRAPH, f"{what}, and {escapes}")
     for each in changed:
-        if each.kind == "function" and linkage.may_replace_another(path, each, names):
+        is_definition = each.kind == "function" or re.match(r"template ?< ?>", each.text)
+        if is_definition and linkage.may_replace_another(path, each, names):
             return Edit(path, Extent.GRAPH, f"{each.name} may replace another definition")
     includes = frozenset(linkage.includes_in(old) ^ linkage.includes_in(new))
     return Edit(path, Extent.FILE, what, includes=includes, linking=linking)

@@ -23,6 +23,7 @@ _INCLUDE = re.compile(
 )
 _CALLED = re.compile(r"(\w+) ?\(")
 _UNINSTRUMENTED = re.compile(r"no_?instrument|gnu_inline", re.IGNORECASE)
+_STATIC_MEMBER = re.compile(r"\b(?:static\s+inline|inline\s+static)\s(?!\s*constexpr)[^(;]*[={]")
 _SHOWN_CHARACTERS = 60
 
 
@@ -114,6 +115,7 @@ def may_replace_another(path: str, function: Declaration, names: Names) -> bool:
     is_global = "namespace" not in function.scope and "::" not in function.name
     return function.is_external and (
         is_c
+        or (function.kind == "template" and not path.endswith(HEADER_ENDINGS))
         or name in names.weak
         or bool(re.match(r"operator\s*(new|delete)", name))
         or (
@@ -135,6 +137,7 @@ def collect_names(outlines: Sequence[tuple[str, Outline | None]]) -> Names:
         for each in declarations:
             if each.kind == "macro":
                 macros[each.name] |= words(each.text)
+                initializing |= {each.name} if _STATIC_MEMBER.search(each.text) else set()
             elif each.text.startswith("template"):
                 # A member is instantiated through its class.
                 own = {short_name(each), *re.findall(r"(\w+) ?<", each.name)[:1]} - {""}
