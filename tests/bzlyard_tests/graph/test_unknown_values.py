@@ -127,6 +127,13 @@ def test_what_is_known_beside_an_unknown_value_keeps_its_edges(tmp_path):
     ]
 
 
+def test_many_uses_in_one_file_need_few_runs(tmp_path):
+    call = 'cc_test(name = "t{}", deps = [":a", KEPT], shard_count = len(KEPT), tags = KEPT + [])\n'
+    build = LOADS + "".join(map(call.format, range(300)))
+    targets = load_clean(make(tmp_path, {"BUILD": build, "lib.bzl": LIBRARY})).targets.values()
+    assert [(t.kind, t.deps) for t in targets] == [("cc_test", ("//:a",))] * 300
+
+
 def test_a_rule_that_an_absent_function_made_is_named_after_its_global(tmp_path):
     files = {
         "d.bzl": 'load("@absent//:d.bzl", "wrap")\nmy_test, _ = wrap(1).set("a").build()',

@@ -74,7 +74,7 @@ class _Guard:
         text = self._operation(node) or self._copy(*self._span(node), node)
         if node in self._shapes:
             check, otherwise = self._shapes[node]
-            site = quote(f"{self._path}:{node.lineno} {check}")
+            site = self._site(node, check)
             return f"_bz_try_else({otherwise}, {site}, {check}, ({text}))"
         return text
 
@@ -104,7 +104,7 @@ class _Guard:
                 return self._lambda(node, [x for pair in pairs for x in pair if x], anywhere=False)
             case ast.Assign(targets=[ast.Subscript() as item]):
                 operands = [item.value, item.slice, node.value]
-                return self._try(node, f"{self._path}:{node.lineno} []=", "_bz_store", operands)
+                return self._try(node, self._site(node, "[]="), "_bz_store", operands)
             case ast.AugAssign(target=ast.Name() as name):
                 operation = ast.BinOp(name, node.op, node.value)
                 guarded = self._lambda(
@@ -119,7 +119,7 @@ class _Guard:
                 self._shapes[argument.value] = "list", "[]"
         self._shapes.update((k.value, ("_bz_keywords", "{}")) for k in node.keywords if not k.arg)
         name = getattr(node.func, "id", "") or getattr(node.func, "attr", "call")
-        site = quote(f"{self._path}:{node.lineno}:{node.col_offset} {name}")
+        site = self._site(node, name)
         start, end = self._span(node)
         after = self._span(node.func)[1]
         # The callee may stand in brackets of its own, with comments among them.
@@ -134,14 +134,18 @@ class _Guard:
         names = {id(operand): ast.Name(f"_{i}") for i, operand in enumerate(operands)}
         body = ast.unparse(copy.deepcopy(node, dict(names)))
         function = f"lambda {', '.join(name.id for name in names.values())}: {body}"
-        place = self._path if anywhere else f"{self._path}:{node.lineno}"
-        return self._try(node, f"{place} {body}", function, operands)
+        return self._try(node, self._site(None if anywhere else node, body), function, operands)
+
+    def _site(self, node: ast.expr | ast.stmt | None, operation: str) -> str:
+        """Names an operation, as a literal: `LINE:COLUMN|PATH OPERATION`."""
+        place = f"{node.lineno}:{node.col_offset}" if node else ""
+        return quote(f"{place}|{self._path} {operation}")
 
     def _try(
         self, node: ast.expr | ast.stmt, site: str, function: str, operands: list[ast.expr]
     ) -> str:
         done, end = self._span(node)
-        pieces = [f"_bz_try({quote(site)}, {function}"]
+        pieces = [f"_bz_try({site}, {function}"]
         for operand in operands:
             pieces.append(f",{self._gap(done, self._span(operand)[0])} ({self._emit(operand)})")
             done = self._span(operand)[1]

@@ -48,10 +48,18 @@ def _known_part(value, depth = 0):
         return {k: _known_part(v, depth + 1) for k, v in value.items() if type(k) != "function" and type(v) != "function"}
     return [_known_part(item, depth + 1) for item in value if type(item) != "function"]
 
+def _holds_unknown(value):
+    """Looks into short lists and dicts only, since every guarded operation asks."""
+    if type(value) in ("list", "tuple", "dict") and len(value) < 100:
+        return any([_is_unknown(item) for item in (value.values() if type(value) == "dict" else value)])
+    return _is_unknown(value)
+
 def _attempt(site, operation, args):
     """Opens an attempt. Returns the unknown symbols behind its earlier failure, if it had one."""
     if type(operation) != "function":
         return _host_enter("a call of " + type(operation))
+    if any([_holds_unknown(value) for value in args]):
+        site = site.partition("|")[2]  # One failure then speaks for the whole file.
     return _host_enter(" ".join([site, str(operation)] + [type(value) for value in args]))
 
 def bz_try(_bz_site, _bz_operation, *args, **kwargs):
