@@ -20,6 +20,8 @@ class Workspace(NamedTuple):
     directory: str = ""
     read_fetched: bool = True
     """False keeps the loader out of Bazel's output base, whatever the configuration says."""
+    mapped: tuple[tuple[str, str], ...] = ()
+    """Repositories and their absolute folders, besides those of `graph.repositories`."""
 
 
 def open_workspace(

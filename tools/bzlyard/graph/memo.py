@@ -20,5 +20,5 @@ class Memo:
     def __init__(self) -> None:
         self.files = Known({}, {})
         self.results: dict[str, list[Remembered]] = {}
-        self.copies: dict[str, Copy] = {}
+        self.copies: dict[str, Copy] | None = None
         """The working tree's copies of repositories. They serve an overlay with the same pins."""

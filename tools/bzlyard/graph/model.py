@@ -110,6 +110,13 @@ class Repository(msgspec.Struct, frozen=True):
     """Another declaration of the same name wins."""
     uncertain: tuple[str, ...] = ()
 
+    @property
+    def repo_mapping(self) -> dict[str, str]:
+        """The attribute of that name, with no `@`."""
+        given = self.attrs.get("repo_mapping")
+        pairs = given.items() if isinstance(given, dict) else ()
+        return {theirs.lstrip("@"): str(ours).lstrip("@") for theirs, ours in pairs}
+
 
 class Externals(msgspec.Struct, frozen=True):
     """What WORKSPACE and MODULE.bazel say."""

@@ -111,6 +111,29 @@ def test_what_a_copy_uses_is_fetched_too_and_the_rest_is_not(tmp_path):
     assert load_clean(root, "@lib//...").targets["@lib//:lib"].kind == "filegroup"
 
 
+def test_a_pin_in_the_macro_of_a_fetched_repository(tmp_path):
+    inner = archive(
+        tmp_path / "inner.tar.gz", LIBRARY | {"BUILD": 'alias(name = "lib", actual = "@a")'}
+    )
+    declaration = pin(inner, 'patch_file = ["//:p.patch"], repo_mapping = {"@a": "@b"}')
+    rule = 'h = repository_rule(lambda ctx: None, attrs = {"patch_file": attr.string_list()})'
+    files = {
+        "BUILD": "",
+        "deps.bzl": f"{rule}\ndef deps():\n    {declaration}",
+        "p.patch": PATCH.format("upstream", "theirs"),
+    }
+    text = 'load("@bazel_tools//tools/build_defs/repo:http.bzl", h = "http_archive")\n'
+    text += pin(archive(tmp_path / "outer.tar.gz", files), name="outer")
+    text += 'load("@outer//:deps.bzl", "deps")\ndeps()'
+    root = make(tmp_path / "root", {"WORKSPACE": text, "BUILD": USER})
+    assert statuses(root) == {"lib": "fetched", "outer": "fetched"}
+    assert tags(root) == ("theirs",)
+    assert load_clean(root, closure=True).targets["@lib//:lib"].deps == ("@b//:a",)
+    assert statuses(root) == {"lib": "present", "outer": "present"}
+    write_tree(root, {"WORKSPACE": text.replace('"top", ', '"top/", ')})
+    assert load_clean(root).externals.fetched == ()
+
+
 def test_a_git_pin(tmp_path):
     upstream = git_repo(tmp_path / "upstream", LIBRARY)
     source = f'remote = "{upstream.root.as_uri()}", commit = "{upstream.head}"'
@@ -221,7 +244,7 @@ def registry(tmp_path):
     deps = """V = "1.10"
 bazel_dep(name = "library", version = V, repo_name = "theirs")
 bazel_dep(name = "unpublished", version = "1", dev_dependency = True)"""
-    files = {"BUILD": 'alias(name = "other", actual = "@theirs//:lib")', "MODULE.bazel": deps}
+    files = {"BUILD": 'alias(name = "other", actual = "@theirs//:lib")'}
     publish(registry, "other", "1", deps, files)
     return registry
 
@@ -258,6 +281,14 @@ def test_a_registry_file_must_match_the_lock(tmp_path, registry):
     assert "MODULE.bazel.lock" in rows["lib"]["message"]
 
 
+def test_a_registry_cannot_name_just_any_folder(tmp_path, registry):
+    private = write_tree(tmp_path / "private", {"BUILD": ""})
+    source = json.dumps({"type": "local_path", "path": str(private)})
+    write_tree(registry, {"modules/library/1.10/source.json": source})
+    rows = fetch(workspace(tmp_path, MODULES), f"--registry={registry.as_uri()}", code=2)
+    assert "no MODULE.bazel" in rows["lib"]["message"]
+
+
 def test_a_bump_of_one_module_leaves_the_users_of_another_alone(tmp_path, registry):
     publish(registry, "third", "1")
     publish(registry, "third", "2")
@@ -269,6 +300,11 @@ def test_a_bump_of_one_module_leaves_the_users_of_another_alone(tmp_path, regist
     head = load_clean(repo.root, memo=memo)
     base = load_clean(repo.root, memo=memo, overlay={"MODULE.bazel": module.format(1).encode()})
     assert base.targets["//:t"] == head.targets["//:t"]
+    # Nor do copies that only the base has count.
+    repo.write({"MODULE.bazel": module.format(1)})
+    overlay = {"MODULE.bazel": module.format(2).encode()}
+    head = load_clean(repo.root, memo=(memo := Memo()))
+    assert load_clean(repo.root, memo=memo, overlay=overlay).targets["//:t"] == head.targets["//:t"]
 
 
 def test_doctor_says_what_would_help_and_then_that_it_did(tmp_path, monkeypatch):

@@ -2,12 +2,14 @@
 
 A copy's folder is named by its pin, so a copy is never stale: after a bump there is none, until the
 next fetch. A module's version depends on all the other modules, so a fetch records what resolution
-picked, under a key for all of them.
+picked, under a key for all of them. It records in the same way the pins that it found in the macros
+of fetched repositories.
 """
 
 import contextlib
 import os
 import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -27,6 +29,15 @@ class Copy(NamedTuple):
     pin: str
     is_module: bool = False
     is_from_bazel: bool = False
+    repo_mapping: Mapping[str, str] = {}
+    """Only where the declaration is not the checkout's own."""
+
+
+class Inherited(msgspec.Struct):
+    """The copy of a repository that another one's macro or extension declares."""
+
+    folder: str
+    repo_mapping: dict[str, str]
 
 
 class Resolution(msgspec.Struct):
@@ -46,6 +57,11 @@ def store_directory() -> Path:
 def resolutions() -> Cache[Resolution]:
     """By `PinKeys.resolution`."""
     return Cache(f"{_STORE}/resolutions", Resolution)
+
+
+def inheritances() -> Cache[dict[str, Inherited]]:
+    """By `PinKeys.everything`, and then by the root's name for a repository."""
+    return Cache(f"{_STORE}/inherited", dict[str, Inherited])
 
 
 def folder_name(repository: str, key: str) -> str:
@@ -70,6 +86,11 @@ def fetched_copies(externals: Externals, keys: PinKeys) -> dict[str, Copy]:
     for name in sorted({r.name for r in externals.declared if _plain(r.name) in stems} - {*found}):
         if (folder := folder_name(name, pin := keys.own(name))) in present:
             found[name] = Copy(str(store / folder), pin, is_module(keys.declarations(name)[0]))
+    known_inherited = inheritances().get(keys.everything()) if "inherited" in present else None
+    for name, its in (known_inherited or {}).items():
+        if its.folder in present:
+            copy = Copy(str(store / its.folder), keys.own(name), repo_mapping=its.repo_mapping)
+            found.setdefault(name, copy)
     return {
         name: copy._replace(folder=os.path.realpath(copy.folder)) for name, copy in found.items()
     }

@@ -104,6 +104,8 @@ class StaticLoader:
         assert isinstance(externals, Externals)
         copies = self._copies(externals)
         fetched = {name: copy.folder for name, copy in copies.items()}
+        mappings = {name: dict(c.repo_mapping) for name, c in copies.items() if c.repo_mapping}
+        externals = msgspec.structs.replace(externals, mappings=mappings | externals.mappings)
         self.externals = msgspec.structs.replace(
             externals,
             paths=fetched | externals.paths,
@@ -124,10 +126,12 @@ class StaticLoader:
         """The copies of pinned repositories that match their pins, the preferred source last."""
         keys = PinKeys(externals, self._tree)
         copies = bazels_copies(self._tree, externals, keys) if self._reads_output_base else {}
-        if self._setup.overlay:
-            copies |= {n: copy for n, copy in self._memo.copies.items() if copy.pin == keys.own(n)}
+        here = self._memo.copies if self._setup.overlay else None
+        copies |= {name: copy for name, copy in (here or {}).items() if copy.pin == keys.own(name)}
         copies |= fetched_copies(externals, keys)
-        copies = {name: copies[name] for name in sorted(copies.keys() - externals.paths.keys())}
+        # A copy that only the other revision has would look like a change to all of its targets.
+        names = (copies.keys() if here is None else copies.keys() & here) - externals.paths.keys()
+        copies = {name: copies[name] for name in sorted(names)}
         if not self._setup.overlay:
             self._memo.copies = copies
         return copies

@@ -33,7 +33,7 @@ class _Section(msgspec.Struct, forbid_unknown_fields=True):
 def read_settings(workspace: Workspace) -> LoaderSettings:
     config = workspace.config
     section = config.convert(_Section, "graph")
-    mapped = {}
+    mapped = dict(workspace.mapped)
     for name, folder in section.repositories.items():
         path = (workspace.root / os.path.expanduser(folder)).resolve()
         if not path.is_dir():

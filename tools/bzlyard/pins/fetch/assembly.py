@@ -4,19 +4,28 @@ import os
 import posixpath
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from bzlyard.base.errors import UserError
+from bzlyard.graph.static.layout import is_repository
 from bzlyard.pins.model import Pin
 from bzlyard.pins.patches import external
 from bzlyard.pins.patches.apply import apply_patch
 from bzlyard.pins.patches.parse import Patch, PatchError, parse_patch
 from bzlyard.pins.upstream.access import Access
-from bzlyard.pins.upstream.origin import fetch_file
+from bzlyard.pins.upstream.origin import Folder, fetch_file
 from bzlyard.pins.upstream.sources import fetch_origin
 
 Reader = Callable[[str], bytes]
 """Gives a file by its label, or by its path from the root. Raises UserError."""
+
+
+class Declaration(NamedTuple):
+    """What a pin leaves out of its declaration. `module_file` is a registry's MODULE.bazel."""
+
+    attrs: Mapping[str, Any]
+    read: Reader
+    module_file: bytes | None = None
 
 
 def needs_commands(pin: Pin) -> bool:
@@ -25,14 +34,18 @@ def needs_commands(pin: Pin) -> bool:
     return bool(pin.patch_cmds) or not is_native
 
 
-def assemble(access: Access, pin: Pin, attrs: Mapping[str, Any], read: Reader, top: Path) -> None:
+def assemble(access: Access, pin: Pin, declaration: Declaration, top: Path) -> None:
     """Fills the empty folder `top`. It runs the pin's commands, if it has any. Raises UserError."""
+    attrs, read, module_file = declaration
     own = [
         parse_patch(path, read(path), pin.patch_strip, lenient=bool(pin.patch_command))
         for path in pin.patches
     ]
     given = dict(_given_files(attrs, read))
     origin = fetch_origin(access, pin)
+    if isinstance(origin.store, Folder) and not is_repository(str(origin.store.path)):
+        # The checkout chooses its registries, and must not get any folder of this machine read.
+        raise UserError("its `local_path` names a folder that has no MODULE.bazel")
     folder = _inside(top, str(attrs.get("add_prefix") or "."))
     folder.mkdir(parents=True, exist_ok=True)
     origin.store.unpack(origin.prefix, folder)
@@ -43,6 +56,7 @@ def assemble(access: Access, pin: Pin, attrs: Mapping[str, Any], read: Reader, t
     _write(top, {} if pin.cmds_first else given)
     for name, data in origin.patches:
         _patch(top, parse_patch(name, data, origin.patch_strip), ())
+    _write(top, {} if module_file is None else {"MODULE.bazel": module_file})
     if pin.cmds_first:
         external.run_commands(pin.patch_cmds, top)
     for patch in own:

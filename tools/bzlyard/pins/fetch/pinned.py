@@ -15,6 +15,8 @@ from bzlyard.pins.listing import list_pins, pins_named
 from bzlyard.pins.model import Pin
 from bzlyard.pins.upstream.sources import is_readable_archive
 
+NO_PIN = "the checkout has no pin for it"
+
 
 class PinnedRepositories:
     """Repositories go by the root's names. `externals` has no copies among its `paths`."""
@@ -23,6 +25,7 @@ class PinnedRepositories:
         self.pins, externals = list_pins(workspace._replace(read_fetched=False))
         paths = {n: path for n, path in externals.paths.items() if n not in externals.fetched}
         self.externals = replace(externals, paths=paths, fetched=())
+        self._mapped = dict(workspace.mapped)
         self.keys = PinKeys(self.externals, Tree(str(workspace.root), {}))
 
     def repository_named(self, text: str) -> str | None:
@@ -46,10 +49,10 @@ class PinnedRepositories:
     def obstacle(self, name: str, run_commands: bool = False) -> str:
         """Why a repository cannot be fetched, as far as that shows with no download."""
         pin = self.pin_of(name)
-        if name in self.externals.paths:
+        if name in self.externals.paths and name not in self._mapped:
             return "it is read from a folder"
         if pin is None:
-            return "the checkout has no pin for it"
+            return NO_PIN
         if kind_of(pin).fetch is None:
             return "it comes from no archive, git remote or registry"
         if kind_of(pin).is_download and not is_readable_archive(pin):

@@ -14,13 +14,13 @@ from bzlyard.base.errors import UserError
 from bzlyard.base.files import read_bytes
 from bzlyard.base.workspace import Workspace
 from bzlyard.graph.absences import absent_repositories
-from bzlyard.graph.label import repo_of, resolve
+from bzlyard.graph.label import path_of, repo_of, resolve
 from bzlyard.graph.loading import load_externals, load_graph
 from bzlyard.graph.model import Graph
 from bzlyard.graph.static import copies
 from bzlyard.pins.fetch import store
-from bzlyard.pins.fetch.assembly import assemble
-from bzlyard.pins.fetch.pinned import PinnedRepositories
+from bzlyard.pins.fetch.assembly import Declaration, assemble
+from bzlyard.pins.fetch.pinned import NO_PIN, PinnedRepositories
 from bzlyard.pins.fetch.resolution import ModuleLock, select_versions
 from bzlyard.pins.kinds import kind_of, module
 from bzlyard.pins.listing import unknown_name
@@ -66,11 +66,15 @@ class Fetcher:
         self._lock = ModuleLock(self._sources.read("MODULE.bazel.lock"))
         self._outcomes: dict[str, Outcome] = {}
         self._is_limited = False
+        self._with_macros: PinnedRepositories | None = None
 
     def fetch_named(self, names: Sequence[str]) -> list[Outcome]:
         """A repository that is asked for by name and cannot be had has failed."""
-        repositories = dict.fromkeys(self._repository_named(n.removeprefix("@")) for n in names)
-        outcomes = list(map(self._fetch, repositories))
+        outcomes = []
+        for name in names:
+            self._with_macros = None
+            outcomes.append(self._fetch(self._repository_named(name.removeprefix("@"))))
+        outcomes = list(dict.fromkeys(outcomes))
         store.prune()
         unmet = (o for o in outcomes if o.status is Status.SKIPPED)
         failed = {o.name for o in unmet} - self._externals.paths.keys()
@@ -82,63 +86,102 @@ class Fetcher:
         self._is_limited = True
         for _ in range(_MAX_ROUNDS):
             graph = load_graph(self._workspace, closure=True).graph
+            # A name with no pin may have one in the macros that the last round brought.
+            self._outcomes = {n: o for n, o in self._outcomes.items() if o.message != NO_PIN}
             used = {*absent_repositories(graph), *graph.externals.fetched} - self._outcomes.keys()
+            self._with_macros = None
+            if not all(map(self._pinned.pin_of, used)):
+                calls = (r.name for r in self._externals.declared if r.kind == "call")
+                used |= set(calls) - self._outcomes.keys()
             if Status.FETCHED not in [self._fetch(name).status for name in sorted(used)]:
                 break
         store.prune()
         # The rest are generated, as `@local_config_cuda` is, or built into Bazel.
-        pinned = (o for o in self._outcomes.values() if o.version or self._pinned.pin_of(o.name))
+        pinned = (o for o in self._outcomes.values() if o.message != NO_PIN)
         return sorted(pinned, key=lambda outcome: outcome.name)
 
     def _repository_named(self, name: str) -> str:
         if found := self._pinned.repository_named(name):
             return found
-        if name in self._known_versions():
+        if name in self._known_versions() or self._inherited().pin_of(name):
             return name
         raise unknown_name(name, [known for pin in self._pinned.pins for known in pin.names])
 
     def _fetch(self, name: str) -> Outcome:
-        if name in self._outcomes:
-            return self._outcomes[name]
-        pin = self._pinned.pin_of(name)
-        # This stands while the work is under way, for a pin whose patch lies in its own sources.
-        outcome = self._outcomes[name] = Outcome(name, Status.FAILED)
+        if name not in self._outcomes:
+            # This stands while the work is under way, for a pin whose patch is in its own sources.
+            self._outcomes[name] = Outcome(name, Status.FAILED)
+            try:
+                self._outcomes[name] = self._bring(name)
+            except UserError as error:
+                self._outcomes[name] = self._failure(name, error)
+        return self._outcomes[name]
+
+    def _failure(self, name: str, error: UserError) -> Outcome:
+        if isinstance(error, TooLarge) and self._is_limited:
+            message = f"it is larger than {self._access.download_mib} MiB; name it to fetch it"
+            return Outcome(name, Status.SKIPPED, message=message)
+        return Outcome(name, Status.FAILED, message=str(error))
+
+    def _bring(self, name: str) -> Outcome:
         if not self._keys.declarations(name) and name in self._known_versions():
-            pin = Pin(name, module.KIND.name, "", "MODULE.bazel:1", repository=name, module=name)
-        elif obstacle := self._pinned.obstacle(name, self._run_commands):
-            outcome, pin = Outcome(name, Status.SKIPPED, pin.version if pin else "", obstacle), None
-        try:
-            if pin and kind_of(pin).version_index:
-                pin = replace(pin, version=self._resolution().versions.get(pin.module, pin.version))
-                outcome = self._copy_module(name, pin)
-            elif pin:
-                outcome = self._copy(name, pin, copies.folder_name(name, self._keys.own(name)))
-        except UserError as error:
-            outcome = Outcome(name, Status.FAILED, pin.version if pin else "", str(error))
-            if isinstance(error, TooLarge) and self._is_limited:
-                message = f"it is larger than {self._access.download_mib} MiB; name it to fetch it"
-                outcome = replace(outcome, status=Status.SKIPPED, message=message)
-        self._outcomes[name] = outcome
-        return outcome
+            # Only other modules depend on it.
+            return self._copy_module(name, Pin(name, module.KIND.name, "", "", module=name))
+        is_own = self._pinned.pin_of(name) or name in self._externals.paths
+        pinned = self._pinned if is_own else self._inherited()
+        pin, obstacle = pinned.pin_of(name), pinned.obstacle(name, self._run_commands)
+        if pin is None or obstacle:
+            return Outcome(name, Status.SKIPPED, pin.version if pin else "", obstacle)
+        if not is_own:
+            return self._copy_inherited(name, pin, pinned)
+        if kind_of(pin).version_index:
+            return self._copy_module(name, pin)
+        folder = copies.folder_name(name, self._keys.own(name))
+        return self._copy(name, pin, folder, Declaration(pinned.attributes(name), self._read))
 
     def _copy_module(self, name: str, pin: Pin) -> Outcome:
         resolution = self._resolution()
-        folder = resolution.folders.get(name)
-        if folder is None or not store.renew(folder):
-            registries = Registries(self._access, pin.urls)
-            source = self._lock.read(registries, (pin.module, pin.version), "source.json")
-            folder = copies.folder_name(name, digest(self._keys.own(name), pin.version, source))
-        outcome = self._copy(name, pin, folder)
-        resolution.folders[name] = folder
+        pin = replace(pin, version=resolution.versions.get(pin.module, pin.version))
+        if (folder := resolution.folders.get(name)) and store.renew(folder):
+            return Outcome(name, Status.PRESENT, pin.version)
+        registries, release = Registries(self._access, pin.urls), (pin.module, pin.version)
+        source, module_file = (
+            self._lock.read(registries, release, file) for file in ("source.json", "MODULE.bazel")
+        )
+        key = digest(self._keys.own(name), pin.version, source, module_file)
+        folder = resolution.folders[name] = copies.folder_name(name, key)
+        declaration = Declaration(self._pinned.attributes(name), self._read, module_file)
+        outcome = self._copy(name, pin, folder, declaration)
         copies.resolutions().put(self._keys.resolution(), resolution)
         return outcome
 
-    def _copy(self, name: str, pin: Pin, folder: str) -> Outcome:
+    def _copy_inherited(self, name: str, pin: Pin, pinned: PinnedRepositories) -> Outcome:
+        declared = pinned.keys.declarations(name)[-1]
+        # Such a rule as TensorFlow's takes labels as strings, and reads them in its own repository.
+        home = repo_of(declared.definition) if "%" in declared.definition else ""
+        home_folder = self._workspace.root / pinned.externals.paths.get(home, "")
+        key = digest(pinned.keys.own(name), home_folder.name)
+
+        def read(text: str) -> bytes:
+            if home in pinned.externals.paths and not text.startswith("@"):
+                with contextlib.suppress(ValueError):
+                    if (data := Sources(home_folder, {}).read(path_of(resolve(text)))) is not None:
+                        return data
+            return self._read(text)
+
+        folder = copies.folder_name(name, key)
+        outcome = self._copy(name, pin, folder, Declaration(pinned.attributes(name), read))
+        record, place = copies.inheritances(), self._keys.everything()
+        entry = copies.Inherited(folder, declared.repo_mapping)
+        record.put(place, (record.get(place) or {}) | {name: entry})
+        return outcome
+
+    def _copy(self, name: str, pin: Pin, folder: str, declaration: Declaration) -> Outcome:
         if store.renew(folder):
             return Outcome(name, Status.PRESENT, pin.version)
         self._access.tell(f"fetching @{name} {pin.version}".strip())
         with store.staging(folder) as top:
-            assemble(self._access, pin, self._pinned.attributes(name), self._read, top)
+            assemble(self._access, pin, declaration, top)
         return Outcome(name, Status.FETCHED, pin.version)
 
     def _read(self, text: str) -> bytes:
@@ -153,6 +196,15 @@ class Fetcher:
                 graph = Graph(graph.root, (), load_externals(self._workspace))
                 return read_bytes(graph.disk_path(label) or "")
         raise UserError(f"cannot read {text}, which the pin names")
+
+    def _inherited(self) -> PinnedRepositories:
+        """The pins once the macros and extensions of the copies so far have run too."""
+        if self._with_macros is None:
+            externals = load_externals(self._workspace)
+            mapped = tuple((name, externals.paths[name]) for name in externals.fetched)
+            wider = self._workspace._replace(mapped=mapped)
+            self._with_macros = PinnedRepositories(wider) if mapped else self._pinned
+        return self._with_macros
 
     def _known_versions(self) -> Container[str]:
         """The modules in the graph. A failed resolution is reported for the root's own."""

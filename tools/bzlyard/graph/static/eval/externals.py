@@ -244,12 +244,9 @@ class _Collector(Context):
     def _read_other_modules(self) -> dict[str, dict[str, str]]:
         """Registers the readable modules' toolchains; returns how each repository spells others."""
         names = self._repositories.names
-        spellings: dict[str, dict[str, str]] = {}
-        for declared in self._declared:
-            mapping = declared.attrs.get("repo_mapping")
-            if isinstance(mapping, dict) and not declared.shadowed:
-                pairs = ((old.lstrip("@"), str(new).lstrip("@")) for old, new in mapping.items())
-                spellings[declared.name] = dict(pairs)
+        spellings = {
+            r.name: r.repo_mapping for r in self._declared if r.repo_mapping and not r.shadowed
+        }
         for repo, folder in self._repositories.own.items():
             module = layout.read_module_file(self._tree, folder)
             spellings.setdefault(repo, {}).update(module.spellings)
