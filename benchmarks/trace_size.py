@@ -3,8 +3,8 @@
 python -m benchmarks.trace_size FOLDER [TESTS FUNCTIONS]
 
 Each test executes a tenth to a third of the functions, drawn at random, which is the worst case for
-the file's size. FOLDER gets a workspace in which every test depends on 100 sources; the trace's other
-files are only names.
+the file's size. FOLDER gets a workspace in which every test depends on 100 sources; the trace's
+other files are only names.
 """
 
 import random

@@ -34,7 +34,10 @@ struct Shape {
 #include <stdlib.h>
 #include <unistd.h>
 #include "lib/inline.h"
-static int Constant() { return 0; }
+namespace {
+struct Hidden { int Zero() { return 0; } };
+int Constant() { return Hidden().Zero(); }
+}
 static void *InThread(void *) { return nullptr; }
 static void Crash() { _exit(0); }
 static int Load(const char *name) {
@@ -56,6 +59,8 @@ int main(int count, char **words) {
     case 'y': clearenv(); return system("true");
   }
 }
+static int started = getpid();
+int LastInFile() { return started; }
 """,
     "app/words.py": '''\
 """Words."""
@@ -149,7 +154,7 @@ def trace(root, flags, tmp_path_factory):
 def test_cpp_functions(build, trace, compiler, level):
     build(compiler, "lib/tool.cc", "tool", level)
     main, header = {"lib/tool.cc", "main"}, {"lib/inline.h"}
-    assert trace("./tool both") == main | header | {"Left", "Right", "Constant"}
+    assert trace("./tool both") == main | header | {"Left", "Right", "Constant", "Hidden::Zero"}
     assert trace("./tool thread") == main | {"InThread", "Crash"}
     assert trace("./tool exec") == main | header | {"Shape::Shape", "Shape::Sides"}
 

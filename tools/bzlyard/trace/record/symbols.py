@@ -14,7 +14,9 @@ from bzlyard.trace.record.recorder import first_program
 _IN_RUNFILES = re.compile(r".*\.runfiles/([^/]+)/(.*)")
 _PLACE = re.compile(r"(.*):(\d+|\?)(?: \(discriminator \d+\))?")
 # The compiler's own functions, which run a file's static initializers and destructors.
-_START_UP = re.compile(r"_GLOBAL__|__static_initialization_and|__cxx_global_|__tcf_|^__tls_init")
+_START_UP = re.compile(
+    r"_GLOBAL__sub_[ID]_|(?:_Z\d+)?__static_initialization_and_destruction_|__cxx_global_|__tcf_"
+)
 
 
 class Module(NamedTuple):
@@ -64,7 +66,7 @@ def lines_of(program: Path, addresses: Sequence[int]) -> list[tuple[str, int] | 
 
 def _line(function: str, place: str) -> tuple[str, int] | None:
     found = _PLACE.fullmatch(place)
-    if _START_UP.search(function):
+    if _START_UP.match(function):
         return "", 0  # gcc puts them on the file's last line. linkage.py looks after initializers.
     if not found or "/" not in found[1]:  # A bare name comes from the symbol table.
         return None
