@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from bzlyard.base.secrets import mask_flags
+from bzlyard.base.secrets import fingerprint_flags
 
 # The flags that say where, how fast, how often or how verbosely Bazel works, and not on what.
 _NEUTRAL_FLAG = re.compile(
@@ -21,8 +21,8 @@ _CHOOSES_TARGETS = re.compile(r"--(no)?(test_\w+_filters|build_tag_filters|build
 
 
 def deciding_flags(flags: Iterable[str]) -> list[str]:
-    """The flags that can change a result. A secret is masked, or its digest would betray it."""
-    return [flag for flag in mask_flags(list(flags)) if not _NEUTRAL_FLAG.fullmatch(flag)]
+    """The flags that can change a result. A masked value keeps only a short fingerprint."""
+    return [flag for flag in fingerprint_flags(list(flags)) if not _NEUTRAL_FLAG.fullmatch(flag)]
 
 
 def configuring_flags(flags: Iterable[str]) -> list[str]:
