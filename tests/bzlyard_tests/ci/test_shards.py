@@ -5,6 +5,9 @@ import shutil
 
 import pytest
 
+from bzlyard.ci.choice import Choice
+from bzlyard.ci.shards import take_shard
+from bzlyard.report.provenance import Shard
 from tests.support.cli import run_cli
 from tests.support.repos import git_repo
 
@@ -18,7 +21,8 @@ sh_test(name = "typo", srcs = ["t.sh"], tags = ["manaul"])
 
 @pytest.fixture
 def repo(tmp_path):
-    return git_repo(tmp_path / "w", {"WORKSPACE": "", "a/BUILD": _BUILD, "a/t.sh": ""})
+    rc = {".bazelrc": f"try-import {tmp_path}/own.rc\n"}
+    return git_repo(tmp_path / "w", rc | {"WORKSPACE": "", "a/BUILD": _BUILD, "a/t.sh": ""})
 
 
 def shard(repo, which, *args, to=None):
@@ -80,6 +84,11 @@ def _edited_checkout(repo, files):
     shard(repo, "2/2", "--no-checks")
 
 
+def _own_rc_file(repo):
+    repo.write({"../own.rc": "test --test_filter=Quick.*\n"})
+    shard(repo, "2/2", "--no-checks")
+
+
 def _other_times(repo):
     repo.write({"../t.json": '{"version": 1, "times": {"//a:t0": 1, "//a:t1": 1, "//a:t6": 99}}'})
     shard(repo, "2/2", "--no-checks", "--times=../t.json")
@@ -95,7 +104,8 @@ def _other_times(repo):
         (lambda r: _edited_checkout(r, {"a/t.sh": "exit 1"}), "different uncommitted edits"),
         (lambda r: _edited_checkout(r, {"a/data.json": "{}"}), "different uncommitted edits"),
         (lambda r: shard(r, "2/2", "--base=HEAD"), "different bases"),
-        (lambda r: shard(r, "2/2", "--test_filter=x"), "different patterns, pools, profiles or"),
+        (lambda r: shard(r, "2/2", "--test_filter=x"), "different patterns, pools, platforms or"),
+        (_own_rc_file, "platforms or flags"),
         (_other_times, "had different --times"),
         (lambda r: shard(r, "2/2", "--base=absent"), "shard 2/2 ended before"),
         (lambda r: r.write({"../shards/2/report.json": '{"version": 1, "st'}), "not a report.json"),
@@ -129,3 +139,11 @@ def test_a_job_can_make_a_check_warn_only(repo):
     done = run_cli("-C", repo.root, "ci", "--dry-run", "--github")
     assert (done.code, "a/BUILD:4: warning: unknown-tag" in done.stdout) == (0, True)
     assert "::warning title=unknown-tag" in done.stderr
+
+
+def test_the_tests_that_a_trace_only_builds_are_split_too():
+    traced = {f"//:t{n}": 1.0 for n in range(4)}
+    choice = Choice({}, [], dict.fromkeys(traced, ""), [], False, traced_seconds=traced)
+    parts = [take_shard(choice, Shard(index, 2), {}) for index in (1, 2)]
+    assert [list(part.traced_seconds) for part in parts] == [list(part.builds) for part in parts]
+    assert parts[0].in_other_shards == set(parts[1].builds) == {"//:t2", "//:t3"}

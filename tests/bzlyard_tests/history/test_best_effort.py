@@ -26,8 +26,10 @@ def test_a_run_that_meets_a_lock_goes_in_with_the_next(tmp_path, monkeypatch):
     assert ["locked" in warning for warning in warnings] == [True, True]
     holder.close()
     history = BestEffortHistory(address, warnings.append)
-    history.record([run("c", result("//:second"))])
-    assert history.times() == {"//:first": 1, "//:second": 1}
+    history.record_later([run("c", result("//:second"))])
+    assert history.times() == {}
+    history.record([run("c", result("//:third"))])
+    assert history.times() == {"//:first": 1, "//:second": 1, "//:third": 1}
 
 
 def test_a_store_that_never_answers_is_left_behind(tmp_path, monkeypatch):

@@ -35,4 +35,9 @@ def with_released_tests(request: Request, choice: Choice) -> Choice:
     except UserError:  # Such a file excused nothing.
         return choice
     released = (before.keys() - excuses(request.quarantine).keys()) & choice.candidates.keys()
-    return choice._replace(tests=sorted({*choice.tests, *released}))
+    return choice._replace(
+        tests=sorted({*choice.tests, *released}),
+        # A trace may have found that building such a test is enough.
+        builds={k: where for k, where in choice.builds.items() if k not in released},
+        traced_seconds={k: s for k, s in choice.traced_seconds.items() if k not in released},
+    )

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+import sys
 from pathlib import Path
 
 from bzlyard.base.cache import digest
@@ -51,11 +52,16 @@ def provenance_of(workspace: Workspace, job: Job, graph: Graph, *, partial: bool
 
 
 def scope_of(workspace: Workspace, job: Job) -> str:
-    """Equal for two runs whose passes prove the same of a commit."""
+    """Equal for two runs whose passes prove the same of a commit.
+
+    It covers this machine's rc files too: a filter in somebody's own must not make a commit green
+    for everybody.
+    """
     parts = (
-        *(workspace.profile or job.profile, workspace.directory if job.patterns else ""),
-        *("patterns", *job.patterns, "pools", *sorted(job.pools)),
-        *("flags", *deciding_flags(job.bazel_flags), str(job.build_all)),
+        *(sys.platform, os.uname().machine, workspace.profile or job.profile),
+        *("patterns", workspace.directory if job.patterns else "", *job.patterns),
+        *("pools", *sorted(job.pools)),
+        *("flags", *deciding_flags(effective_flags(workspace.root, job.bazel_flags))),
     )
     return digest(*parts)[:12]
 

@@ -111,9 +111,7 @@ def _run(args: argparse.Namespace) -> int:
     try:
         return publish(report, args, workspace.root)
     finally:
-        # A cancelled job is about to be killed, and has no time to wait for a store.
-        if not report.signal:
-            history.record(runs_of(report))
+        (history.record_later if report.signal else history.record)(runs_of(report))
 
 
 def _open_workspace(args: argparse.Namespace) -> Workspace:
@@ -170,7 +168,8 @@ def _plan_and_run(
     planned, graph = make_plan(request, proposal, choice), proposal.loaded.graph
     source = Provenance()
     if args.shard or not args.dry_run:
-        source = provenance_of(workspace, job, graph, partial=args.rerun_failed is not None)
+        is_partial = args.rerun_failed is not None or bool(planned.traced)
+        source = provenance_of(workspace, job, graph, partial=is_partial)
     all_times = cache(lambda: {**choice.traced_seconds, **history.times(), **times})
     saved_times = all_times() if planned.unaffected or planned.rerouted or planned.traced else {}
     run = partial(run_plan, workspace.root, job, planned, start=start, times=saved_times)

@@ -90,7 +90,7 @@ class BestEffortHistory:
     def record(self, runs: Sequence[Run]) -> None:
         if self._address is None or not runs:
             return
-        folder = data_directory() / "history/pending" / digest(str(self._address))[:12]
+        folder = _pending_folder(self._address)
         wait = _SERVER_WAIT_SECONDS if self._address.url else _FILE_WAIT_SECONDS
         try:
             _within(wait, partial(_write, self._address, wait, runs))
@@ -100,6 +100,15 @@ class BestEffortHistory:
             return
         with contextlib.suppress(UserError):
             _within(wait, partial(_write_pending, self._address, wait, folder))
+
+    def record_later(self, runs: Sequence[Run]) -> None:
+        """For a command that may be about to be killed: its runs go in with the next one's."""
+        if self._address is not None and runs:
+            _set_aside(_pending_folder(self._address), runs)
+
+
+def _pending_folder(address: Address) -> Path:
+    return data_directory() / "history/pending" / digest(str(address))[:12]
 
 
 def _import_store() -> None:

@@ -21,7 +21,7 @@ _COMMON: dict[str, Callable[[Report, Shard], object]] = {
     "had different uncommitted edits": lambda report, _: report.run.tree,
     "have different bases": lambda report, _: report.plan.merge_base,
     "are of different jobs": lambda report, _: report.plan.job,
-    "have different patterns, pools, profiles or flags": lambda report, _: report.run.scope,
+    "have different patterns, pools, platforms or flags": lambda report, _: report.run.scope,
     "are a dry run and a real one": lambda report, _: report.dry_run,
     "selected different tests, or had different --times": lambda _, shard: shard.tests_digest,
     "selected different targets to build": lambda _, shard: shard.builds_digest,
@@ -102,11 +102,10 @@ def _combine(reports: Sequence[Report]) -> Report:
         notes=_once(report.plan.notes for report in reports),
         builds=sum(report.plan.builds for report in reports),
     )
-    rerouted = [report.savings.rerouted for report in reports]
-    saved = Saving(
-        sum(each.tests for each in rerouted),
-        sum(each.timed for each in rerouted),
-        round(sum(each.gpu_seconds for each in rerouted), 3),
+    savings = replace(
+        first.savings,
+        rerouted=_sum([report.savings.rerouted for report in reports]),
+        traced=_sum([report.savings.traced for report in reports]),
     )
     start = min(report.start for report in reports)
     return replace(
@@ -122,11 +121,16 @@ def _combine(reports: Sequence[Report]) -> Report:
         warnings=_once(report.warnings for report in reports),
         tests=tuple(tests[label] for label in sorted(tests)),
         errors=_once(report.errors for report in reports),
-        savings=replace(first.savings, rerouted=saved),
+        savings=savings,
         signal=0,
         start=start,
         seconds=round(max(report.start + report.seconds for report in reports) - start, 3),
     )
+
+
+def _sum(savings: Sequence[Saving]) -> Saving:
+    seconds = round(sum(each.gpu_seconds for each in savings), 3)
+    return Saving(sum(each.tests for each in savings), sum(each.timed for each in savings), seconds)
 
 
 def _once(groups: Iterable[Iterable[T]]) -> tuple[T, ...]:

@@ -21,7 +21,7 @@ class Provenance(msgspec.Struct, frozen=True):
     configuration: str = ""
     """A digest of the flags that can change a test's result, those of rc files too."""
     scope: str = ""
-    """A digest of the job's patterns, pools, profile and flags."""
+    """A digest of the job's patterns, pools, profile and flags, and of the machine's platform."""
     filtered: bool = False
     """Only some cases of each test were asked for."""
     partial: bool = False
