@@ -1,4 +1,8 @@
-"""A compiler for XLA's HLO. docs/hlokit.md describes it."""
+"""An independent interpreter, compiler and differential tester for XLA's HLO.
+
+A module is read (`frontends`, `ir`), transformed (`passes`, `spmd`) and run (`runtime`, on the
+`interpreter` or one of the `backends`). `judge` compares such runs. docs/hlokit.md is the manual.
+"""
 
 import importlib
 from typing import Any

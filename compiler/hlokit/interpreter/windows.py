@@ -17,6 +17,8 @@ from hlokit.interpreter.reductions import packed
 from hlokit.ir import Array, Instruction, PadDim, WindowDim, reducers
 
 _UNIT = WindowDim(1)
+_MAX_IN_ORDER_WORK = 1 << 24  # Applications of a reducer.
+_STEP_COST = 1 << 12  # A step in Python costs as much as this many.
 
 
 def strided_view(x: Array, dims: Sequence[int], strides: Sequence[int]) -> Array:
@@ -118,7 +120,12 @@ def _reduce_window(instruction: Instruction, context: Context) -> Kernel:
         reduced = _separably(combine, None, values[:count], values[count:], window)
         return packed(instruction, combine(values[count:], reduced))
 
-    return in_order if math.prod(sizes) <= combiners.IN_ORDER else in_parallel
+    # HLO allows regrouping, but a reducer that is not known to be associative gets what its author
+    # meant, for as long as the quadratic cost can be borne.
+    places, is_proven = math.prod(sizes), reducers.associative_operator(instruction.callee)
+    is_affordable = places * max(result.size, _STEP_COST) <= _MAX_IN_ORDER_WORK
+    keeps_order = places <= combiners.IN_ORDER or (is_affordable and not is_proven)
+    return in_order if keeps_order else in_parallel
 
 
 @kernel("select-and-scatter")

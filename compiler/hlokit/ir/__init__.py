@@ -1,4 +1,8 @@
-"""XLA's HLO: its data structures, parser, printer, verifier and builder."""
+"""XLA's HLO. Start at `nodes`, which has modules, computations and instructions.
+
+`text` parses and prints them, `verifier` checks each against its op's entry in `rules`, and
+`builder` makes new ones.
+"""
 
 from hlokit.ir.attributes import (
     ConvDims,

@@ -76,6 +76,9 @@ class _Spread:
             overflows = bits_differ(rounded, expected) | np.isfinite(expected)
             explained = within | (moved & ~settled & overflows & (~zero | (actual == 0)))
             explained |= ~bits_differ(rounded, actual)
+            if expected.dtype.kind == "c":  # Beside a part that is not finite, the other is noise.
+                explained |= np.isnan(expected) & np.isnan(actual)
+                explained |= np.isinf(expected) & np.isinf(actual)
         else:
             explained = moved
         self._where, self._tolerance = self._where[~explained], self._tolerance[~explained]

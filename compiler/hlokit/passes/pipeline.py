@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 
 from hlokit.ir import Module
-from hlokit.ir.collector import collector_paused
+from hlokit.ir.garbage_collection import collector_paused
 from hlokit.passes import registry
 from hlokit.passes.flags import Flags
 

@@ -1,1 +1,5 @@
-"""Turns a module with `sharding=` annotations into the program that each partition runs."""
+"""Turns a module with shardings into the program of one device. Start at `partition`.
+
+`annotations` reads the shardings, `propagation` gives one to every instruction, and `partitioner`
+rewrites each for its tile, with collectives from `resharding`.
+"""

@@ -1,5 +1,7 @@
 """Values at the edges, and the ops that other ops define."""
 
+import itertools
+
 import jax.numpy as jnp
 import ml_dtypes
 import numpy as np
@@ -147,3 +149,15 @@ def test_both_spellings_of_a_total_order_are_read():
     text += "c = compare(i, n), direction=LT, {} }}"
     spellings = ("order=TOTAL", "type=TOTALORDER", "order=PARTIAL")
     assert [bool(both_ways(text.format(s))[0]) for s in spellings] == [True, True, False]
+
+
+@pytest.mark.parametrize("size", [8, 200])
+def test_a_running_sum_that_saturates_is_not_regrouped(size):
+    text = f"""clipped {{ a = s32[] parameter(0)  b = s32[] parameter(1)
+      ROOT r = clamp(s32[] constant(-100), add(a, b), s32[] constant(100)) }}
+    ENTRY e {{ x = s32[{size}] parameter(0)  zero = s32[] constant(0)
+      ROOT y = reduce-window(x, zero), window={{size={size} pad={size - 1}_0}},
+        to_apply=clipped }}"""
+    x = np.random.default_rng(0).integers(-90, 91, size, np.int32)
+    expected = itertools.accumulate(x.tolist(), lambda a, b: min(max(a + b, -100), 100))
+    assert both_ways(text, x)[0].tolist() == list(expected)

@@ -57,8 +57,7 @@ def test_tokens_and_tuples_cross_over(opponent):
     assert held(text, opponent).outcome == "equal"
 
 
-@pytest.mark.parametrize(("sent", "outcome"), [(signal.SIGSEGV, "crash"), (signal.SIGSTOP, "hang")])
-def test_a_crash_or_a_hang_is_a_result_and_the_next_module_runs(sent, outcome, monkeypatch):
+def test_a_crash_or_a_hang_is_a_result_and_the_next_module_runs(monkeypatch):
     children, start = [], subprocess.Popen
     monkeypatch.setattr(
         subprocess, "Popen", lambda *a, **k: children.append(start(*a, **k)) or children[-1]
@@ -66,12 +65,14 @@ def test_a_crash_or_a_hang_is_a_result_and_the_next_module_runs(sent, outcome, m
     text = "ENTRY e { x = s32[2] parameter(0)  ROOT y = negate(x) }"
     with xla.opponent(timeout=120) as opponent:
         assert held(text, opponent).outcome == "equal"
-        children[0].send_signal(sent)
-        with monkeypatch.context() as patched:
-            if outcome == "hang":
-                patched.setattr(xla.select, "select", lambda *_: ([], [], []))
-            assert held(text, opponent).outcome == outcome
+        children[-1].send_signal(signal.SIGSEGV)
+        assert held(text, opponent).outcome == "crash"
         assert held(text, opponent).outcome == "equal"
+        children[-1].send_signal(signal.SIGSTOP)
+        wait = xla.select.select
+        monkeypatch.setattr(xla.select, "select", lambda r, w, x, _: wait(r, w, x, 0.1))
+        assert held(text, opponent).outcome == "hang"
+        assert children[-1].returncode == -signal.SIGKILL
 
 
 def test_a_fault_of_xla_is_found_reduced_and_traced_to_its_pass(tmp_path, monkeypatch, capsys):

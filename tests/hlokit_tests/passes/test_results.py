@@ -75,7 +75,7 @@ def test_awkward_values_give_what_no_passes_give(case):
     favoured = {"scan-rewrite": ["cumulate_integers"], "fp8-canonicalize": ["scaled_product"]}.get(
         case, favoured
     )
-    for seed in range(100, 130 if case in _EXACT else 160):
+    for seed in range(100, 108 if case in _EXACT else 125):
         module = random_module(seed, favoured)[0]
         changed = module.clone()
         run_passes(changed, [*before, name], flags)

@@ -20,7 +20,7 @@ def check_collective(instruction: Instruction, topology: Topology | None = None)
         raise instruction.error(error.message) from None
 
 
-def is_bare(kind: str, started: Shape) -> bool:
+def yields_only_results(kind: str, started: Shape) -> bool:
     """Whether a start yields only its results, and not a tuple that begins with its operands."""
     return kind == "all-reduce" and not any(element.is_tuple for element in started.elements)
 
@@ -28,7 +28,7 @@ def is_bare(kind: str, started: Shape) -> bool:
 def result_shape(instruction: Instruction) -> Shape:
     """What a collective yields, or what the `-done` of a `-start` will."""
     kind = instruction.opcode.removesuffix("-start")
-    if kind == instruction.opcode or is_bare(kind, instruction.shape):
+    if kind == instruction.opcode or yields_only_results(kind, instruction.shape):
         return instruction.shape
     check(len(instruction.shape.elements) >= 2, "yields a tuple of its operands and its results")
     return instruction.shape.elements[1]
@@ -146,7 +146,7 @@ def _check_done(done: Instruction) -> None:
     wanted = done.opcode.replace("-done", "-start")
     if kind_of(start) and start.opcode != wanted:
         raise done.error(f"its operand must be {wanted}, not {start.opcode}")
-    bare = is_bare(done.opcode.removesuffix("-done"), start.shape)
+    bare = yields_only_results(done.opcode.removesuffix("-done"), start.shape)
     results = (start.shape,) if bare else start.shape.elements[1:2]
     if not results or not results[0].compatible(done.shape):
         raise done.error(f"must yield the results of its {wanted}")

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import IO, Any
 
 from hlokit.ir import opcodes
-from hlokit.ir.collector import collector_paused
 from hlokit.ir.errors import HloError
+from hlokit.ir.garbage_collection import collector_paused
 from hlokit.ir.inference import infer_shape
 from hlokit.ir.nodes import Computation, Instruction, Module
 from hlokit.ir.rules.attribute_names import attribute_problem

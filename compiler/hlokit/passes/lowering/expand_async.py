@@ -1,7 +1,7 @@
 """Rewrites each pair of start and done so that the work is done at its start."""
 
 from hlokit.ir import Builder, HloError, Instruction, Module, Shape
-from hlokit.ir.rules.collectives import is_bare, result_shape
+from hlokit.ir.rules.collectives import result_shape, yields_only_results
 from hlokit.passes.flags import Flags
 
 
@@ -39,7 +39,7 @@ def _start(builder: Builder, old: Instruction, kind: str) -> Instruction:
         work.attrs.pop(key, None)
     if kind == "async":
         work.opcode, work.attrs = "call", {"to_apply": old.callee}
-    if is_bare(kind, old.shape):
+    if yields_only_results(kind, old.shape):
         return work
     operands, _, *contexts = old.shape.elements
     is_packed = len(old.operands) != 1 or not operands.compatible(old.operands[0].shape)
@@ -50,7 +50,7 @@ def _start(builder: Builder, old: Instruction, kind: str) -> Instruction:
 def _later(builder: Builder, old: Instruction, kind: str) -> Instruction:
     if len(old.operands) != 1:
         raise old.error("takes 1 operand")
-    if is_bare(kind, old.operands[0].shape) or old.opcode.endswith("-update"):
+    if yields_only_results(kind, old.operands[0].shape) or old.opcode.endswith("-update"):
         return old.operands[0]
     return builder.get(old.operands[0], 1)
 

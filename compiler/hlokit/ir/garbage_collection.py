@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 @contextlib.contextmanager
 def collector_paused() -> Iterator[None]:
-    """The walks take a third of the parser's time, and nearly as long as the passes."""
+    """Turns the cyclic collector off for a block. Its walks would take a third of parsing."""
     collecting = gc.isenabled()
     gc.disable()
     try:
