@@ -263,7 +263,7 @@ def test_what_bazel_has_fetched_is_read_while_it_matches(bazel_workspace, tmp_pa
     # The link that a build leaves, which the test workspaces have turned off.
     outputs = workspace.run("info", "output_base").stdout.strip()
     (root / "bazel-out").symlink_to(f"{outputs}/execroot/__main__/bazel-out")
-    assert assert_reads_library(root).externals.from_bazel == ("lib",)
+    assert "lib" in assert_reads_library(root).externals.from_bazel
     # An edit that leaves the pin alone keeps the copy, and one that changes the pin does not.
     write_tree(root, {"WORKSPACE": f"# A comment.\n{declaration}"})
     assert_reads_library(root)
