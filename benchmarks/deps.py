@@ -93,7 +93,8 @@ def _make_archive(clone: Path, prefix: str, archive: Path) -> None:
     """`prefix` is the archive's top folder, which ends in a commit or a version."""
     with tempfile.TemporaryDirectory() as scratch:
         export, revision = Export(clone, Path(scratch)), prefix.rpartition("-")[2]
-        export.show(export.git("tag", "--list", f"v{revision}").decode().strip() or revision)
+        tags = export.git("tag", "--list", f"v{revision}", f"release-{revision}").decode().split()
+        export.show(tags[0] if tags else revision)
         export.root.rename(Path(scratch, prefix))
         form = "zip" if archive.suffix == ".zip" else "gztar"
         shutil.move(shutil.make_archive(f"{scratch}/archive", form, scratch, prefix), archive)
@@ -178,7 +179,9 @@ def history(export: Export, files: Sequence[Path], clones: Mapping[str, str]) ->
                 target, dep = (
                     resolve(edit[k], "//", graph.externals.names) for k in ("target", "dep")
                 )
-                outcomes[edit["op"], _outcome(graph, result, target, edit["op"], dep)] += 1
+                outcome = _outcome(graph, result, target, edit["op"], dep)
+                outcomes[edit["op"], outcome] += 1
+                print(f"{target}: {edit['op']} {dep}: {outcome}", file=sys.stderr)
         for (operation, outcome), count in sorted(outcomes.items()):
             yield file.name, operation, outcome, count
 
@@ -194,7 +197,6 @@ def _outcome(graph: Graph, result: dict[str, Any], label: str, operation: str, d
     if operation == "add" and any(_headers(graph, dep) & _headers(graph, other) for other in found):
         return "reported, as another target that exports the header"
     if graph.disk_path(dep) is None:
-        print(f"{label}: {operation} {dep}: absent", file=sys.stderr)
         return "in an absent repository"
     if any(
         each and each.uncertain
@@ -204,9 +206,7 @@ def _outcome(graph: Graph, result: dict[str, Any], label: str, operation: str, d
     subjects = {dep, *(f'"{header}"' for header in _headers(graph, dep))}
     held = [w for w in result["withheld"] if w["label"] in labels and w["subject"] in subjects]
     made = [each for each in siblings if each.label in labels]
-    outcome = f"withheld: {held[0]['reason']}" if held else _why_not(graph, made, operation, dep)
-    print(f"{label}: {operation} {dep}: {outcome}", file=sys.stderr)
-    return outcome
+    return f"withheld: {held[0]['reason']}" if held else _why_not(graph, made, operation, dep)
 
 
 def _why_not(graph: Graph, targets: Sequence[Target], operation: str, dep: str) -> str:

@@ -53,11 +53,9 @@ def _cc_data(p: Project) -> None:
 
 
 def _cc_link_options(p: Project) -> None:
-    p.cc("hidden", "int Rows();", "int Rows() { return 1; }", linkopts=["-Wl,--defsym=mark=main"])
-    p.cc(
-        "api",
-        'extern "C" char mark;\ninline int check() { char* volatile at = &mark; return !at; }',
-    )
+    p.cc("hidden", "int Rows();", "int Rows() { return 1; }", linkopts=["-Wl,--wrap=getpid"])
+    wrapper = 'extern "C" int getpid();\nextern "C" int __wrap_getpid() { return 0; }'
+    p.cc("api", f"{wrapper}\ninline int check() {{ return getpid(); }}")
 
 
 def _cc_static_initializer(p: Project) -> None:

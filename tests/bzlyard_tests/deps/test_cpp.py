@@ -81,6 +81,11 @@ def test_a_system_header_is_not_taken_for_a_namesake(tmp_path):
     assert edits(tmp_path, {"u.cc": "#include <own.h>\n"}) == ["u +shim"]
 
 
+def test_a_header_under_a_longer_path_keeps_its_library(tmp_path):
+    files = user(includes("third_party/x/c.h"), cc("c", hdrs=["x/c.h"]), deps=[":a", ":c"])
+    assert edits(tmp_path, files) == ["u -a"]
+
+
 def test_implementation_deps_serve_sources_only(tmp_path):
     files = user(includes("b.h"), hdrs=["u.h"], implementation_deps=[":a", ":b"])
     assert edits(tmp_path, {**files, "u.h": ""}) == ["u -a"]

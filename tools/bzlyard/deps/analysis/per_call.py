@@ -151,7 +151,7 @@ class _CallChecker:
         self._doubts: dict[str, dict[str, str]] = defaultdict(dict)
         """By reason, the location of each subject that is withheld."""
         self._paths: dict[str, None] = {}
-        self._has_unknown_use = False
+        self._unknown_texts: set[str] = set()
         self._unsatisfied_names: set[str] = set()
         self._skip_reason = ""
         if any(target.uncertain for target in made):
@@ -319,9 +319,9 @@ class _CallChecker:
             likely = frozenset() if is_toolchains else self._index.guess_absent(name)
             if likely or not use.system:
                 self._doubts["unknown-import"][text] = ""
+                self._unknown_texts.add(text)
                 self._unsatisfied_names.add(last)
                 guesses.add(likely)
-        self._has_unknown_use |= bool(guesses)
         return guesses
 
     def _can_call_fix(self, missing: MissingDep) -> bool:
@@ -395,9 +395,15 @@ class _CallChecker:
         if self.incomplete_reason or self._lists_unread_source:
             return self.incomplete_reason or "unread-source"
         behind = self._index.behind(dep)
-        files = (key for each in behind for key in context.provides[each].files)
-        if self._has_unknown_use and any(key[0] == "@" for key in files):
+        files = {key for each in behind for key in context.provides[each].files}
+        if self._unknown_texts and any(key[0] == "@" for key in files):
             return "unknown-import"  # An installed package's modules need not be named after it.
+        # Another build system may find the file under a longer path, such as `third_party/...`.
+        unknown = (text.strip('"<>').split("/") for text in self._unknown_texts)
+        if any(
+            "/".join(parts[cut:]) in files for parts in unknown for cut in range(len(parts) - 1)
+        ):
+            return "unknown-import"
         if self._unsatisfied_names and any(
             self._unsatisfied_names & self._package.unprovided_names(k, language) for k in behind
         ):
