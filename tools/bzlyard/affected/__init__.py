@@ -9,5 +9,6 @@ Start at `analysis.analyze`, which takes both sides of a change (`revisions`) an
 3. Guesses, each marked with its kind: `computed` labels, other `profiles`, `absent_macros`,
    packages that do not load (`unread`), and what absent repositories use (`known`).
 
-Last, tests that no platform can build are left out (`compatibility`).
+Last, tests that no platform can build are left out (`compatibility`), and `accounting` lists the
+paths that nothing reads.
 """

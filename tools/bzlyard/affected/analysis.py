@@ -1,11 +1,12 @@
 """From both sides of a change to a selection."""
 
-from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
 from bzlyard.affected import (
     absent_macros,
+    accounting,
     computed,
     everything,
     local_repositories,
@@ -17,13 +18,14 @@ from bzlyard.affected.branches import Branches
 from bzlyard.affected.compatibility import incompatible
 from bzlyard.affected.inputs import Inputs
 from bzlyard.affected.options import BuildOptions, Root
-from bzlyard.affected.reach import Reach, changed_repository, files_step
+from bzlyard.affected.reach import Reach, changed_repository
 from bzlyard.affected.repositories import Repositories
-from bzlyard.affected.revisions import Revisions, folders_above, is_starlark, labels_of
+from bzlyard.affected.revisions import Revisions
 from bzlyard.affected.selection import Guess, Seeds, Selection
 from bzlyard.affected.settings import AffectedSettings
 from bzlyard.affected.wording import listed
-from bzlyard.graph.label import Label, package_of, repo_of
+from bzlyard.bazel.flags import values
+from bzlyard.graph.label import Label, package_of
 from bzlyard.graph.model import Graph, Repository
 from bzlyard.graph.patterns import Pattern, includes, match
 from bzlyard.graph.stored import targets_mentioning
@@ -69,6 +71,8 @@ def analyze(question: Question) -> Selection:
 
 
 class _Search:
+    """One search, whose phases `analyze` runs in order."""
+
     def __init__(self, question: Question) -> None:
         self.notes: list[str] = []
         self._question = question
@@ -177,8 +181,7 @@ class _Search:
         notes = [f"selected everything: {reason}" for reason in reasons[:5]]
         if not reasons:
             self.notes += absent_macros.unlisted_tests(head, targets, reach)
-        unaccounted = () if reasons else tuple(self._unaccounted())
-        return Selection(
+        selection = Selection(
             everything=bool(reasons),
             targets=tuple(targets),
             tests=tuple(label for label in targets if label in tests),
@@ -188,9 +191,8 @@ class _Search:
             guesses={label: reach.guesses[label] for label in targets if label in reach.guesses},
             seeds=self._seeds(reasons),
             entries=reach.seeds | reach.entries,
-            unaccounted=unaccounted,
-            blind_spots=() if reasons else tuple(self._blind_spots(unaccounted)),
         )
+        return selection if reasons else self._with_accounts(selection)
 
     def _seeds(self, reasons: list[str]) -> Seeds:
         revisions, seeds = self._revisions, self._reach.seeds
@@ -249,40 +251,13 @@ class _Search:
         found = filter(None, map(self._head.target, steps))
         return [t.label for t in found if includes(self._question.patterns, t.label)]
 
-    def _unaccounted(self) -> Iterator[str]:
-        """The changed paths that no target, repository, option or evaluated file takes."""
-        revisions, reach = self._revisions, self._reach
-        known = {*self._read, *self._repositories.read, *self._question.options.rc.files}
-        known.update(everything.GLOBAL_FILES, self._global_files)
-        labels: set[Label] = set()
-        for graph in {revisions.base, revisions.head}:
-            known.update(graph.externals.files)
-            for package in graph.packages.values():
-                known.add(package.build_file)
-                labels.update(package.loads)
-        for name in filter(revisions.lost_file, revisions.owned):  # It has left its glob.
-            if old := revisions.base.packages.get(name):
-                labels.update(dep for target in old.targets for dep in target.deps)
-        for path in revisions.changed:
-            own = list(labels_of(self._head.externals, path))
-            above = (x for f in folders_above(path) for x in labels_of(self._head.externals, f))
-            used = (label for label in (*own, *above) if label in reach.files)
-            if path not in known and labels.isdisjoint(own) and not any(map(reach.is_used, used)):
-                yield path
-
-    def _blind_spots(self, unaccounted: Sequence[str]) -> Iterator[str]:
-        revisions, head = self._revisions, self._head
-        symbols = (symbol for package in head.packages.values() for symbol in package.uncertain)
-        hosts = {repo_of(symbol) for symbol in symbols if symbol.startswith("@") and "//" in symbol}
-        if absent := sorted(hosts.union(self._repositories.unknown())):
-            yield f"it can read {listed(map(files_step, absent))}, which may use the checkout"
-        if names := [name for name, package in head.packages.items() if package.error]:
-            yield f"it may load {listed(names)}"
-        if head.externals.errors:
-            yield f"it may evaluate {head.externals.errors[0].location}"
-        has_rules = any(found.code for _, found in self._question.inputs)
-        has_status = any("workspace_status_command" in x for x in self._question.options.texts)
-        if unaccounted and (has_rules or has_status):
-            yield "repository rules and the workspace status command can read any file"
-        if edited := [path for path in revisions.changed if is_starlark(path)]:
-            yield f"it checks {listed(edited)} more strictly"
+    def _with_accounts(self, selection: Selection) -> Selection:
+        question, repositories = self._question, self._repositories
+        read = {*self._read, *repositories.read, *question.options.rc.files}
+        read.update(everything.GLOBAL_FILES, self._global_files)
+        paths = tuple(accounting.unaccounted(self._revisions, self._reach, read))
+        has_rules = any(found.code for _, found in question.inputs)
+        has_status = bool(values(question.options.texts, "workspace_status_command"))
+        may_read = bool(paths) and (has_rules or has_status)
+        spots = accounting.blind_spots(self._revisions, repositories.unknown(), may_read)
+        return selection._replace(unaccounted=paths, blind_spots=tuple(spots))

@@ -235,8 +235,8 @@ class Reach:
         for target in self._graph.targets.values():
             if target.kind not in by_kind:
                 by_kind[target.kind] = known.repositories_of(target.kind)
-            stand_ins = (repo_of(symbol) for symbol in target.uncertain if "//" in symbol)
-            for repo in {*by_kind[target.kind], *stand_ins}:
+            hosts = (repo_of(symbol) for symbol in target.uncertain if "//" in symbol)
+            for repo in {*by_kind[target.kind], *hosts}:
                 found[names.get(repo, repo)].append(target.label)
         return found
 
