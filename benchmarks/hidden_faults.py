@@ -46,7 +46,7 @@ def _module(fault: str, size: int, rng: random.Random) -> str:
     braces = str.maketrans("[]", "{}")
     lines = [f"p{n} = f32[8,8] parameter({n})" for n in range(3)]
     lines.append(f"mixer = f32[8,8] constant({str(mixer).translate(braces)})")
-    ends = []
+    ends: list[str] = []
     for chain in range(20):
         value, sides = f"p{chain % 3}", ["p0", "p1", "p2"]
         for step in range(size // 20):

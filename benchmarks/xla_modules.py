@@ -55,7 +55,7 @@ def _xla_refusal(text: str) -> str | None:
     return None
 
 
-def _judge(module: Module, opponent: Opponent, args: argparse.Namespace) -> _Row:
+def _judge(text: str, module: Module, opponent: Opponent, args: argparse.Namespace) -> _Row:
     largest = max(leaf.size for i in module.instructions() for leaf in [i.shape, *i.shape.leaves()])
     if largest > args.max_elements:
         return {"outcome": "too large"}
@@ -75,7 +75,8 @@ def _judge(module: Module, opponent: Opponent, args: argparse.Namespace) -> _Row
     except HloError as error:
         who = "XLA" if error.message.startswith("XLA") else "hlokit"
         return {"outcome": f"{who} does not run it", "why": error.message}
-    if refusal := _xla_refusal(print_module(optimize(module))):
+    refusal = _xla_refusal(print_module(optimize(module)))
+    if refusal and not _xla_refusal(text):  # The checkout may be newer than jaxlib.
         return {"outcome": "XLA does not parse hlokit's output", "why": refusal}
     return row
 
@@ -86,7 +87,7 @@ def _row(text: str, opponent: Opponent, args: argparse.Namespace) -> _Row:
         verify(module)
     except HloError as error:
         return {"outcome": "hlokit does not parse or verify it", "why": error.message}
-    return _judge(module, opponent, args)
+    return _judge(text, module, opponent, args)
 
 
 def main() -> None:

@@ -7,6 +7,7 @@ fusions become calls, bitcasts are spelt out, and what only a scheduler reads is
 from collections.abc import Callable
 
 from hlokit.interpreter.movement import inverse
+from hlokit.interpreter.support import ANNOTATIONS, annotation_packs
 from hlokit.ir import Builder, Instruction, Module, Shape, dtypes
 from hlokit.passes import run_passes
 
@@ -23,7 +24,11 @@ def portable(module: Module) -> Module:
         op.control_predecessors = ()
         for key in _DROPPED:
             op.attrs.pop(key, None)
-        if op.opcode == "topk":
+        if "xla.sdy." in op.attrs.get("frontend_attributes", ""):  # Shardy's form of a sharding.
+            del op.attrs["frontend_attributes"]
+        if op.attrs.get("custom_call_target") in ANNOTATIONS:
+            op.opcode, op.attrs = "tuple" if annotation_packs(op) else "copy", {}
+        elif op.opcode == "topk":
             op.attrs.pop("is_stable", None)  # Older parsers refuse it, and are always stable.
         elif op.opcode == "fusion":
             op.opcode, op.attrs = "call", {"to_apply": op.callee}

@@ -293,12 +293,32 @@ def _negating(chosen: Callable[[Array], Array]) -> Callable[..., Function]:
     return vary
 
 
+def _least_normal(instruction: Instruction) -> float:
+    """Narrower types are computed in f32, so only its subnormal numbers are flushed."""
+    dtype = next(instruction.attrs.get(DECLARED, instruction.shape).leaves()).dtype
+    return float(limits("f64" if dtype in ("f64", "c128") else "f32").smallest_normal)
+
+
+def _sorted_as_zeros(sort: Instruction, run: Function, context: Context, dice: Dice) -> Function:
+    """A comparator that flushes subnormal numbers finds them tied with the zeros."""
+
+    def function(*values: Array) -> Value:
+        results = leaves(run(*values))
+        tied = np.zeros(results[0].shape, bool)
+        for x, operand in zip(results, sort.operands, strict=True):
+            if x.dtype.kind == "f":
+                small = np.abs(x) < _least_normal(operand)
+                tied |= small & (small & (x != 0)).any(sort.dimensions, keepdims=True)
+        return packed(sort, [np.where(tied, _garbage(x, dice), x) for x in results])
+
+    return function
+
+
 def _flushed(op: Instruction, run: Function, context: Context, dice: Dice) -> Function:
     def flush(x: Array, instruction: Instruction) -> Array:
-        dtype = next(instruction.attrs.get(DECLARED, instruction.shape).leaves()).dtype
         if not isinstance(x, np.ndarray) or x.dtype.kind not in "fc" or dice.rng.random() < 0.3:
             return x
-        tiny = float(limits("f64" if dtype in ("f64", "c128") else "f32").smallest_normal)
+        tiny = _least_normal(instruction)
         return _parts(lambda part: np.where(np.abs(part) < tiny, part * 0, part))(x)
 
     def function(*values: Array) -> Value:
@@ -388,6 +408,13 @@ FREEDOMS = (
         "subnormal numbers, which may be flushed",
         _computes_floats,
         _flushed,
+        only_relaxed=True,
+        is_rounding=True,
+    ),
+    Freedom(
+        "subnormal numbers in a sort",
+        lambda op: op.opcode == "sort",
+        _sorted_as_zeros,
         only_relaxed=True,
         is_rounding=True,
     ),

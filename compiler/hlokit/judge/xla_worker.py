@@ -17,6 +17,8 @@ def _compile(text: str) -> Any:
     jax, jaxlib = importlib.import_module("jax"), importlib.import_module("jaxlib._jax")
     parser = jaxlib if hasattr(jaxlib, "hlo_module_from_text") else sys.modules["jaxlib._hlo"]
     proto = parser.hlo_module_from_text(text).as_serialized_hlo_module_proto()
+    if "lapack_" in text:  # JAX loads these routines as it lowers; without them XLA crashes.
+        importlib.import_module("jaxlib.cpu._lapack").initialize()
     device = jax.devices()[0]
     # jaxlib compiles only MLIR, which XLA turns back into HLO.
     return device.client.compile_and_load(

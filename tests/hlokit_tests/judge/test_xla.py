@@ -46,6 +46,8 @@ def held(text, opponent):
         lambda x: jax.nn.softmax(x @ x.T / 4) @ jax.nn.gelu(x),
         lambda x: jax.nn.standardize(x.astype(jnp.bfloat16)).cumsum(1),
         lambda x: (jnp.argsort(x), (x * 3).astype(int) // 2, x.argmax(0)),
+        lambda x: jax.lax.sort(x, is_stable=False),
+        lambda x: jnp.linalg.eigh(x @ x.T),
     ],
 )
 def test_everyday_programs_show_no_fault(f, opponent):
