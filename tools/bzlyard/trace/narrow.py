@@ -44,7 +44,8 @@ def reached_by(
     includers = consumers.uses(declared, consumers.unknown_includes)
     unseen = {**includers.unseen, **copies.unseen, **uses.unseen}
     by_graph = consumers.dependents({**unseen, **search.seeds, **seeds})
-    widened = [*search.widened, *unseen.values()]
+    keeping = {by_graph.get(test.label) for test in trace.summary.tests}
+    widened = [*search.widened, *(why for why in unseen.values() if why in keeping)]
     return Reached(by_graph | search.tests, uses.carriers, widened)
 
 
