@@ -72,6 +72,8 @@ class _StoredReport(msgspec.Struct, array_like=True):
     key: str
     stamps: dict[str, int]
     """Those of the files that phase 3 read."""
+    answers: dict[str, int]
+    """What `Reader.derived` gave meanwhile."""
     report: LintReport
 
 
@@ -137,8 +139,9 @@ class LintCache:
         known = cache.get(f"{self._key}-report")
         if known and known.key == key and not self._edited(known.stamps):
             return known.report
+        reader.earlier_answers = known.answers if known else {}
         report = collect()
-        cache.put(f"{self._key}-report", _StoredReport(key, reader.stamps, report))
+        cache.put(f"{self._key}-report", _StoredReport(key, reader.stamps, reader.answers, report))
         cache.prune()
         return report
 
@@ -267,6 +270,8 @@ class _StampingReader(Reader):
         self.stamps: dict[str, int] = {}
         self.scans: _Scans = {}
         self.has_scanned = False
+        self.earlier_answers: dict[str, int] = {}
+        self.answers: dict[str, int] = {}
 
     def data(self, path: str) -> bytes | None:
         self._stamp(path)
@@ -281,6 +286,16 @@ class _StampingReader(Reader):
                 known, self.has_scanned = (stamp, super().imports(path, scanner)), True
             self.scans[path] = known
         return self.scans[path][1]
+
+    def derived(self, question: str, paths: Sequence[str], compute: Callable[[], int]) -> int:
+        stamps = [self._stamp(path) for path in paths]
+        if _RACY in stamps:
+            return compute()
+        key = digest(question, repr((paths, stamps)))
+        if key not in self.answers:
+            known = self.earlier_answers.get(key)
+            self.answers[key] = compute() if known is None else known
+        return self.answers[key]
 
     def _stamp(self, path: str) -> int:
         if path not in self.stamps:

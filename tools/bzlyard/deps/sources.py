@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from msgspec import Struct
@@ -125,6 +125,10 @@ class Reader:
         """None if the file is generated or cannot be read."""
         data = self.data(path)
         return None if data is None else scanner(data)
+
+    def derived(self, question: str, paths: Sequence[str], compute: Callable[[], int]) -> int:
+        """Computes an answer that rests on these files alone, so that a cache may keep it."""
+        return compute()
 
     def text(self, path: str) -> str:
         """The file, for a search of its words; empty if it cannot be read."""

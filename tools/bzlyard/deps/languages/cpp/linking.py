@@ -25,6 +25,7 @@ _INTERPOSED = re.compile(
     r"_\w*|operator_new|(?:[cmv]|re|pv)alloc|aligned_alloc|(?:posix_)?memalign|free|s?brk|mu?n?map"
 )
 _C_LINKAGE = re.compile(rb'extern\s*"C"|#\s*include\s*<(?:c\w+|[^>]+\.h)>')
+_NOT_NEEDED, _NEEDED, _SERVES_OTHERS = range(3)
 _WORD_ATTRIBUTES = (*options.ATTRIBUTES, "linkopts", "defines", "local_defines", "args")
 
 
@@ -43,27 +44,45 @@ def is_needed_unnamed(dep: Label, paths: Sequence[str], context: Context) -> boo
 def is_needed_by(lost: Label, remaining: Remaining, context: Context) -> bool:
     """Whether it has a static initializer, or defines what a remaining target declares."""
     files = _files(lost, context)
-    code = _outlines((f for f in files if f.key.endswith(COMPILED)), context)
-    if any(outline.runs_by_itself for outline in code):
-        return True
-    symbols = {symbol for outline in code for symbol in outline.defined}
-    if not symbols:
+    if not any(file.key.endswith(COMPILED) for file in files):
         return False
+    below = [file for label in remaining.below for file in _files(label, context)]
+
+    def judge() -> int:
+        code = _outlines((f for f in files if f.key.endswith(COMPILED)), context)
+        if any(outline.runs_by_itself for outline in code):
+            return _NEEDED
+        symbols, foreign = _exported(files, context)
+        if _is_any_declared(symbols, below, context):
+            return _NEEDED
+        return _SERVES_OTHERS if foreign else _NOT_NEEDED
+
+    paths = [file.path for file in (*files, *below)]
+    verdict = context.reader.derived(f"{NAME} {len(files)}", paths, judge)
+    if verdict != _SERVES_OTHERS:
+        return verdict == _NEEDED
+    # What its own headers declare, another library would take from there.
+    beside = (file for label in remaining.beside() for file in _files(label, context))
+    return _is_any_declared(_exported(files, context)[1], beside, context)
+
+
+def _exported(
+    files: Sequence[SourceFile], context: Context
+) -> tuple[set[tuple[str, ...]], set[tuple[str, ...]]]:
+    """A library's symbols outside its own classes, and those of them that it does not declare."""
+    code = _outlines((f for f in files if f.key.endswith(COMPILED)), context)
     headers = _outlines((f for f in files if not f.key.endswith(COMPILED)), context)
     own_types = {name for outline in (*code, *headers) for name in outline.types}
-    symbols = {each for each in symbols if each[0] not in own_types and each != ("operator",)}
-    if _is_any_declared(symbols, remaining.below, context):
-        return True
-    # What its own headers declare, another library would take from there.
-    foreign = _undeclared(symbols, headers)
-    return bool(foreign) and _is_any_declared(foreign, remaining.beside(), context)
+    defined = (symbol for outline in code for symbol in outline.defined)
+    symbols = {each for each in defined if each[0] not in own_types and each != ("operator",)}
+    return symbols, _undeclared(symbols, headers)
 
 
 def _is_any_declared(
-    symbols: Collection[tuple[str, ...]], labels: Iterable[Label], context: Context
+    symbols: Collection[tuple[str, ...]], files: Iterable[SourceFile], context: Context
 ) -> bool:
-    """Whether one of some targets declares a symbol, and does not define it in the same file."""
-    for file in (file for label in labels if symbols for file in _files(label, context)):
+    """Whether one of some files declares a symbol that it does not define."""
+    for file in files if symbols else ():
         data = _read(file.path, context)
         if named := [each for each in symbols if all(word.encode() in data for word in each)]:
             other = outline_of(data)
