@@ -46,9 +46,11 @@ def speed(root: Path, source: str, ours: Sequence[str], bant: str, runs: int) ->
     """Each run of bzlyard follows one of bant, so that both meet the same load on the machine."""
     folder = (root / source).parent
     build_file = next(folder / name for name in BUILD_NAMES if (folder / name).is_file())
-    cases = {
-        "cold": lambda: _empty_cache(root),
-        "after a source edit": _appender(root / source, "int Added{}();\n"),
+    edit_source = _appender(root / source, "int Added{}();\n")
+    cases: dict[str, Callable[[], object]] = {
+        # With no change at all, a plan would load only one profile and lint nothing.
+        "cold": lambda: (edit_source(), _empty_cache(root)),
+        "after a source edit": edit_source,
         "after a BUILD edit": _appender(build_file, 'filegroup(name = "added{}")\n'),
     }
     yield "Run", "Wall time (CPU)", *(["bant (CPU)", "Ratio of wall times"] if bant else [])
@@ -89,8 +91,9 @@ def _appender(file: Path, text: str) -> Callable[[], object]:
     return lambda: file.write_text(original + text.format(next(_FRESH)))
 
 
-def _empty_cache(root: Path) -> None:
-    os.environ["BZLYARD_CACHE_DIR"] = str(root.parent / f"cache{next(_FRESH)}")
+def _empty_cache(root: Path) -> str:
+    os.environ["BZLYARD_CACHE_DIR"] = folder = str(root.parent / f"cache{next(_FRESH)}")
+    return folder
 
 
 def _commit(root: Path) -> None:
