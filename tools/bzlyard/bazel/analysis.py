@@ -53,6 +53,7 @@ class TopLevel(NamedTuple):
 class Analysis(NamedTuple):
     """Labels are `labels.canonical`. No text here is masked."""
 
+    patterns: Sequence[str]
     targets: dict[str, TopLevel]
     """Those that were analysed."""
     incompatible: set[str]
@@ -111,6 +112,7 @@ def analyze_job(
     elif succeeded:
         errors = []  # A program that a repository rule runs, such as pip, may print some.
     return Analysis(
+        patterns,
         {label: target for label, target in events.targets.items() if label not in events.failed},
         events.incompatible,
         events.suites,

@@ -5,7 +5,7 @@ import re
 import signal
 import tempfile
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 
@@ -13,16 +13,20 @@ import msgspec
 
 from bzlyard.base.process import Process
 from bzlyard.bazel.analysis import KEEP_ANALYSIS, Analysis
-from bzlyard.bazel.flags import last_value
+from bzlyard.bazel.flags import is_on, last_value
 from bzlyard.bazel.labels import canonical
 from bzlyard.bazel.program import find_bazel
 
 _EVERY_EDGE = ("--implicit_deps", "--tool_deps", "--include_aspects", "--consistent_labels")
+_AS_LIST = ("--output=label", "--transitions=none")
 _AS_GRAPH = ("--output=graph", "--nograph:factored", "--graph:node_limit=-1", "--transitions=none")
 _ONLY_OWNERS = ("--output=jsonproto", "--noinclude_commandline", "--noinclude_artifacts")
 # `bazel test` adds these for --test_output=streamed, and they are part of the configuration.
 _STREAMED = ("--test_sharding_strategy=disabled", "--test_strategy=exclusive")
 _NO_CONFIGURATION = ("", "none", "system")
+_NO_MANUAL = "--nobuild_manual_tests"
+_PLAIN_PATTERN = re.compile(r"[\w@/:.*+~-]+", re.ASCII)
+_MAX_MATCHED_LABELS = 300
 _SHORT_CHECKSUM = 7
 _STOP_SECONDS = 20
 
@@ -31,19 +35,14 @@ class QueryFailed(Exception):
     """Bazel gave no answer, or only a part of one. The message is Bazel's, and not masked."""
 
 
-class ConfiguredGraph:
+class ConfiguredTargets:
     """A node is a label in one configuration: `LABEL (CHECKSUM)`, or `LABEL (null)` for a file."""
 
-    def __init__(self, dot: str = "") -> None:
-        self.users: dict[str, list[str]] = defaultdict(list)
+    def __init__(self, listing: str = "") -> None:
         self.nodes: dict[str, list[str]] = defaultdict(list)
         """Those of each canonical label."""
-        for line in dot.split("\n"):
-            user, arrow, used = line[3:-1].partition('" -> "')
-            if arrow:
-                self.users[used].append(user)
-            elif line.startswith('  "'):
-                self.nodes[label_of(user)].append(user)
+        for node in filter(None, listing.split("\n")):
+            self.nodes[label_of(node)].append(node)
 
     @cached_property
     def files(self) -> list[str]:
@@ -65,12 +64,36 @@ def label_of(node: str) -> str:
 
 
 @contextlib.contextmanager
-def reading_graph(
+def listing_targets(
     root: Path, flags: Sequence[str], analysis: Analysis
-) -> Iterator[Callable[[], ConfiguredGraph]]:
+) -> Iterator[Callable[[], ConfiguredTargets]]:
     """Starts the query, and gives the function that waits for it and may raise QueryFailed."""
-    with _query(root, ["cquery", *flags], _AS_GRAPH, "{}", analysis) as answer:
-        yield lambda: ConfiguredGraph(answer().decode(errors="replace"))
+    with _query(root, ["cquery", *flags], _AS_LIST, "$all", analysis) as answer:
+        yield lambda: ConfiguredTargets(answer().decode(errors="replace"))
+
+
+def reverse_edges(
+    root: Path, flags: Sequence[str], analysis: Analysis, labels: Collection[str]
+) -> dict[str, list[str]]:
+    """The users of each node, for at least all that depend on `labels`. May raise QueryFailed.
+
+    Printing edges is slow, so only those that matter are asked for.
+    """
+    if not labels:
+        return {}
+    # A label in the expression would be analysed as a top-level target, so they are matched.
+    paths = (label.partition("//")[2] for label in labels)
+    patterns = (re.sub(r"[^\w/:-]", ".+", path, flags=re.ASCII) for path in paths)
+    expression = f'rdeps($all, filter("//(?:{"|".join(patterns)})$", $all))'
+    if len(labels) > _MAX_MATCHED_LABELS:
+        expression = "$all"
+    users: dict[str, list[str]] = defaultdict(list)
+    with _query(root, ["cquery", *flags], _AS_GRAPH, expression, analysis) as answer:
+        for line in answer().decode(errors="replace").split("\n"):
+            user, arrow, used = line[3:-1].partition('" -> "')
+            if arrow:
+                users[used].append(user)
+    return users
 
 
 class _Owner(msgspec.Struct):
@@ -83,7 +106,7 @@ class _Actions(msgspec.Struct):
 
 def stamped_targets(root: Path, flags: Sequence[str], analysis: Analysis) -> list[str]:
     """The targets with an action that reads the stable workspace status. May raise QueryFailed."""
-    readers = 'inputs(".*/stable-status.txt", {})'
+    readers = 'inputs(".*/stable-status.txt", $all)'
     with _query(root, ["aquery", *flags], _ONLY_OWNERS, readers, analysis) as answer:
         try:
             owners = msgspec.json.decode(answer().strip() or b"{}", type=_Actions).targets
@@ -94,20 +117,19 @@ def stamped_targets(root: Path, flags: Sequence[str], analysis: Analysis) -> lis
 
 @contextlib.contextmanager
 def _query(
-    root: Path, command: Sequence[str], output: Sequence[str], around: str, analysis: Analysis
+    root: Path, command: Sequence[str], output: Sequence[str], expression: str, analysis: Analysis
 ) -> Iterator[Callable[[], bytes]]:
-    """Runs a query on all that the analysed targets depend on, which `around` has as `{}`."""
-    # A wildcard would take `manual` targets too, and leave test suites unexpanded.
-    labels = " ".join(_quoted(analysis.targets.keys() - analysis.incompatible))
-    if not labels:
+    """Runs a query on all that the analysed targets depend on, which `expression` has as `$all`."""
+    top_level, scope = _universe(analysis)
+    if not top_level:
         yield lambda: b""
         return
     streamed = last_value(analysis.options, "test_output") == "streamed"
     with tempfile.TemporaryDirectory(prefix="bzlyard-") as name:
         query, answer, log = (Path(name, file) for file in ("query", "answer", "log"))
-        query.write_text(around.format(f"deps(set({labels}))"), encoding="utf-8")
+        query.write_text(f"let all = deps({top_level}) in {expression}", encoding="utf-8")
         argv = [find_bazel(), *command, *_STREAMED * streamed, *KEEP_ANALYSIS, *_EVERY_EDGE]
-        argv += [*output, "--build_tag_filters=", "--nobuild_tests_only", f"--query_file={query}"]
+        argv += [*output, *scope, f"--query_file={query}"]
         with (
             answer.open("wb") as stdout,
             log.open("wb") as stderr,
@@ -125,6 +147,19 @@ def _query(
             finally:
                 bazel.send_signal(signal.SIGINT)
                 bazel.wait(_STOP_SECONDS)
+
+
+def _universe(analysis: Analysis) -> tuple[str, list[str]]:
+    """An expression for the analysed targets, and the flags that keep a query to those."""
+    patterns, options = analysis.patterns, analysis.options
+    is_filtered = is_on(options, "build_tests_only") or last_value(options, "build_tag_filters")
+    if analysis.errors or is_filtered or not all(map(_PLAIN_PATTERN.fullmatch, patterns)):
+        labels = " ".join(_quoted(analysis.targets.keys() - analysis.incompatible))
+        return labels and f"set({labels})", ["--build_tag_filters=", "--nobuild_tests_only"]
+    # The job's own patterns are quicker, but a query takes `manual` targets unless told not to.
+    terms = (f'- "{text[1:]}"' if text[0] == "-" else f'+ "{text}"' for text in patterns)
+    manual = "--build_manual_tests" if is_on(options, "build_manual_tests") else _NO_MANUAL
+    return f"set() {' '.join(terms)}", [f"--universe_scope={','.join(patterns)}", manual]
 
 
 def _quoted(labels: Iterable[str]) -> Iterator[str]:

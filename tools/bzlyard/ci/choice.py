@@ -63,10 +63,17 @@ class Choice(NamedTuple):
     in_other_shards: Container[Label] = ()
 
 
-def place_tests(request: Request, tests: Iterable[Target]) -> dict[Label, Candidate]:
-    """Leaves out the tests of pools that are not the job's."""
+def place_tests(
+    request: Request, tests: Iterable[Target], known: Mapping[Label, Candidate]
+) -> dict[Label, Candidate]:
+    """Leaves out the tests of pools that are not the job's. `known` saves placing one again."""
     pools = request.job.pools
-    placed = (Candidate(test, assign(request.policy, test)) for test in tests)
+    placed = (
+        old
+        if (old := known.get(t.label)) and old.target is t
+        else Candidate(t, assign(request.policy, t))
+        for t in tests
+    )
     return {
         c.target.label: c for c in placed if not pools or c.place.pool in pools or c.place.error
     }
@@ -79,7 +86,7 @@ def static_choice(request: Request, proposal: Proposal) -> Choice:
     flags = effective_flags(request.workspace.root, job.bazel_flags)
     filters, matched = active_filters(flags), tests_matching(*loaded)
     runnable = {test.label: test for test in matched if passes_test_filters(test, filters)}
-    candidates = place_tests(request, runnable.values())
+    candidates = place_tests(request, runnable.values(), {})
     affected = None if selection is None else set(selection.targets)
     builds = {
         target.label: target.location

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from bzlyard.affected.wording import listed
 from bzlyard.base.secrets import Masker
 from bzlyard.bazel.analysis import Analysis, TopLevel
-from bzlyard.bazel.configured import ConfiguredGraph, QueryFailed
+from bzlyard.bazel.configured import ConfiguredTargets, QueryFailed
 from bzlyard.bazel.labels import repository_of
 from bzlyard.bazel.results import Problem, Result, Status
 from bzlyard.ci.breakage import Baseline, Blame
@@ -52,14 +52,14 @@ class Confirmation:
         alters = bool(seeds.repositories or seeds.everything)
         return Baseline(self._selected.change.merge_base, is_touched, alters)
 
-    def choose(self, blame: Blame, read_graph: Callable[[], ConfiguredGraph]) -> Choice:
+    def choose(self, blame: Blame, list_targets: Callable[[], ConfiguredTargets]) -> Choice:
         analysis, static = self._analysis, static_choice(self._request, self._proposal)
         targets = [self._target(k, analysis.targets[v]) for k, v in self._spellings.items()]
         filters = active_filters(analysis.options)
         tests = [target for target in targets if target.is_test]
         runnable = {test.label: test for test in tests if passes_test_filters(test, filters)}
-        candidates = place_tests(self._request, runnable.values())
-        reasons, notes = self._affected(read_graph)
+        candidates = place_tests(self._request, runnable.values(), static.candidates)
+        reasons, notes = self._affected(list_targets)
         affected = {k: reasons[v] for k, v in self._spellings.items() if v in reasons}
         incompatible = {k for k, v in self._spellings.items() if v in analysis.incompatible}
         chosen = sorted(candidates.keys() & affected.keys())
@@ -103,14 +103,14 @@ class Confirmation:
         )
 
     def _affected(
-        self, read_graph: Callable[[], ConfiguredGraph]
+        self, list_targets: Callable[[], ConfiguredTargets]
     ) -> tuple[dict[str, str], list[str]]:
         analysis = self._analysis
         if not (self._selected and self._finder and analysis.targets):
             return dict.fromkeys(analysis.targets, "Bazel has it in the job"), []
         flags = self._request.job.bazel_flags
         try:
-            return affected_targets(self._selected, analysis, self._finder, flags, read_graph), []
+            return affected_targets(self._selected, analysis, self._finder, flags, list_targets), []
         except QueryFailed as error:
             reason = "Bazel did not show its graph"
             return dict.fromkeys(analysis.targets, reason), [f"{reason}, so all runs: {error}"]
@@ -119,7 +119,8 @@ class Confirmation:
         """The static graph's target, if it has one, with Bazel's kind and tags."""
         known = self._graph.targets.get(label)
         if known and not known.uncertain:
-            return replace(known, kind=found.kind, tags=found.tags)
+            is_right = (known.kind, sorted(known.tags)) == (found.kind, sorted(found.tags))
+            return known if is_right else replace(known, kind=found.kind, tags=found.tags)
         package = self._graph.packages.get(package_of(label))
         location = known.location if known else f"{package.build_file}:1" if package else ""
         attrs = (known.attrs if known else {}) | ({"size": found.size} if found.size else {})

@@ -33,7 +33,7 @@ def active_filters(flags: Sequence[str]) -> list[str]:
 
 
 def passes_test_filters(test: Target, flags: Sequence[str]) -> bool:
-    return all(
+    return not flags or all(
         _passes(properties(test), wanted)
         for name, properties in _TEST_FILTERS.items()
         if (wanted := last_value(flags, name))
@@ -41,7 +41,7 @@ def passes_test_filters(test: Target, flags: Sequence[str]) -> bool:
 
 
 def passes_build_filters(target: Target, flags: Sequence[str]) -> bool:
-    return _passes(target.tags, last_value(flags, "build_tag_filters") or "")
+    return not flags or _passes(target.tags, last_value(flags, "build_tag_filters") or "")
 
 
 def _passes(properties: Collection[str], filters: str) -> bool:

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from bzlyard.base.errors import UserError
 from bzlyard.base.workspace import Workspace
 from bzlyard.bazel.analysis import Analysis, analyze_job
-from bzlyard.bazel.configured import ConfiguredGraph, reading_graph
+from bzlyard.bazel.configured import ConfiguredTargets, listing_targets
 from bzlyard.bazel.invocation import Listener
 from bzlyard.bazel.results import Problem, Result
 from bzlyard.ci.breakage import blame
@@ -86,9 +86,9 @@ def choose_with_bazel(request: Request, progress: Progress = _silent) -> tuple[P
     if analysis.signal:
         raise Interrupted(analysis.signal)
     with contextlib.ExitStack() as stack:
-        read_graph: Callable[[], ConfiguredGraph] = ConfiguredGraph
+        list_targets: Callable[[], ConfiguredTargets] = ConfiguredTargets
         if request.change:
-            read_graph = stack.enter_context(reading_graph(workspace.root, flags, analysis))
+            list_targets = stack.enter_context(listing_targets(workspace.root, flags, analysis))
         # This runs while Bazel answers, and after its fetches, so that a fresh machine reads the
         # same repositories as a used one.
         proposal = _propose_beside(request, patterns, analysis)
@@ -97,9 +97,11 @@ def choose_with_bazel(request: Request, progress: Progress = _silent) -> tuple[P
             faults = blame(workspace, patterns, flags, analysis, confirmation.baseline(), listener)
         if faults.signal:
             raise Interrupted(faults.signal)
-        choice = confirmation.choose(faults, read_graph)
-        unforeseen = partial(unforeseen_targets, analysis, read_graph) if request.change else None
-        return proposal, with_trace(request, proposal, choice, unforeseen)
+        choice = confirmation.choose(faults, list_targets)
+        unforeseen = partial(unforeseen_targets, analysis, flags, list_targets)
+        return proposal, with_trace(
+            request, proposal, choice, unforeseen if request.change else None
+        )
 
 
 def _propose_beside(request: Request, patterns: Sequence[str], analysis: Analysis) -> Proposal:

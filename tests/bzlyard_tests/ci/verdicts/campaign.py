@@ -89,8 +89,10 @@ class Trial:
         held = {test["label"] for test in report["tests"] if test["status"] == "not_run"}
         added = {test["label"] for test in report["plan"]["added"]} & tests.keys() - needless
 
-        self._files = self.generator.settle(keep=passes)
-        if not passes:
+        # Bazel 7 keeps a cached result when a file in a source folder changes, bad or not.
+        is_kept = passes and "BAD" not in name
+        self._files = self.generator.settle(keep=is_kept)
+        if not is_kept:
             self._repo.git("reset", "--quiet", "--hard", base)
             if ".gitattributes" in files:
                 self._check_out_again("check.sh")

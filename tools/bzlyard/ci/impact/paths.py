@@ -1,7 +1,7 @@
 """Tells whether reading a path on disk comes upon a changed file, through any links."""
 
-import contextlib
 import os
+import stat
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
@@ -21,6 +21,7 @@ class ChangedPaths:
                 self._beneath.setdefault(folder, path)
                 if statuses[path] != "changed":
                     self._listed.setdefault(folder, path)
+        self._folders: set[str] = set()
         self._resolved: dict[str, tuple[str, str]] = {"/": ("/", ""), "": ("/", "")}
 
     def at(self, path: str) -> str:
@@ -32,7 +33,7 @@ class ChangedPaths:
         real, changed = self._resolve(path, 0)
         if found := changed or self._beneath.get(real):
             return found
-        if real.startswith(f"{self._root}/") and os.path.isdir(real):
+        if real in self._folders and real.startswith(f"{self._root}/"):
             for folder, folders, files in os.walk(real):
                 for link in filter(os.path.islink, (f"{folder}/{x}" for x in (*folders, *files))):
                     real, changed = self._resolve(link, 0)
@@ -52,16 +53,27 @@ class ChangedPaths:
         """The real path, and the first changed path on the way there."""
         if known := self._resolved.get(path):
             return known
-        parent, name = os.path.split(path)
+        parent, _, name = path.rpartition("/")
         folder, changed = self._resolve(parent, links)
-        real = os.path.normpath(os.path.join(folder, name))
-        changed = changed or self._changed.get(real, "")
-        if links < _MAX_LINKS:
-            with contextlib.suppress(OSError, ValueError):
+        real = os.path.dirname(folder) if name == ".." else folder
+        if name not in ("", ".", ".."):
+            real = f"{folder.rstrip('/')}/{name}"
+            changed = changed or self._changed.get(real, "")
+            mode = _mode(real)
+            if stat.S_ISDIR(mode):
+                self._folders.add(real)
+            elif stat.S_ISLNK(mode) and links < _MAX_LINKS:
                 real, behind = self._resolve(os.path.join(folder, os.readlink(real)), links + 1)
                 changed = changed or behind
         self._resolved[path] = real, changed
         return real, changed
+
+
+def _mode(path: str) -> int:
+    try:
+        return os.lstat(path).st_mode
+    except (OSError, ValueError):
+        return 0
 
 
 def _folders_above(path: str) -> Iterator[str]:

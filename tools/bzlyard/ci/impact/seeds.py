@@ -9,7 +9,7 @@ from functools import cached_property
 from bzlyard.affected.selection import ANY_MODULE
 from bzlyard.base.workspace import BUILD_NAMES
 from bzlyard.bazel.analysis import Analysis
-from bzlyard.bazel.configured import ConfiguredGraph
+from bzlyard.bazel.configured import ConfiguredTargets
 from bzlyard.bazel.flags import values
 from bzlyard.bazel.labels import repository_of
 from bzlyard.bazel.repositories import Repositories
@@ -41,7 +41,7 @@ class SeedFinder:
         self.loads = Loads(self.repositories, externals.names)
         self._packages: dict[str, tuple[str, str]] = {}
 
-    def in_graph(self, graph: ConfiguredGraph) -> Iterator[tuple[str, str]]:
+    def in_graph(self, graph: ConfiguredTargets) -> Iterator[tuple[str, str]]:
         """The labels that the change alters directly."""
         files = set(graph.files)
         for label in graph.nodes:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from bzlyard.base.process import run
 from bzlyard.bazel.analysis import Analysis
-from bzlyard.bazel.configured import ConfiguredGraph, label_of, stamped_targets
+from bzlyard.bazel.configured import ConfiguredTargets, label_of, reverse_edges, stamped_targets
 from bzlyard.bazel.flags import last_value
 from bzlyard.ci.impact.seeds import SeedFinder
 from bzlyard.ci.selection import Selected
@@ -22,7 +22,7 @@ def affected_targets(
     analysis: Analysis,
     finder: SeedFinder,
     flags: Sequence[str],
-    read_graph: Callable[[], ConfiguredGraph],
+    list_targets: Callable[[], ConfiguredTargets],
 ) -> dict[str, str]:
     """The analysed targets that the change affects, by canonical label, each with the reason.
 
@@ -34,14 +34,15 @@ def affected_targets(
     if reason := next(filter(None, global_reasons), ""):
         return dict.fromkeys(analysis.targets, reason)
 
-    graph = read_graph()
+    graph = list_targets()
     seeds = dict(finder.in_graph(graph))
     if stable_keys:
         stamped = stamped_targets(root, flags, analysis)
         seeds |= dict.fromkeys(stamped, "the workspace status may have changed") | seeds
+    users = reverse_edges(root, flags, analysis, seeds)
     starts = (node for label in seeds for node in graph.nodes.get(label, ()))
     reasons: dict[str, str] = {}
-    for node, before in predecessors(starts, lambda node: graph.users.get(node, ())).items():
+    for node, before in predecessors(starts, lambda node: users.get(node, ())).items():
         reasons[node] = seeds[label_of(node)] if before is None else reasons[before]
 
     affected = dict(_whatever_the_edges(selected, analysis, finder))
@@ -57,7 +58,7 @@ def affected_targets(
     return affected
 
 
-def _reason(label: str, graph: ConfiguredGraph, reasons: dict[str, str]) -> str:
+def _reason(label: str, graph: ConfiguredTargets, reasons: dict[str, str]) -> str:
     return next(filter(None, map(reasons.get, graph.nodes.get(label, ()))), "")
 
 

@@ -3,10 +3,10 @@
 A trace's answer rests on what each rule does with a source, which only the static graph tells.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from bzlyard.bazel.analysis import Analysis
-from bzlyard.bazel.configured import ConfiguredGraph, QueryFailed, label_of
+from bzlyard.bazel.configured import ConfiguredTargets, QueryFailed, label_of, reverse_edges
 from bzlyard.ci.impact.seeds import SeedFinder
 from bzlyard.ci.selection import Selected
 from bzlyard.graph.label import Label
@@ -14,22 +14,27 @@ from bzlyard.graph.walks import predecessors, reachable
 
 
 def unforeseen_targets(
-    analysis: Analysis, read_graph: Callable[[], ConfiguredGraph], selected: Selected
+    analysis: Analysis,
+    flags: Sequence[str],
+    list_targets: Callable[[], ConfiguredTargets],
+    selected: Selected,
 ) -> dict[Label, str]:
     """Each such target, by the static graph's label, with the reason."""
     finder, static = SeedFinder(selected, analysis), selected.loaded.graph
     name_of = finder.names.label
     try:
-        graph, reason = read_graph(), finder.of_everything()
+        graph, reason = list_targets(), finder.of_everything()
+        seeds = {} if reason else dict(finder.in_graph(graph))
+        edges = reverse_edges(static.root, flags, analysis, seeds)
     except QueryFailed:
         return dict.fromkeys(map(name_of, analysis.targets), "Bazel did not show its graph")
     if reason:
         return dict.fromkeys(map(name_of, analysis.targets), reason)
 
     def users(node: str) -> list[str]:
-        return graph.users.get(node, [])
+        return edges.get(node, [])
 
-    seeds, files = dict(finder.in_graph(graph)), set(graph.files)
+    files = set(graph.files)
     starts = {node: why for label, why in seeds.items() for node in graph.nodes[label]}
     reasons = {node: why for node, why in starts.items() if label_of(node) not in files}
     for node in reachable(starts, users):
