@@ -14,7 +14,7 @@ import msgspec
 from bzlyard.base.process import Process
 from bzlyard.bazel.analysis import KEEP_ANALYSIS, Analysis
 from bzlyard.bazel.flags import is_on, last_value
-from bzlyard.bazel.labels import canonical
+from bzlyard.bazel.labels import canonical, repaired
 from bzlyard.bazel.program import find_bazel
 
 _EVERY_EDGE = ("--implicit_deps", "--tool_deps", "--include_aspects", "--consistent_labels")
@@ -42,7 +42,7 @@ class ConfiguredTargets:
         self.nodes: dict[str, list[str]] = defaultdict(list)
         """Those of each canonical label."""
         for node in filter(None, listing.split("\n")):
-            self.nodes[label_of(node)].append(node)
+            self.nodes[label_of(node)].append(repaired(node))
 
     @cached_property
     def files(self) -> list[str]:
@@ -92,7 +92,7 @@ def reverse_edges(
         for line in answer().decode(errors="replace").split("\n"):
             user, arrow, used = line[3:-1].partition('" -> "')
             if arrow:
-                users[used].append(user)
+                users[repaired(used)].append(repaired(user))
     return users
 
 
