@@ -128,9 +128,8 @@ def headline(report: Report) -> str:
     if report.status == "error":
         return "Could not run everything" if report.tests else "Could not run"
     if report.status == "failed":
-        selected = {label for pool in report.plan.pools for label in pool.tests}
-        failed = [test.label for test in report.tests if test.fails_the_job]
-        return f"{counted(len(failed), 'test' if selected.issuperset(failed) else 'target')} failed"
+        noun = "target" if report.plan.analyzed and Status.BUILD_FAILED in counts else "test"
+        return f"{counted(sum(test.fails_the_job for test in report.tests), noun)} failed"
     excused = sum(test.is_excused for test in report.tests)
     passed = counts.get(Status.PASSED, 0) + counts.get(Status.FLAKY, 0)
     parts = [counted(len(report.findings), "finding")] if report.findings else []
