@@ -8,11 +8,14 @@ from where the first stopped. The order is shuffled, so that any beginning is a 
 
 import argparse
 import collections
+import functools
 import hashlib
 import importlib
 import json
+import multiprocessing
 import re
 from collections.abc import Iterator
+from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -47,10 +50,23 @@ def _texts(root: Path) -> Iterator[tuple[str, str]]:
                 yield f"{path.relative_to(root)}:{line}", part
 
 
+def _parse_with_xla(text: str) -> None:
+    importlib.import_module("jaxlib._hlo").hlo_module_from_text(text)
+
+
+@functools.cache
+def _parser_process() -> ProcessPoolExecutor:
+    return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+
+
 def _xla_refusal(text: str) -> str | None:
+    """XLA's parser crashes on some of its own tests' modules, so it has a process of its own."""
     try:
-        importlib.import_module("jaxlib._hlo").hlo_module_from_text(text)
-    except RuntimeError as error:
+        _parser_process().submit(_parse_with_xla, text).result()
+    except BrokenProcessPool:
+        _parser_process.cache_clear()
+        return "its parser crashed"
+    except (IndexError, RuntimeError) as error:
         return " ".join(str(error).split())[:300]
     return None
 
