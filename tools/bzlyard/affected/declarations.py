@@ -38,8 +38,9 @@ def by_identity(externals: Externals) -> dict[tuple[str, str], dict[bytes, Repos
             if attrs.get("sha256") or attrs.get("integrity"):  # Another mirror has the same files.
                 attrs.pop("url", None)
                 attrs.pop("urls", None)
-            parts = (repository.kind, repository.definition, attrs)
-            identity = msgspec.json.encode(parts, order="sorted")
+            # A rule sees the order within a dict, but not that of its attributes.
+            parts = (repository.kind, repository.definition, sorted(attrs.items()))
+            identity = msgspec.json.encode(parts)
             name = repository.definition if repository.kind in ("tag", "call") else repository.name
             found[repository.system, name][identity] = repository
     return found

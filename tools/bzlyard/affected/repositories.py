@@ -207,7 +207,9 @@ class Repositories:
         )
         for key in sorted(before.keys() | after.keys()):
             old, new = before.get(key, {}), after.get(key, {})
-            for identity in sorted(old.keys() ^ new.keys(), key=old.__contains__):
+            differing = sorted(old.keys() ^ new.keys(), key=old.__contains__)
+            # An extension sees the order of its tags.
+            for identity in differing or (list(new)[:1] if list(old) != list(new) else ()):
                 repository = new.get(identity) or old[identity]
                 place = self._place(repository)
                 what = "changed" if old and new else "is new" if new else "was removed"

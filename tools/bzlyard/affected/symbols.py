@@ -162,7 +162,7 @@ class Symbols:
                 if isinstance(statement, ast.Expr) and not syntax.call_names(statement):
                     bound |= syntax.used_names(statement) - loads.keys()  # It may change them.
             elif not isinstance(statement, ast.FunctionDef) and (
-                not bound or (writers and writers & syntax.used_names(statement))
+                _may_change_any(statement, bound) or writers & syntax.used_names(statement)
             ):
                 bound.add(_ANY)
             for name in bound:
@@ -205,6 +205,13 @@ def _with_wildcards(text: str) -> str:
     text = _PLACEHOLDER.sub("*", text)
     repo, slashes, path = text.partition("//")
     return f"{repo}//:{path}" if slashes and "*" in path and ":" not in path else text
+
+
+def _may_change_any(statement: ast.stmt, bound: set[str]) -> bool:
+    """What is changed in place may be a part of any global, under another name."""
+    targets = statement.targets if isinstance(statement, ast.Assign) else []
+    names = (x for t in targets for x in (t.elts if isinstance(t, ast.Tuple) else [t]))
+    return not bound or bound != {name.id for name in names if isinstance(name, ast.Name)}
 
 
 def _writers(body: list[ast.stmt]) -> set[str]:

@@ -17,15 +17,20 @@ from bzlyard.bazel.flags import is_on, last_value
 from bzlyard.bazel.labels import canonical, repaired
 from bzlyard.bazel.program import find_bazel
 
+SOURCE_FILE = "source file"
+
 _EVERY_EDGE = ("--implicit_deps", "--tool_deps", "--include_aspects", "--consistent_labels")
-_AS_LIST = ("--output=label", "--transitions=none")
+_AS_LIST = ("--output=label_kind", "--transitions=none")
 _AS_GRAPH = ("--output=graph", "--nograph:factored", "--graph:node_limit=-1", "--transitions=none")
 _ONLY_OWNERS = ("--output=jsonproto", "--noinclude_commandline", "--noinclude_artifacts")
 # `bazel test` adds these for --test_output=streamed, and they are part of the configuration.
 _STREAMED = ("--test_sharding_strategy=disabled", "--test_strategy=exclusive")
 _NO_CONFIGURATION = ("", "none", "system")
+_LISTED = re.compile(r"([^@/]+) ([@/].*)")
 _NO_MANUAL = "--nobuild_manual_tests"
 _PLAIN_PATTERN = re.compile(r"[\w@/:.*+~-]+", re.ASCII)
+_STABLE_STATUS_FILES = "stable-status.txt|non_volatile_file.*|build-info-nonvolatile.*"
+_TRANSLATORS = "bazel_tools//tools/build_defs/build_info:"
 _MAX_MATCHED_LABELS = 300
 _SHORT_CHECKSUM = 7
 _STOP_SECONDS = 20
@@ -41,13 +46,12 @@ class ConfiguredTargets:
     def __init__(self, listing: str = "") -> None:
         self.nodes: dict[str, list[str]] = defaultdict(list)
         """Those of each canonical label."""
-        for node in filter(None, listing.split("\n")):
-            self.nodes[label_of(node)].append(repaired(node))
-
-    @cached_property
-    def files(self) -> list[str]:
-        """The labels of the source files, and of the package groups, which look alike here."""
-        return [label for label, nodes in self.nodes.items() if nodes[0].endswith("(null)")]
+        self.kinds: dict[str, str] = {}
+        """Such as `cc_library rule`, `generated file` or `package group`."""
+        for line in listing.split("\n"):
+            if found := _LISTED.match(line):
+                self.nodes[label := label_of(found[2])].append(repaired(found[2]))
+                self.kinds[label] = found[1]
 
     def has(self, label: str, configuration: str) -> bool:
         """Whether the graph shows a target as the analysis configured it."""
@@ -106,13 +110,14 @@ class _Actions(msgspec.Struct):
 
 def stamped_targets(root: Path, flags: Sequence[str], analysis: Analysis) -> list[str]:
     """The targets with an action that reads the stable workspace status. May raise QueryFailed."""
-    readers = 'inputs(".*/stable-status.txt", $all)'
+    readers = f'inputs(".*/({_STABLE_STATUS_FILES})", $all)'
     with _query(root, ["aquery", *flags], _ONLY_OWNERS, readers, analysis) as answer:
         try:
             owners = msgspec.json.decode(answer().strip() or b"{}", type=_Actions).targets
         except msgspec.DecodeError as error:
             raise QueryFailed(str(error)) from None
-    return [canonical(owner.label) for owner in owners]
+    # Every C++ and Java target depends on the rule that translates the status, stamped or not.
+    return [canonical(owner.label) for owner in owners if _TRANSLATORS not in owner.label]
 
 
 @contextlib.contextmanager

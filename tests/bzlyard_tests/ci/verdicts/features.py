@@ -261,6 +261,81 @@ e = module_extension(_e)""",
         "$f/w": "$a",
         **_USES_REPOSITORY,
     },
+    "extension loads from a repository": {
+        "MODULE.bazel": '$f = use_repo_rule("//$f:first.bzl", "r")\n$f(name = "$f.v", v = "$a")\n'
+        'use_repo(use_extension("//$f:repo.bzl", "chained"), "$f")',
+        "$f/first.bzl": """
+def _r(ctx):
+    ctx.file("BUILD")
+    ctx.file("v.bzl", "V = %r" % ctx.attr.v)
+r = repository_rule(_r, attrs = {"v": attr.string()})""",
+        "$f/repo.bzl": 'load("@$f.v//:v.bzl", "V")'
+        + _repository('ctx.file("a.txt", ctx.attr.text)', '"text": attr.string()')
+        + 'chained = module_extension(lambda ctx: repo(name = "$f", text = V))',
+        **_USES_REPOSITORY,
+    },
+    "module's version": {
+        "MODULE.bazel": _LOCAL_MODULE,
+        ".bazelignore": "$f/m",
+        "$f/m/MODULE.bazel": 'module(name = "$f", version = "1.$a")',
+        "$f/m/BUILD": PUBLIC
+        + 'genrule(name = "out", outs = ["o.txt"], cmd = "echo %s >$$@" % module_version())',
+        "$f/BUILD": _out('["@$f//:out"]'),
+    },
+    "global changed through an alias": {
+        "$f/defs.bzl": f"""{_WRITE}
+TABLE = {{"row": {{}}, "list": []}}
+_ROW, _LIST = TABLE["row"], TABLE["list"]
+_ROW["word"] = "$a"
+_UNUSED = _LIST.append("$b")
+r = rule(lambda ctx: write(ctx, str(TABLE)))""",
+        "$f/BUILD": _call("r"),
+    },
+    "absent macro's query and glob": {
+        "MODULE.bazel": _ARCHIVE,
+        "archive/BUILD": "",
+        "archive/defs.bzl": """
+def m(name):
+    native.genquery(name = "q.txt", expression = "deps(//$f/s)", scope = ["//$f/s"],
+                    tags = ["manual"])
+    native.filegroup(name = name, srcs = ["q.txt"] + native.glob(["*/x"], allow_empty = True))""",
+        "$f/BUILD": _call("m", file="@$f//:defs.bzl"),
+        "$f/s/BUILD": PUBLIC + 'filegroup(name = "s", srcs = [":$a"])\nfilegroup(name = "$a")',
+        "$f/$pick/BUILD": "",
+        **{f"$f/{name}/x": "" for name in ("one", "two")},
+    },
+    "other module's extension": {
+        "MODULE.bazel": """bazel_dep(name = "$f")
+archive_override(module_name = "$f", $archive)
+$f = use_extension("@$f//:repo.bzl", "e$f")
+[$f.use(file = "//$f:go.mod", word = w) for w in sorted(["one", "two", "BAD"], key = "$pick".count)]
+use_repo($f, "$f.made")""",
+        "archive/MODULE.bazel": 'module(name = "$f")',
+        "archive/BUILD": "",
+        "archive/repo.bzl": _repository('ctx.file("a.txt", ctx.attr.text)', '"text": attr.string()')
+        + """
+def _e(ctx):
+    tag = ctx.modules[0].tags.use[-1]
+    sums = ctx.read(ctx.path(tag.file).dirname.get_child("go.sum"))
+    repo(name = "$f.made", text = tag.word + sums)
+e$f = module_extension(_e, tag_classes = {
+    "use": tag_class(attrs = {"file": attr.label(), "word": attr.string()})})""",
+        "$f/go.mod": "",
+        "$f/go.sum": "$a",
+        "$f/BUILD": _out('["@$f.made//:a.txt"]'),
+    },
+    "rule links a folder": {
+        "MODULE.bazel": _OWN_RULE.replace('"$f")', '"$f", path = "$f/x")'),
+        "$f/repo.bzl": """
+def _repo(ctx):
+    ctx.symlink("%s/%s" % (ctx.workspace_root, ctx.attr.path), "src")
+    ctx.file("BUILD", 'filegroup(name = "out", srcs = glob(["src/*/f"]), visibility = ["%s"])' %
+             "//visibility:public")
+repo = repository_rule(_repo, attrs = {"path": attr.string()})""",
+        "$f/x/kept/f": "",
+        "$f/x/$a/f": "",
+        "$f/BUILD": _out('["@$f//:out"]'),
+    },
     "pin": {
         "MODULE.bazel": _ARCHIVE,
         "archive/BUILD": "",

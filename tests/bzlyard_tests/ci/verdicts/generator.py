@@ -1,5 +1,6 @@
 """Seeded workspaces, and changes to them."""
 
+import base64
 import gzip
 import hashlib
 import io
@@ -126,9 +127,10 @@ class Generator:
                 member.size = len(text)
                 tar.addfile(member, io.BytesIO(text.encode()))
         data = gzip.compress(raw.getvalue(), mtime=0)
-        digest = hashlib.sha256(data).hexdigest()
-        path = write_tree(self._archives, {f"{digest}.tar.gz": data}) / f"{digest}.tar.gz"
-        return f'urls = ["{path.as_uri()}"], sha256 = "{digest}"'
+        digest = hashlib.sha256(data).digest()
+        name = f"{digest.hex()}.tar.gz"
+        url = (write_tree(self._archives, {name: data}) / name).as_uri()
+        return f'urls = ["{url}"], integrity = "sha256-{base64.b64encode(digest).decode()}"'
 
 
 def move(root, old, new):

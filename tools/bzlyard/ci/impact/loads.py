@@ -5,7 +5,7 @@
 
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from bzlyard.base.files import decode, read_bytes
@@ -36,7 +36,7 @@ class Loads:
     def named_in(self, file: str) -> Iterator[str]:
         """All that the labels in a file's text may stand for."""
         for text in _LABEL.findall(self.text(file)):
-            yield from self.resolve(text, file, lambda _: True)
+            yield from self.resolve(text, file, may_be_target=True)
 
     def text(self, file: str) -> str:
         try:
@@ -44,7 +44,7 @@ class Loads:
         except OSError:
             return ""
 
-    def resolve(self, text: str, file: str, exists: Callable[[str], bool]) -> list[str]:
+    def resolve(self, text: str, file: str, *, may_be_target: bool = False) -> list[str]:
         """What a label in `file` may mean. Each module has its own names for repositories."""
         written, slashes, rest = text.partition("//")
         if not slashes:
@@ -57,12 +57,13 @@ class Loads:
         likely = [*self._repositories.called(name), *self._repositories.called(known)]
         found = [_label(repository, rest) for repository in (likely if known else [""])]
         others = (_label(repository, rest) for repository in ("", *self._repositories.names))
-        return list(filter(exists, found)) or list(filter(self._exists, others))
+        found = found if may_be_target else list(filter(self._exists, found))
+        return found or list(filter(self._exists, others))
 
     def _loaded_by(self, file: str) -> list[str]:
         if file not in self._direct:
             texts = _LOAD.findall(self.text(file))
-            self._direct[file] = [x for t in texts for x in self.resolve(t, file, self._exists)]
+            self._direct[file] = [x for t in texts for x in self.resolve(t, file)]
         return self._direct[file]
 
     def _exists(self, file: str) -> bool:

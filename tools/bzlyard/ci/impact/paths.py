@@ -1,9 +1,13 @@
 """Tells whether reading a path on disk comes upon a changed file, through any links."""
 
+import contextlib
 import os
 import stat
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
+from itertools import takewhile
 from pathlib import Path
+
+from bzlyard.base.workspace import BUILD_NAMES
 
 _MAX_LINKS = 40
 
@@ -13,7 +17,9 @@ class ChangedPaths:
 
     def __init__(self, root: Path, statuses: Mapping[str, str]) -> None:
         self._root = os.path.realpath(root)
+        self._statuses = statuses
         self._changed = {os.path.normpath(f"{self._root}/{path}"): path for path in statuses}
+        self._relisted = [w for w, path in self._changed.items() if statuses[path] != "changed"]
         self._beneath: dict[str, str] = {}
         self._listed: dict[str, str] = {}
         for whole, path in self._changed.items():
@@ -34,17 +40,40 @@ class ChangedPaths:
         if found := changed or self._beneath.get(real):
             return found
         if real in self._folders and real.startswith(f"{self._root}/"):
-            for folder, folders, files in os.walk(real):
-                for link in filter(os.path.islink, (f"{folder}/{x}" for x in (*folders, *files))):
-                    real, changed = self._resolve(link, 0)
-                    if found := changed or self._beneath.get(real):
-                        return found
+            for link in _links_beneath(real):
+                real, changed = self._resolve(link, 0)
+                if found := changed or self._beneath.get(real):
+                    return found
         return ""
 
     def listing(self, folder: str) -> str:
         """A file that was added or deleted anywhere beneath a folder."""
         real, changed = self._resolve(folder, 0)
         return changed or self._listed.get(real, "")
+
+    def glob_in(self, folder: str, deleted_packages: Container[str]) -> str:
+        """A file or a subpackage that was added or deleted where a package's globs can see it."""
+        real, changed = self._resolve(folder, 0)
+        for whole in () if changed or real not in self._listed else self._relisted:
+            if whole.startswith(f"{real}/"):
+                start = os.path.dirname(whole) if os.path.basename(whole) in BUILD_NAMES else whole
+                between = takewhile(lambda above: len(above) > len(real), _folders_above(start))
+                if not any(_is_package(x) and x not in deleted_packages for x in between):
+                    return self._changed[whole]
+        return changed
+
+    def lost_behind_links(self, folder: str) -> str:
+        """A file that was deleted from what the links in a folder lead to."""
+        if "deleted" in self._statuses.values():
+            for link in _links_beneath(folder):
+                found = self.listing(link)
+                if found and self._statuses[found] != "changed":
+                    return found
+        return ""
+
+    def describe(self, path: str) -> str:
+        status = self._statuses[path]
+        return f"{path} was {status}" if status in ("added", "deleted") else f"{path} changed"
 
     def real(self, path: str) -> str:
         return self._resolve(path, 0)[0]
@@ -67,6 +96,21 @@ class ChangedPaths:
                 changed = changed or behind
         self._resolved[path] = real, changed
         return real, changed
+
+
+def _links_beneath(folder: str) -> Iterator[str]:
+    pending = [folder]
+    while pending:
+        with contextlib.suppress(OSError):
+            for entry in list(os.scandir(pending.pop())):
+                if entry.is_symlink():
+                    yield entry.path
+                elif entry.is_dir():
+                    pending.append(entry.path)
+
+
+def _is_package(folder: str) -> bool:
+    return any(os.path.isfile(f"{folder}/{name}") for name in BUILD_NAMES)
 
 
 def _mode(path: str) -> int:

@@ -6,7 +6,13 @@ A trace's answer rests on what each rule does with a source, which only the stat
 from collections.abc import Callable, Sequence
 
 from bzlyard.bazel.analysis import Analysis
-from bzlyard.bazel.configured import ConfiguredTargets, QueryFailed, label_of, reverse_edges
+from bzlyard.bazel.configured import (
+    SOURCE_FILE,
+    ConfiguredTargets,
+    QueryFailed,
+    label_of,
+    reverse_edges,
+)
 from bzlyard.ci.impact.seeds import SeedFinder
 from bzlyard.ci.selection import Selected
 from bzlyard.graph.label import Label
@@ -34,9 +40,10 @@ def unforeseen_targets(
     def users(node: str) -> list[str]:
         return edges.get(node, [])
 
-    files = set(graph.files)
     starts = {node: why for label, why in seeds.items() for node in graph.nodes[label]}
-    reasons = {node: why for node, why in starts.items() if label_of(node) not in files}
+    reasons = {
+        node: why for node, why in starts.items() if graph.kinds[label_of(node)] != SOURCE_FILE
+    }
     for node in reachable(starts, users):
         used = name_of(label_of(node))
         for user in users(node):
