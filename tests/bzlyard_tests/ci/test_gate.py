@@ -1,5 +1,7 @@
 """Whose fault a failure is, and what Bazel makes of the static selection."""
 
+import os
+
 import pytest
 
 from tests.support.cli import run_cli
@@ -22,6 +24,7 @@ _BROKEN = {
     "unloadable/BUILD": 'load(":defs.bzl", "x")\n',
     "unloadable/defs.bzl": "x = y\n",
     "dangling/BUILD": 'filegroup(name = "a", srcs = ["//app:none"])\nfilegroup(name = "b")\n',
+    "scan/BUILD": 'sh_test(name = "t", srcs = ["//app:none"], tags = ["external"])\n',
 }
 
 
@@ -58,8 +61,14 @@ def test_what_was_as_broken_at_the_base_is_a_note_unless_it_is_touched(repo):
     report = _ci(repo, "--base=HEAD", code=0)
     assert _statuses(report) == {"//app:t": "passed"}
     (note,) = report["plan"]["notes"]
-    assert all(label in note for label in ("//typo:all", "//unloadable:all", "//dangling:a"))
+    assert "//typo:all" in note and "and 1 more failed the same way" in note
     assert report["plan"]["unaccounted"] == ["README.md"]
+
+    repo.write({"suite/BUILD": 'test_suite(name = "s", tests = ["//app:gone"])\n'})
+    (failure,) = _ci(repo, "--base=HEAD", "//suite/...", "//dangling/...", "//gpu:t", code=1)[
+        "tests"
+    ]
+    assert "//app:gone" in failure["reason"]
 
     repo.write({"typo/BUILD": 'filegroup(name = "b", src = [])\n'})
     (failure,) = _ci(repo, "--base=HEAD", "//typo/...", code=1)["tests"]
@@ -70,7 +79,7 @@ def test_what_was_as_broken_at_the_base_is_a_note_unless_it_is_touched(repo):
 def test_with_no_base_each_failure_has_bazels_message(repo):
     repo.commit(_BROKEN)
     failures = {t["label"]: t for t in _ci(repo, code=1)["tests"] if t["status"] == "build_failed"}
-    assert failures.keys() == {"//typo:all", "//unloadable:all", "//dangling:a"}
+    assert failures.keys() == {"//typo:all", "//unloadable:all", "//dangling:a", "//scan:t"}
     assert "name 'y' is not defined" in failures["//unloadable:all"]["reason"]
     assert failures["//unloadable:all"]["location"] == "unloadable/defs.bzl:1"
     assert "no such target '//app:none'" in failures["//dangling:a"]["reason"]
@@ -99,6 +108,23 @@ def test_a_failing_status_command_is_the_changes_fault(repo):
     repo.commit({".bazelrc": "build --workspace_status_command=ci/s.sh\n", "ci/s.sh": script})
     repo.write({"README.md": "stop"})
     assert "build_failed" in _statuses(_ci(repo, "--base=HEAD", code=1)).values()
+
+
+def test_an_rc_file_that_a_wrapper_adds_counts(repo, monkeypatch):
+    wrapper = f'#!/bin/sh\nexec "{os.environ["BZLYARD_BAZEL"]}" --bazelrc=ci/more.rc "$@"\n'
+    repo.commit({"ci/bazel": wrapper, "ci/more.rc": ""})
+    monkeypatch.setenv("BZLYARD_BAZEL", str(repo.root / "ci/bazel"))
+    repo.write({"ci/more.rc": "test --run_under=false\n"})
+    assert _statuses(_ci(repo, "--base=HEAD", "//app/...", code=1)) == {"//app:t": "failed"}
+
+
+def test_a_stable_status_key_selects_only_what_is_stamped(repo):
+    stamped = 'genrule(name = "g", outs = ["o"], stamp = True, cmd = "touch $@")\n'
+    rc = "test --workspace_status_command=ci/s.sh\n"
+    repo.commit({".bazelrc": rc, "ci/s.sh": "#!/bin/sh\necho STABLE_A b\n", "s/BUILD": stamped})
+    repo.write({"README.md": "words"})
+    report = _ci(repo, "--base=HEAD", code=0)
+    assert (report["tests"], report["plan"]["builds"]) == ([], 1)
 
 
 def test_only_ignored_paths_need_no_bazel(tmp_path, monkeypatch):

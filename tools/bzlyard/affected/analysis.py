@@ -21,7 +21,7 @@ from bzlyard.affected.options import BuildOptions, Root
 from bzlyard.affected.reach import Reach, changed_repository
 from bzlyard.affected.repositories import Repositories
 from bzlyard.affected.revisions import Revisions
-from bzlyard.affected.selection import Guess, Seeds, Selection
+from bzlyard.affected.selection import BY_TAG, Guess, Seeds, Selection
 from bzlyard.affected.settings import AffectedSettings
 from bzlyard.affected.wording import listed
 from bzlyard.bazel.flags import values
@@ -221,9 +221,9 @@ class _Search:
         always = set(self._question.settings.always_tags)
         for target in targets_mentioning(self._head.packages.values(), "external", *always):
             if tags := always.intersection(target.tags):
-                cause = f"the tag `{min(tags)}` is in `affected.always_tags`"
+                cause = f"{BY_TAG} `{min(tags)}` is in `affected.always_tags`"
             elif "external" in target.tags and target.is_test:
-                cause = "the tag `external` makes Bazel run the test every time"
+                cause = f"{BY_TAG} `external` makes Bazel run the test every time"
             else:
                 continue
             self._reach.seed([target.label], cause)

@@ -7,6 +7,8 @@ from typing import NamedTuple
 from bzlyard.graph.label import Label
 from bzlyard.graph.model import LoadError
 
+BY_TAG = "the tag"
+"""Starts the reason for a target that every change selects."""
 ANY_MODULE = "*"
 """In `Seeds.repositories`: any module may have moved, also one that the root does not name."""
 

@@ -4,7 +4,7 @@ import contextlib
 import re
 import signal
 import tempfile
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -16,6 +16,7 @@ from bzlyard.bazel.analysis import KEEP_ANALYSIS, Analysis
 from bzlyard.bazel.flags import is_on, last_value
 from bzlyard.bazel.labels import canonical, repaired
 from bzlyard.bazel.program import find_bazel
+from bzlyard.bazel.rc import effective_flags
 
 SOURCE_FILE = "source file"
 
@@ -27,6 +28,7 @@ _ONLY_OWNERS = ("--output=jsonproto", "--noinclude_commandline", "--noinclude_ar
 _STREAMED = ("--test_sharding_strategy=disabled", "--test_strategy=exclusive")
 _NO_CONFIGURATION = ("", "none", "system")
 _LISTED = re.compile(r"([^@/]+) ([@/].*)")
+_ALL = "<all>"
 _NO_MANUAL = "--nobuild_manual_tests"
 _PLAIN_PATTERN = re.compile(r"[\w@/:.*+~-]+", re.ASCII)
 _STABLE_STATUS_FILES = "stable-status.txt|non_volatile_file.*|build-info-nonvolatile.*"
@@ -72,7 +74,7 @@ def listing_targets(
     root: Path, flags: Sequence[str], analysis: Analysis
 ) -> Iterator[Callable[[], ConfiguredTargets]]:
     """Starts the query, and gives the function that waits for it and may raise QueryFailed."""
-    with _query(root, ["cquery", *flags], _AS_LIST, "$all", analysis) as answer:
+    with _query(root, ["cquery", *flags], _AS_LIST, _ALL, analysis) as answer:
         yield lambda: ConfiguredTargets(answer().decode(errors="replace"))
 
 
@@ -88,9 +90,9 @@ def reverse_edges(
     # A label in the expression would be analysed as a top-level target, so they are matched.
     paths = (label.partition("//")[2] for label in labels)
     patterns = (re.sub(r"[^\w/:-]", ".+", path, flags=re.ASCII) for path in paths)
-    expression = f'rdeps($all, filter("//(?:{"|".join(patterns)})$", $all))'
+    expression = f'let u = {_ALL} in rdeps($u, filter("//(?:{"|".join(patterns)})$", $u))'
     if len(labels) > _MAX_MATCHED_LABELS:
-        expression = "$all"
+        expression = _ALL
     users: dict[str, list[str]] = defaultdict(list)
     with _query(root, ["cquery", *flags], _AS_GRAPH, expression, analysis) as answer:
         for line in answer().decode(errors="replace").split("\n"):
@@ -110,8 +112,10 @@ class _Actions(msgspec.Struct):
 
 def stamped_targets(root: Path, flags: Sequence[str], analysis: Analysis) -> list[str]:
     """The targets with an action that reads the stable workspace status. May raise QueryFailed."""
-    readers = f'inputs(".*/({_STABLE_STATUS_FILES})", $all)'
-    with _query(root, ["aquery", *flags], _ONLY_OWNERS, readers, analysis) as answer:
+    readers = f'inputs(".*/({_STABLE_STATUS_FILES})", {_ALL})'
+    with _query(
+        root, ["aquery", *_as_for_tests(root, flags)], _ONLY_OWNERS, readers, analysis
+    ) as answer:
         try:
             owners = msgspec.json.decode(answer().strip() or b"{}", type=_Actions).targets
         except msgspec.DecodeError as error:
@@ -120,11 +124,23 @@ def stamped_targets(root: Path, flags: Sequence[str], analysis: Analysis) -> lis
     return [canonical(owner.label) for owner in owners if _TRANSLATORS not in owner.label]
 
 
+def _as_for_tests(root: Path, flags: Sequence[str]) -> list[str]:
+    """Unlike `cquery`, `aquery` does not inherit the `test` lines of the rc files."""
+    own = effective_flags(root, flags, "aquery")
+    left = Counter(own)
+    inherited = []
+    for flag in effective_flags(root, flags):
+        left[flag] -= 1
+        inherited += [flag] * (left[flag] < 0)
+    # A config that stays unexpanded is defined for `test` alone.
+    return [*inherited, *(x for x in flags if not (x.startswith("--config=") and x in own))]
+
+
 @contextlib.contextmanager
 def _query(
     root: Path, command: Sequence[str], output: Sequence[str], expression: str, analysis: Analysis
 ) -> Iterator[Callable[[], bytes]]:
-    """Runs a query on all that the analysed targets depend on, which `expression` has as `$all`."""
+    """Runs a query on all that the analysed targets depend on, which `expression` has as `_ALL`."""
     top_level, scope = _universe(analysis)
     if not top_level:
         yield lambda: b""
@@ -132,7 +148,7 @@ def _query(
     streamed = last_value(analysis.options, "test_output") == "streamed"
     with tempfile.TemporaryDirectory(prefix="bzlyard-") as name:
         query, answer, log = (Path(name, file) for file in ("query", "answer", "log"))
-        query.write_text(f"let all = deps({top_level}) in {expression}", encoding="utf-8")
+        query.write_text(expression.replace(_ALL, f"deps({top_level})"), encoding="utf-8")
         argv = [find_bazel(), *command, *_STREAMED * streamed, *KEEP_ANALYSIS, *_EVERY_EDGE]
         argv += [*output, *scope, f"--query_file={query}"]
         with (

@@ -33,7 +33,7 @@ _MAX_OUTPUT_LINE = 2**20
 _MAX_MESSAGE_CHARACTERS = 4000
 _MAX_MESSAGES = 100_000
 _CONTINUATION = re.compile(
-    r"\s++(?!currently |no actions|Fetching|checking)|[.|`]|Error\b|Traceback"
+    r"\s++(?!currently |no actions|Fetching|checking)|[.|`]|Error\b|Traceback|Label: "
 )
 _EXIT_MEANINGS = {
     2: "it refused its command line",

@@ -71,10 +71,12 @@ def blame(
     failures = find_failures(analysis, workspace.root)
     if analysis.code in _MACHINE_CODES or analysis.code < 0:
         return Blame([], [_error(failure, analysis) for failure in failures], [])
+    claimed = {text for failure in failures for text in failure.messages}
+    unclaimed = [text for text in _messages(analysis, workspace.root) if text not in claimed]
     earlier: dict[str, set[str]] = {}
     if baseline and (unclear := [f for f in failures if _needs_base(f, baseline)]):
         listener.output(f"Asking Bazel whether {unclear[0].label} failed at the merge base too")
-        whole = any(failure.is_of_the_job for failure in unclear)
+        whole = unclaimed or any(f.is_of_the_job or f.label == WHOLE_BUILD for f in unclear)
         asked = patterns if whole else [failure.label for failure in unclear]
         earlier, signal = _failures_at(workspace, baseline.merge_base, asked, flags, analysis)
         if signal:
@@ -90,17 +92,20 @@ def blame(
                 found.results.append(_result(failure, Status.BUILD_FAILED))
             else:
                 found.errors.append(_error(failure, analysis))
-        elif is_old and baseline and not baseline.is_touched(failure.label):
+        elif is_old and baseline and not _is_touched(failure, baseline):
             found.old.append(failure)
         else:
             status = Status.ERROR if is_download and not may_be_the_pin else Status.BUILD_FAILED
             found.results.append(_result(failure, status))
+    # An old failure must not hide a new one that has no target, such as a broken test suite.
+    if found.old and not found.results and not _essence(unclaimed) <= earlier[found.old[0].label]:
+        found.results.append(_result(Failure(WHOLE_BUILD, unclaimed), Status.BUILD_FAILED))
     return found
 
 
 def find_failures(analysis: Analysis, root: Path) -> list[Failure]:
     """Gives each failure the messages that are about it, with paths that start at the root."""
-    messages = [_relative(text, root, analysis.output_base) for text in analysis.errors]
+    messages = _messages(analysis, root)
     if not analysis.completed:
         return [Failure(WHOLE_BUILD, messages, True)]
     about: dict[str, list[str]] = defaultdict(list)
@@ -137,7 +142,7 @@ def find_failures(analysis: Analysis, root: Path) -> list[Failure]:
             broken = (f"{package_of(c)}:all" for c in culprits)
             own += [text for name in broken if name in modules for text in of_package(name)]
             failures.append(Failure(label, own or messages))
-    failures = failures or [Failure(WHOLE_BUILD, messages, True)] * bool(messages)
+    failures = failures or [Failure(WHOLE_BUILD, messages)] * bool(messages)
     return [
         failure._replace(messages=list(dict.fromkeys(failure.messages))) for failure in failures
     ]
@@ -148,7 +153,11 @@ def _needs_base(failure: Failure, baseline: Baseline) -> bool:
         return True
     if failure.is_of_the_job:
         return not baseline.alters_repositories
-    return not baseline.is_touched(failure.label)
+    return not _is_touched(failure, baseline)
+
+
+def _is_touched(failure: Failure, baseline: Baseline) -> bool:
+    return failure.label != WHOLE_BUILD and baseline.is_touched(failure.label)
 
 
 def _failures_at(
@@ -171,8 +180,8 @@ def _failures_at(
     # The worktree mirrors the checkout's whole path, and so do the paths of its neighbours.
     home = str(scratch.root).removesuffix(str(workspace.root))
     then = then._replace(errors=[text.replace(home, "") for text in then.errors])
-    everything = _essence(_relative(text, workspace.root, then.output_base) for text in then.errors)
-    failed = {*then.failed, *(failure.label for failure in find_failures(then, workspace.root))}
+    everything = _essence(_messages(then, workspace.root))
+    failed = {WHOLE_BUILD, *then.failed, *(f.label for f in find_failures(then, workspace.root))}
     return dict.fromkeys(failed, everything), then.signal
 
 
@@ -182,10 +191,12 @@ def _essence(messages: Iterable[str]) -> set[str]:
     return {text[found.start() :] if (found := _PACKAGE.search(text)) else text for text in texts}
 
 
-def _relative(text: str, root: Path, output_base: Path) -> str:
-    if output_base.is_absolute():
-        text = text.replace(f"{output_base}/", "")
-    return text.replace(f"{root}/", "")
+def _messages(analysis: Analysis, root: Path) -> list[str]:
+    """With paths that start at the root, or at `external`."""
+    texts = analysis.errors
+    if analysis.output_base.is_absolute():
+        texts = [text.replace(f"{analysis.output_base}/", "") for text in texts]
+    return [text.replace(f"{root}/", "") for text in texts]
 
 
 def _files_in(message: str) -> list[str]:

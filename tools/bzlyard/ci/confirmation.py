@@ -7,6 +7,7 @@ from functools import partial
 import msgspec
 from msgspec.structs import replace
 
+from bzlyard.affected.selection import BY_TAG
 from bzlyard.affected.wording import listed
 from bzlyard.base.secrets import Masker
 from bzlyard.bazel.analysis import Analysis, TopLevel
@@ -184,10 +185,10 @@ class Confirmation:
 
 def _is_touched(selected: Selected, finder: SeedFinder, label: str) -> bool:
     """Whether the change reaches a target, or a package as `//pkg:all`, that Bazel refuses."""
-    if selected.selection.seeds.everything or finder.of_target(label):
-        return True
-    name, package = finder.names.label(label), package_of(label)
-    if name in selected.selection.causes and name not in selected.selection.guesses:
+    selection, name, package = selected.selection, finder.names.label(label), package_of(label)
+    cause = "" if name in selection.guesses else selection.causes.get(name, "")
+    reasons = (*selection.seeds.everything, finder.of_target(label), cause)
+    if any(reason and not reason.startswith(BY_TAG) for reason in reasons):
         return True
     if name in selected.loaded.graph.targets:
         return False

@@ -11,6 +11,7 @@ from bzlyard.bazel.analysis import Analysis
 from bzlyard.bazel.configured import SOURCE_FILE, ConfiguredTargets
 from bzlyard.bazel.flags import values
 from bzlyard.bazel.labels import repository_of
+from bzlyard.bazel.rc import rc_files
 from bzlyard.bazel.repositories import Repositories
 from bzlyard.ci.impact.loads import Loads
 from bzlyard.ci.impact.paths import ChangedPaths
@@ -120,6 +121,11 @@ class SeedFinder:
         return path if path in self._starlark else ""
 
     def _global_changes(self) -> Iterator[str]:
+        root = self._static.root
+        for source in values(self._analysis.options, "rc_source"):
+            path = self.paths.at(os.path.join(root, source))
+            if path and path not in rc_files(root):
+                yield f"{self.paths.describe(path)}, and Bazel reads it as an rc file"
         for path, status in self._statuses.items():
             if os.path.basename(path) == "MODULE.bazel" and status == "changed":
                 old, new = decode(self._old.get(path) or b""), self.loads.text(f"//:{path}")
