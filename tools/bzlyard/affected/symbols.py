@@ -154,7 +154,7 @@ class Symbols:
             return _Module({}, {_ANY: [ast.Expr(ast.Constant(text))]}, [])
         _drop_documentation(tree)
         body = [statement for statement in tree.body if not syntax.is_load(statement)]
-        writers = _writers(body)
+        writers, aliases = _writers(body), _possible_aliases(body)
         statements: dict[str, list[ast.stmt]] = {}
         for statement in body:
             bound = syntax.bound_names(statement)
@@ -162,7 +162,9 @@ class Symbols:
                 if isinstance(statement, ast.Expr) and not syntax.call_names(statement):
                     bound |= syntax.used_names(statement) - loads.keys()  # It may change them.
             elif not isinstance(statement, ast.FunctionDef) and (
-                _may_change_any(statement, bound) or writers & syntax.used_names(statement)
+                not bound
+                or aliases & (bound - _assigned_names(statement))
+                or writers & syntax.used_names(statement)
             ):
                 bound.add(_ANY)
             for name in bound:
@@ -207,11 +209,17 @@ def _with_wildcards(text: str) -> str:
     return f"{repo}//:{path}" if slashes and "*" in path and ":" not in path else text
 
 
-def _may_change_any(statement: ast.stmt, bound: set[str]) -> bool:
-    """What is changed in place may be a part of any global, under another name."""
+def _possible_aliases(body: list[ast.stmt]) -> set[str]:
+    """The globals that were made from others, and so may be a part of them."""
+    made = (s for s in body if isinstance(s, ast.Assign) and syntax.used_names(s.value))
+    return {name for statement in made for name in _assigned_names(statement)}
+
+
+def _assigned_names(statement: ast.stmt) -> set[str]:
+    """Unlike `bound_names`, not those that it changes in place."""
     targets = statement.targets if isinstance(statement, ast.Assign) else []
-    names = (x for t in targets for x in (t.elts if isinstance(t, ast.Tuple) else [t]))
-    return not bound or bound != {name.id for name in names if isinstance(name, ast.Name)}
+    parts = (x for t in targets for x in (t.elts if isinstance(t, ast.Tuple) else [t]))
+    return {part.id for part in parts if isinstance(part, ast.Name)}
 
 
 def _writers(body: list[ast.stmt]) -> set[str]:

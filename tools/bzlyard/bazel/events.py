@@ -91,6 +91,8 @@ class BuildEvents:
         self._mask = mask
         self._tests: dict[str, _Test] = defaultdict(_Test)
         self._expanded: set[str] | None = None
+        self._built: set[str] = set()
+        self._to_run: set[str] = set()
         self._causes: dict[str, str] = {}
         self._action_logs: dict[str, str] = {}
         self._log_budget = _MAX_LOG_CHARACTERS_IN_ALL
@@ -184,6 +186,9 @@ class BuildEvents:
             test.failure = (status, message or "an action that it needs failed")
             test.causes += [cause["primaryOutput"] for cause in causes if "primaryOutput" in cause]
         else:
+            if "completed" in event and "aspect" not in event["id"]["targetCompleted"]:
+                is_run = any("testSummary" in child for child in event.get("children", ()))
+                (self._to_run if is_run else self._built).add(label)
             return None
         return self._result(label)
 
@@ -259,6 +264,7 @@ class BuildEvents:
     def _without_verdict(self, label: str, status: Status, reason: str) -> Result:
         finished = self.exit_name in ("SUCCESS", "NO_TESTS_FOUND", "TESTS_FAILED", "BUILD_FAILURE")
         left_out = self._expanded is not None and label not in self._expanded
+        left_out |= label in self._built and label not in self._to_run
         if finished and left_out:
             return Result(label, Status.SKIPPED, reason="left out by Bazel's filters or flags")
         test = self._tests.get(label, _Test())
