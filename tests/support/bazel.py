@@ -119,7 +119,9 @@ class WorkspacePool:
         mode = "" if bzlmod else "common --noenable_bzlmod\n"
         # A new value keeps one borrower from seeing the cached test results of another.
         fresh = f"build --test_env=WORKSPACE_LOAN={loan}\n"
-        bazelrc = _BAZELRC + self._standins[major] + mode + fresh
+        # In a test's sandbox, the installation is read-only.
+        unlocked = "startup --nolock_install_base\n" if major > 8 else ""
+        bazelrc = _BAZELRC + unlocked + self._standins[major] + mode + fresh
         write_tree(workspace.executable.parent, {"bazelrc": bazelrc})
         workspace.replace(files)
         try:
