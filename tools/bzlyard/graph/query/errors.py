@@ -24,7 +24,7 @@ class _Fault(NamedTuple):
     message: str
 
 
-class Complaints:
+class QueryErrors:
     """The errors of one query in the workspace at `root`."""
 
     def __init__(self, stderr: str, root: Path) -> None:

@@ -21,7 +21,7 @@ from bzlyard.bazel.rc import effective_flags
 from bzlyard.graph.label import package_id, path_of, repo_of
 from bzlyard.graph.model import Externals, Graph, LoadError, Package
 from bzlyard.graph.patterns import Pattern
-from bzlyard.graph.query.errors import Complaints
+from bzlyard.graph.query.errors import QueryErrors
 from bzlyard.graph.query.loads import Loads
 from bzlyard.graph.query.mirror import ignored_folders, mirror
 from bzlyard.graph.query.names import Names
@@ -98,8 +98,8 @@ class _Loader:
             for p in patterns
             if not (p.negative and p.name)
         ]
-        complaints = self._load(" ".join(["set()", *(term for term, _ in groupby(terms))]))
-        if complaints is None:
+        errors = self._load(" ".join(["set()", *(term for term, _ in groupby(terms))]))
+        if errors is None:
             return
         # One load cycle makes Bazel drop a whole pattern, and it names none of the packages.
         on_disk = {name for p in patterns if not p.negative for name in self._packages_of(p)}
@@ -109,7 +109,7 @@ class _Loader:
             found = any(map(pattern.covers, on_disk | self.packages.keys()))
             if not pattern.negative and not found:
                 word = self._word(pattern.package, pattern.recursive)[1:-3]
-                said = [e for e in complaints.entries if word in e] or complaints.entries
+                said = [e for e in errors.entries if word in e] or errors.entries
                 raise UserError(
                     f"no package matches {pattern.text}: {self._mask(''.join(said[:1]))}"
                 )
@@ -149,23 +149,23 @@ class _Loader:
     def _load_each(self, names: Iterable[str]) -> None:
         """Loads packages that are known to exist; one that Bazel then omits is an error."""
         missing = sorted(set(names) - self.packages.keys())
-        complaints = self._load(f"set({' '.join(map(self._word, missing))})") if missing else None
+        errors = self._load(f"set({' '.join(map(self._word, missing))})") if missing else None
         for name in missing:
-            if complaints and name not in self.packages and not self._is_deleted(name, complaints):
-                self._refuse(name, complaints, "")
+            if errors and name not in self.packages and not self._is_deleted(name, errors):
+                self._refuse(name, errors, "")
 
-    def _is_deleted(self, name: str, complaints: Complaints) -> bool:
+    def _is_deleted(self, name: str, errors: QueryErrors) -> bool:
         word = self._word(name)[1:-1]
-        return any(f"'{word}'" in e and "considered deleted" in e for e in complaints.entries)
+        return any(f"'{word}'" in e and "considered deleted" in e for e in errors.entries)
 
-    def _load(self, expression: str) -> Complaints | None:
-        with self._query(expression, _RECORDS) as (output, complaints):
+    def _load(self, expression: str) -> QueryErrors | None:
+        with self._query(expression, _RECORDS) as (output, errors):
             try:
                 read = list(read_packages(output, self._names, self._loads))
             except msgspec.DecodeError as error:
                 raise UserError(f"cannot read the output of bazel query: {error}") from None
         self.packages.update((package.name, package) for package, _ in read)
-        known = complaints or Complaints("", self._root)
+        known = errors or QueryErrors("", self._root)
         said = {package.name: "" for package, broken in read if broken}
         for folder, text in known.flawed.items():
             # Bazel names the folder without its repository.
@@ -175,20 +175,20 @@ class _Loader:
         said |= {self._names.label(name): text for name, text in known.failed.items()}
         for name, text in said.items():
             self._refuse(name, known, text)
-        return complaints
+        return errors
 
-    def _refuse(self, name: str, complaints: Complaints, said: str) -> None:
+    def _refuse(self, name: str, errors: QueryErrors, said: str) -> None:
         known = self.packages.get(name)
         file = known.build_file.rpartition("/")[2] if known else self._build_name(name) or "BUILD"
         build_file = self._names.path(f"{name}:{file}")
-        error = complaints.explain(build_file, path_of(f"{name}:{file}"), said)
+        error = errors.explain(build_file, path_of(f"{name}:{file}"), said)
         error = LoadError(error.location, self._mask(error.message))
         self.packages[name] = Package(name, build_file, error=error)
 
     @contextlib.contextmanager
     def _query(
         self, expression: str, flags: Sequence[str]
-    ) -> Iterator[tuple[IO[bytes], Complaints | None]]:
+    ) -> Iterator[tuple[IO[bytes], QueryErrors | None]]:
         """Yields Bazel's output, which can be large, as a file; and its errors, if any."""
         query_file = self._scratch / "query"
         query_file.write_bytes(os.fsencode(expression))
@@ -203,14 +203,14 @@ class _Loader:
                     bazel.wait(_STOP_SECONDS)
                     raise
             stderr = repair_text(done.stderr).decode(errors="replace")
-            complaints = Complaints(stderr, self._root)
+            errors = QueryErrors(stderr, self._root)
             if done.code not in (0, _PARTIAL_RESULT):
-                said = "\n".join(complaints.entries or stderr.splitlines()[-20:])
+                said = "\n".join(errors.entries or stderr.splitlines()[-20:])
                 raise UserError(
                     f"bazel query failed with exit code {done.code}:\n{self._mask(said)}"
                 )
             output.seek(0)
-            yield output, complaints if done.code else None
+            yield output, errors if done.code else None
 
     def _word(self, package: str, recursive: bool = False) -> str:
         """The quoted pattern for every target and file of a package."""

@@ -3,12 +3,12 @@
 They follow `Target` in Bazel's src/main/protobuf/build.proto.
 """
 
-import contextlib
 from collections.abc import Callable
 from typing import Any
 
 import msgspec
 
+from bzlyard.bazel.labels import repaired
 from bzlyard.graph import selects
 from bzlyard.graph.label import Label
 from bzlyard.graph.query.names import Names
@@ -95,10 +95,9 @@ class Record(msgspec.Struct, rename="camel"):
 
 def repair_text(data: bytes) -> bytes:
     """Bazel 7 reads files as Latin-1, so what was UTF-8 comes out encoded twice."""
-    if not data.isascii():
-        with contextlib.suppress(UnicodeError):
-            return data.decode().encode("latin-1").decode().encode()
-    return data
+    if data.isascii():
+        return data
+    return repaired(data.decode(errors="surrogateescape")).encode(errors="surrogateescape")
 
 
 def read_attribute(attribute: Attribute, names: Names, edge: Callable[[str], Label]) -> Any:
