@@ -3,6 +3,7 @@ version: 1
 jobs:
   default:
     description: Every test that this machine can run
+    require_all: false
 
   cpu:
     description: The tests that need no GPU

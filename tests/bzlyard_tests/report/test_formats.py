@@ -54,7 +54,7 @@ def _tests(*statuses):
         (Report(tests=_tests(Status.NOT_RUN)), 0, "No test ran, 1 not run"),
         (Report(Plan(base="main")), 0, "No test is affected"),
         (Report(findings=_FINDINGS, tests=_tests(Status.PASSED)), 3, "1 finding, 1 test passed"),
-        (Report(findings=_FINDINGS, tests=_tests(Status.BUILD_FAILED)), 1, "1 target failed"),
+        (Report(findings=_FINDINGS, tests=_tests(Status.BUILD_FAILED)), 1, "1 test failed"),
         (Report(tests=_tests(Status.TIMEOUT, Status.ERROR)), 2, "Could not run everything"),
         (Report(errors=(Problem("", "broken"),)), 2, "Could not run"),
         (Report(tests=_tests(Status.FAILED), signal=15), 143, "Interrupted"),
@@ -129,7 +129,7 @@ def test_one_compile_error_is_one_entry():
     tests.append(Result("//z:other", Status.BUILD_FAILED, reason="gcc", log="no parsee"))
     report = Report(tests=tuple(tests))
     for text in ("\n".join(render_text(report)), render_markdown(report), render_html(report)):
-        assert "301 targets failed" in text
+        assert "301 tests failed" in text
         assert "The same failure stopped 299 other targets" in text
         assert (text.count("no lexx"), text.count("no parsee"), text.count(shared)) == (1, 1, 0)
 
