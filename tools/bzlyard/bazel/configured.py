@@ -87,12 +87,20 @@ def reverse_edges(
     """
     if not labels:
         return {}
-    # A label in the expression would be analysed as a top-level target, so they are matched.
-    paths = (label.partition("//")[2] for label in labels)
-    patterns = (re.sub(r"[^\w/:-]", ".+", path, flags=re.ASCII) for path in paths)
-    expression = f'let u = {_ALL} in rdeps($u, filter("//(?:{"|".join(patterns)})$", $u))'
-    if len(labels) > _MAX_MATCHED_LABELS:
-        expression = _ALL
+    # `rdeps` can crash Bazel where it meets a target that failed, in this run or an earlier one.
+    if len(labels) <= _MAX_MATCHED_LABELS and not analysis.errors:
+        # A label in the expression would be analysed as a top-level target, so they are matched.
+        paths = (label.partition("//")[2] for label in labels)
+        pattern = "|".join(re.sub(r"[^\w/:-]", ".+", path, flags=re.ASCII) for path in paths)
+        users = f'let u = {_ALL} in rdeps($u, filter("//(?:{pattern})$", $u))'
+        with contextlib.suppress(QueryFailed):
+            return _reversed(root, flags, analysis, users)
+    return _reversed(root, flags, analysis, _ALL)
+
+
+def _reversed(
+    root: Path, flags: Sequence[str], analysis: Analysis, expression: str
+) -> dict[str, list[str]]:
     users: dict[str, list[str]] = defaultdict(list)
     with _query(root, ["cquery", *flags], _AS_GRAPH, expression, analysis) as answer:
         for line in answer().decode(errors="replace").split("\n"):

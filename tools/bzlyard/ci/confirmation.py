@@ -155,7 +155,8 @@ class Confirmation:
         self, static: Choice, chosen: Mapping[Label, str], settled: Iterable[Result]
     ) -> tuple[list[Correction], list[Correction]]:
         """The tests that Bazel added to the static answer, and those that it dropped."""
-        proposed, judged = set(static.tests), {result.label for result in settled}
+        proposed = set(static.tests if self._analysis.completed else ())
+        judged = {result.label for result in settled}
         guesses = self._selected.selection.guesses if self._selected else {}
         added = [Correction(k, self._mask(why)) for k, why in chosen.items() if k not in proposed]
         dropped = []
