@@ -45,7 +45,8 @@ _LAUNCHER = """\
 #!/bin/sh
 unset TEST_TMPDIR RUNFILES_DIR RUNFILES_MANIFEST_FILE PYTHONPATH PYTHONSAFEPATH
 [ "$1" = --version ] && exec {bazel} "$@"
-exec {bazel} --nosystem_rc --nohome_rc --bazelrc={bazelrc} --output_user_root={outputs} "$@"
+exec {bazel} --nosystem_rc --nohome_rc --bazelrc={bazelrc} --output_user_root={outputs} \\
+  {startup} "$@"
 """
 
 
@@ -109,7 +110,13 @@ class WorkspacePool:
             self._standins[major] = write_standins(self._directory / f"standins{major}", major)
         paths = {"bazel": bazel, "bazelrc": home / "bazelrc", "outputs": home / "outputs"}
         quoted = {name: shlex.quote(str(path)) for name, path in paths.items()}
-        write_tree(home, {"bazel": _LAUNCHER.format(**quoted)})
+        # Bazel 9 locks a file beside its installation, which is read-only in a test's sandbox.
+        startup = ""
+        if major > 8:
+            (option,) = (x for x in shlex.split(Path(bazel).read_text()) if "--install_base=" in x)
+            (write_tree(home, {}) / "install").symlink_to(option.partition("=")[2])
+            startup = shlex.quote(f"--install_base={home / 'install'}")
+        write_tree(home, {"bazel": _LAUNCHER.format(startup=startup, **quoted)})
         return BazelWorkspace(home / "workspace", home / "bazel", bzlmod, major)
 
     @contextlib.contextmanager
@@ -119,9 +126,7 @@ class WorkspacePool:
         mode = "" if bzlmod else "common --noenable_bzlmod\n"
         # A new value keeps one borrower from seeing the cached test results of another.
         fresh = f"build --test_env=WORKSPACE_LOAN={loan}\n"
-        # In a test's sandbox, the installation is read-only.
-        unlocked = "startup --nolock_install_base\n" if major > 8 else ""
-        bazelrc = _BAZELRC + unlocked + self._standins[major] + mode + fresh
+        bazelrc = _BAZELRC + self._standins[major] + mode + fresh
         write_tree(workspace.executable.parent, {"bazelrc": bazelrc})
         workspace.replace(files)
         try:
