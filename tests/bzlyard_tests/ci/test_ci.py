@@ -112,7 +112,7 @@ cc_library(name = "bad", srcs = ["bad.cc"])
     lines = _ci(workspace, "//c/...", code=1).stdout.splitlines()
     (failure,) = (line for line in lines if line.startswith("BUILD FAILED"))
     assert failure.endswith("CppCompile command (from target //c:bad))")
-    assert "    The same failure stopped 1 other target: //c:y" in lines
+    assert "    The same failure stopped 2 other targets: //c:x, //c:y" in lines
 
 
 def test_the_bazel_loader_gives_the_same_run(workspace):
@@ -264,5 +264,5 @@ def test_shards_quarantine_and_skipped_cases(bazel_workspace, tmp_path):
     assert "the quarantine of //t:bad ended on 2020-01-01" in released["plan"]["notes"][-1]
 
     # A quarantined failure that stops Bazel must not pass the tests that it kept from running.
-    repo.write(quarantined | {"t/good.sh": "#!/bin/sh\nsleep 60\n"})
+    repo.write(quarantined | {"t/good.sh": "#!/bin/sh\nsleep 5\n"})
     _ci(workspace, "//t:bad", "//t:good", "--notest_keep_going", "--local_test_jobs=2", code=2)

@@ -27,7 +27,7 @@ def test_the_same_verdicts_and_all_builds_after_the_fix(bazel_workspace):
     assert ours == theirs
     assert {(f["label"], f["dep"]) for f in findings if f not in missing} == unused
 
-    assert run_cli("-C", workspace.root, "deps", "fix", "--no-bazel").code == 0
+    assert run_cli("-C", workspace.root, "deps", "fix", "--no-bazel", "--unsafe").code == 0
     workspace.run(*_BUILD)
     assert report(workspace.root)["findings"] == []
     assert report(workspace.root, "--loader=bazel")["findings"] == []

@@ -1,5 +1,6 @@
 """Builds and tests targets through Bazel, and returns their results."""
 
+import re
 from collections.abc import Container, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -28,6 +29,7 @@ BUILD_ONLY = ("--nobuild_tests_only", "--build_tag_filters=", "--test_lang_filte
 build in another configuration."""
 
 _SUCCESS, _BUILD_FAILED, _TESTS_FAILED, _NO_TESTS = 0, 1, 3, 4
+_FAILED_ACTION = re.compile(" failed: (?!Test failed)")
 _MAX_ARGUMENT_BYTES = 100_000
 
 
@@ -141,7 +143,7 @@ def _judge(events: BuildEvents, ended: Ended, mask: Masker, excused: Container[s
     explained = bool(
         statuses & BROKEN or events.bad_patterns or (forgiven and code == _TESTS_FAILED)
     )
-    failed_action = next((text for text in said if " failed: " in text), "")
+    failed_action = next(filter(_FAILED_ACTION.search, said), "")
     meaning = ""
     if code not in (_SUCCESS, _BUILD_FAILED, _TESTS_FAILED, _NO_TESTS):
         meaning = exit_meaning(code)
