@@ -212,3 +212,11 @@ def test_an_error_names_every_package_that_it_stops(tmp_path):
     assert (error["location"], error["packages"]) == ("d.bzl:1", ["//a", "//b"])
     assert error["message"]
     assert "//a //b" in result.stderr
+
+
+def test_an_item_of_an_unknown_value_may_be_assigned(tmp_path):
+    files = {
+        "defs.bzl": 'load("@gone//:d.bzl", "X")\nN = "t"\ndef f():\n    X["a"] = 1\n',
+        "BUILD": 'load(":defs.bzl", "N")\nfilegroup(name = N)\n',
+    }
+    assert list(load_clean(make(tmp_path, files)).targets) == ["//:t"]

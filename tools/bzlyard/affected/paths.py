@@ -38,7 +38,8 @@ def may_glob(package: str, path: str, name: str, texts: Iterable[str]) -> bool:
     It may take any file of its package, but documentation and the root package's subfolders only
     if a text points at them, by name, pattern, folder or extension.
     """
-    if not (is_documentation(path) or is_starlark(path) or (package == "//" and "/" in name)):
+    is_for_others = is_documentation(path) or is_starlark(path) or path.endswith(".bazelrc")
+    if not (is_for_others or (package == "//" and "/" in name)):
         return True
     extension = posixpath.splitext(name)[1]
     hints = {name, extension, extension[1:], *folders_above(name)} - {""}

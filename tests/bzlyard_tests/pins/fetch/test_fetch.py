@@ -1,6 +1,7 @@
 """`bzlyard fetch` and `bzlyard doctor`, on archives, a registry and a server of our own."""
 
 import base64
+import gzip
 import hashlib
 import http.server
 import io
@@ -211,6 +212,17 @@ def test_a_bad_download_leaves_no_copy(tmp_path, cache_dir, request, fault, word
     assert list(store_directory().iterdir()) == []
     assert fault in more or list((cache_dir / "downloads").iterdir()) == []
     assert tags(root) is None
+
+
+@pytest.mark.parametrize("fault", ["short hash", "cut header", "cut checksum"])
+def test_what_no_hash_vouches_for_must_be_whole(tmp_path, fault):
+    source = archive(tmp_path / "lib.tar.gz", LIBRARY)
+    digest = integrity(data := source.read_bytes())
+    module = pin(source).replace(digest, digest[:-5] if fault == "short hash" else "")
+    if fault != "short hash":
+        header = gzip.compress(gzip.decompress(data)[:1124])
+        source.write_bytes(header if fault == "cut header" else data[:-6])
+    assert fetch(workspace(tmp_path, module), "lib", code=2)["lib"]["status"] != "fetched"
 
 
 def publish(registry, name, version, deps="", files=LIBRARY, **source):

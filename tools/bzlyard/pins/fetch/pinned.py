@@ -57,6 +57,8 @@ class PinnedRepositories:
             return "it comes from no archive, git remote or registry"
         if kind_of(pin).is_download and not is_readable_archive(pin):
             return "it is neither a tar nor a zip archive that bzlyard can read"
+        if pin.checksum and not parse_checksum(pin.checksum):
+            return "its sha256 or integrity is not well formed, so no download can be checked"
         if pin.is_branch and not parse_checksum(pin.checksum):
             return "it follows a branch, so a copy would go stale"
         if needs_commands(pin) and not run_commands:

@@ -160,6 +160,12 @@ def _tar_members(tar: tarfile.TarFile) -> Iterator[_Member]:
         if info.isfile() or target is not None or _escapes(name):
             opener = partial(tar.extractfile, info)
             yield _Member(name, info.size, bool(info.mode & 0o100), target, opener, info.islnk())
+    # tarfile takes a header that is cut short for the end, and stops before gzip's checksum.
+    if stream := tar.fileobj:
+        if stream.tell() % tarfile.BLOCKSIZE:
+            raise EOFError("it ends in the middle of an entry")
+        while stream.read(2**20):
+            pass
 
 
 def _zip_members(zipped: zipfile.ZipFile) -> Iterator[_Member]:

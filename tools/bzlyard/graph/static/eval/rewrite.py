@@ -186,7 +186,7 @@ class _Rewriter:
         while isinstance(base, _Access):
             members += [base.attr] if isinstance(base, ast.Attribute) else []
             base = base.value
-        if not isinstance(base, ast.Name) or base.id in local or isinstance(base.ctx, ast.Store):
+        if not isinstance(base, ast.Name) or base.id in local or isinstance(node.ctx, ast.Store):
             return False
         if base.id in self._unknown.tainted and base is node:
             new = f"_bz_tainted({json.dumps(self._unknown.tainted[base.id])}, {base.id})"
