@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from bzlyard.affected.reach import loose_step
 from bzlyard.affected.selection import Selection
-from bzlyard.affected.wording import caveats
+from bzlyard.affected.wording import caveats, listed
 from bzlyard.bazel.flags import is_on
 from bzlyard.bazel.rc import effective_flags
 from bzlyard.bazel.results import Problem, Result
@@ -100,9 +100,8 @@ def static_choice(request: Request, proposal: Proposal) -> Choice:
     errors, notes = load_problems(loaded, selection is not None)
     unseen = _open_packages(loaded, selection)
     if unseen:
-        more = f" and {len(unseen) - 3} more" if len(unseen) > 3 else ""
         notes.append(
-            f"{', '.join(unseen[:3])}{more} could not be read in full, so Bazel may find tests "
+            f"{listed(unseen)} could not be read in full, so Bazel may find tests "
             "there that this plan lacks"
         )
     wants_tests = matched or job.pools or (job.patterns and not (job.build_all and match(*loaded)))

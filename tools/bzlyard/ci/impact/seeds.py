@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 
+from bzlyard.affected.revisions import STARLARK_ENDINGS
 from bzlyard.base.files import decode
 from bzlyard.base.workspace import BUILD_NAMES
 from bzlyard.bazel.analysis import Analysis
@@ -20,7 +21,6 @@ from bzlyard.ci.selection import Selected
 from bzlyard.graph.label import package_of
 from bzlyard.graph.query.names import Names
 
-_STARLARK = (".bzl", ".scl")
 _DECLARATIONS = ("MODULE.bazel", "REPO.bazel", ".bazelignore")
 _MODULE_CALL = re.compile(r"^module\s*\((?:#.*|[^)])*", re.MULTILINE)
 _TOOLCHAIN = re.compile(r"\b(?:toolchain|platform)\s*\(")
@@ -153,7 +153,9 @@ class SeedFinder:
                 return reason
             for label in (file, *self.loads.named_in(file)):
                 changed = self.paths.at(self.repositories.path(label))
-                if changed and (changed in self._starlark or not changed.endswith(_STARLARK)):
+                if changed and (
+                    changed in self._starlark or not changed.endswith(STARLARK_ENDINGS)
+                ):
                     return self.paths.describe(changed)
                 if (name := self.names.label(label)) in self._affected and not changed:
                     return f"{name} is affected"
@@ -184,7 +186,7 @@ class SeedFinder:
             for path, status in self._statuses.items()
             if path in edited
             or status == "unknown"
-            or (path.endswith(_STARLARK) and (status != "changed" or path.startswith("../")))
+            or (path.endswith(STARLARK_ENDINGS) and (status != "changed" or path.startswith("../")))
             or os.path.islink(self._static.root / path)
         }
 
