@@ -123,7 +123,7 @@ class WorkspacePool:
     def borrow(self, files, bzlmod=True, major=7):
         loan, idle = next(self._loans), self._idle[bzlmod, major]
         workspace = idle.pop() if idle else self._create(self._directory / str(loan), bzlmod, major)
-        mode = "" if bzlmod else "common --noenable_bzlmod\n"
+        mode = "" if bzlmod else "common --noenable_bzlmod --enable_workspace\n"
         # A new value keeps one borrower from seeing the cached test results of another.
         fresh = f"build --test_env=WORKSPACE_LOAN={loan}\n"
         bazelrc = _BAZELRC + self._standins[major] + mode + fresh

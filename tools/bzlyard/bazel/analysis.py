@@ -11,12 +11,11 @@ from bzlyard.base.secrets import Masker
 from bzlyard.bazel.flags import last_value, refuse_reserved
 from bzlyard.bazel.invocation import PLAIN_OUTPUT, Listener, invoke
 from bzlyard.bazel.labels import canonical, repaired
-from bzlyard.bazel.rc import effective_flags
+from bzlyard.bazel.rc import effective_flags, refuse_rc_patterns
 
 KEEP_ANALYSIS = (
     *PLAIN_OUTPUT,
     "--keep_going",
-    "--skip_incompatible_explicit_targets",
     "--track_incremental_state",
     "--keep_state_after_build",
     "--nodiscard_analysis_cache",
@@ -35,6 +34,8 @@ _ROUTINE = re.compile(
     r"|ERROR: (?:Couldn't start the build|No test targets were found)| *no actions running"
 )
 _FOUND = re.compile(r"INFO: Found (?:\d+ targets? and )?(\d+) test targets?")
+# With --keep_going this failure is a warning, and no build event tells of it.
+_NAMED_INCOMPATIBLE = re.compile(r"WARNING: (Target (.*) is incompatible and cannot be built.*)")
 # How the client hands its environment and the rc files to the server.
 _INTERNAL = ("client_env", "default_override")
 _FAILURE_REASONS = ("ANALYSIS_FAILURE", "LOADING_FAILURE")
@@ -82,11 +83,13 @@ def analyze_job(
     listener: Listener,
     startup: Sequence[str] = (),
 ) -> Analysis:
-    """Raises UserError if Bazel cannot be started."""
+    """Raises UserError if Bazel cannot be started, or not with these flags."""
     refuse_reserved(flags)
+    refuse_rc_patterns(root, flags)
     mask = Masker(effective_flags(root, flags))
     events = _Events()
     found: list[int] = []
+    refusals: list[str] = []
     succeeded = False
 
     def on_line(line: str) -> None:
@@ -94,12 +97,15 @@ def analyze_job(
         succeeded |= line.startswith("INFO: Build completed successfully")
         if count := _FOUND.match(line):
             found.append(int(count[1]))
+        if refused := _NAMED_INCOMPATIBLE.match(line):
+            events.failed.setdefault(canonical(refused[2]), [])
+            refusals.append(refused[1])
         if not _ROUTINE.match(line):
             listener.output(mask(line))
 
     command = ["test", *flags, *KEEP_ANALYSIS, "--nobuild", "--show_progress_rate_limit=5"]
     ended = invoke(root, [*startup, *command], patterns, on_line, events.feed)
-    errors = list(dict.fromkeys(text for text in ended.errors if not _SUMMARY.match(text)))
+    errors = list(dict.fromkeys(x for x in (*ended.errors, *refusals) if not _SUMMARY.match(x)))
     accounted = events.targets.keys() | events.failed.keys()
     completed = (
         ended.code in (0, 1, 4)

@@ -20,6 +20,7 @@ from bzlyard.bazel.rc import effective_flags
 
 SOURCE_FILE = "source file"
 
+_SKIP_INCOMPATIBLE = "--skip_incompatible_explicit_targets"
 _EVERY_EDGE = ("--implicit_deps", "--tool_deps", "--include_aspects", "--consistent_labels")
 _AS_LIST = ("--output=label_kind", "--transitions=none")
 _AS_GRAPH = ("--output=graph", "--nograph:factored", "--graph:node_limit=-1", "--transitions=none")
@@ -158,7 +159,7 @@ def _query(
         query, answer, log = (Path(name, file) for file in ("query", "answer", "log"))
         query.write_text(expression.replace(_ALL, f"deps({top_level})"), encoding="utf-8")
         argv = [find_bazel(), *command, *_STREAMED * streamed, *KEEP_ANALYSIS, *_EVERY_EDGE]
-        argv += [*output, *scope, f"--query_file={query}"]
+        argv += [*output, *scope, _SKIP_INCOMPATIBLE, f"--query_file={query}"]
         with (
             answer.open("wb") as stdout,
             log.open("wb") as stderr,

@@ -45,7 +45,7 @@ def joined_words(words: Sequence[str]) -> Iterator[tuple[str, bool]]:
     pending = [word for word in reversed(words) if word != "--"]
     while pending:
         word = pending.pop()
-        if not word.startswith("-") or _is_pattern(word):
+        if not word.startswith("-") or is_pattern(word):
             yield word, False
         elif pending and _is_value(word, pending[-1]):
             yield f"{_SHORT.get(word, word)}={pending.pop()}", True
@@ -53,7 +53,8 @@ def joined_words(words: Sequence[str]) -> Iterator[tuple[str, bool]]:
             yield word, True
 
 
-def _is_pattern(word: str) -> bool:
+def is_pattern(word: str) -> bool:
+    """Whether a word looks like a target pattern, or like one that is subtracted."""
     body = word.removeprefix("-")
     if body.startswith("-"):
         return False
@@ -67,7 +68,7 @@ def _is_value(flag: str, word: str) -> bool:
         return False
     if flag.startswith(("--no", "--//", "--@")):
         return False
-    return not word.startswith("-") and not _is_pattern(word)
+    return not word.startswith("-") and not is_pattern(word)
 
 
 def refuse_reserved(flags: Sequence[str]) -> None:

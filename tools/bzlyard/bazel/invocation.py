@@ -22,7 +22,7 @@ PLAIN_OUTPUT = (
     "--color=no",
     "--curses=no",
     "--noshow_timestamps",
-    "--ui_event_filters=+error,+info,+stdout,+stderr",
+    "--ui_event_filters=+error,+warning,+info,+stdout,+stderr",
 )
 """Undoes the rc options that would hide or dress up the messages that are read here."""
 

@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeAlias
 
 from bzlyard.base.errors import UserError
 from bzlyard.base.files import read_bytes
-from bzlyard.bazel.flags import is_on, joined_words
+from bzlyard.bazel.flags import is_on, is_pattern, joined_words
 
 Reader: TypeAlias = Callable[[str], bytes | None]
 """Gives a file by its path from the root, or by an absolute one; None if it cannot be read."""
@@ -130,7 +130,18 @@ def effective_flags(root: Path, flags: Sequence[str], command: str = "test") -> 
     What Bazel would refuse, such as an unknown config, is left for Bazel to report.
     """
     options = read_rc(root, machine=True).expand(flags, command, pinned_version(root))
-    return [o.text for o in options if o.text.startswith("-") and not o.text.startswith("-//")]
+    return [o.text for o in options if o.text.startswith("-") and not is_pattern(o.text)]
+
+
+def refuse_rc_patterns(root: Path, flags: Sequence[str]) -> None:
+    """Bazel would add them to every command, so that no selection could leave their tests out."""
+    for option in read_rc(root, machine=True).expand(flags, "test", pinned_version(root)):
+        if option.path and is_pattern(option.text):
+            raise UserError(
+                f"Bazel would add the pattern {option.text} to any selection of tests; "
+                "move it from the rc file to the job's `patterns`",
+                option.location,
+            )
 
 
 def pinned_version(root: Path) -> str:

@@ -17,7 +17,6 @@ from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
 
-from tests.bzlyard_tests.ci.verdicts.features import BREAKAGES
 from tests.bzlyard_tests.ci.verdicts.generator import Generator, features_of, move
 from tests.support.bazel import WorkspacePool
 from tests.support.cli import run_cli
@@ -59,17 +58,20 @@ class Trial:
     def __init__(self, workspace, rng, names, scratch):
         self._workspace, self._rng, self._events = workspace, rng, scratch / "events.json"
         self._flags = (*_FLAGS, f"--disk_cache={scratch / 'results'}")
-        self.generator = Generator(rng, names, workspace.major, scratch / "archives")
+        archives = scratch / "archives"
+        self.generator = Generator(rng, names, workspace.major, workspace.bzlmod, archives)
         self._files = self.generator.files()
         workspace.replace({})
-        move(workspace.root, {"MODULE.bazel": ""}, self._files)
+        move(
+            workspace.root, {"MODULE.bazel" if workspace.bzlmod else "WORKSPACE": None}, self._files
+        )
         self._repo = git_repo(workspace.root)
         done = workspace.run("test", "-k", *self._flags, "//...", check=False)
         assert done.returncode == 0, f"{names} fail before any change:\n{done.stdout}{done.stderr}"
 
     def random_change(self):
         if self._rng.random() < _BREAKING_SHARE:
-            return self.generator.break_loading(self._rng.choice(list(BREAKAGES)))
+            return self.generator.break_loading(self._rng.choice(self.generator.breakages))
         slot = self._rng.choice(self.generator.slots)
         return self.generator.edit(slot, self._rng.random() < _BAD_SHARE)
 
@@ -125,18 +127,20 @@ def _verdicts(workspace, seed, changes, scratch):
     for done in range(changes):
         if done % _CHANGES_TO_A_WORKSPACE == 0:
             if len(deck) < _FEATURES_IN_A_WORKSPACE:
-                others = [name for name in features_of(workspace.major) if name not in deck]
+                others = [
+                    x for x in features_of(workspace.major, workspace.bzlmod) if x not in deck
+                ]
                 deck += rng.sample(others, len(others))
             names, deck = deck[:_FEATURES_IN_A_WORKSPACE], deck[_FEATURES_IN_A_WORKSPACE:]
             trial = Trial(workspace, rng, names, scratch)
         yield trial.judge(*trial.random_change())
 
 
-def _campaign(major, seed, changes, scratch):
+def _campaign(major, bzlmod, seed, changes, scratch):
     totals = Counter()
     with (
         contextlib.closing(WorkspacePool(scratch)) as pool,
-        pool.borrow({}, major=major) as workspace,
+        pool.borrow({}, bzlmod, major) as workspace,
     ):
         os.environ["BZLYARD_BAZEL"] = str(workspace.executable)
         for verdict in _verdicts(workspace, seed, changes, scratch):
@@ -161,6 +165,7 @@ def main():
     parser.add_argument("--bazel", type=int, nargs="+", default=[7, 9], metavar="MAJOR")
     parser.add_argument("--changes", type=int, default=1000)
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--workspace", action="store_true", help="with WORKSPACE, on 7 and 8")
     args = parser.parse_args()
     os.environ.pop("CI", None)
     os.environ["PATH"] = os.pathsep.join([os.path.dirname(sys.executable), *os.get_exec_path()])
@@ -170,7 +175,7 @@ def main():
     for major in args.bazel:
         with tempfile.TemporaryDirectory() as folder:
             os.environ |= {"BZLYARD_CACHE_DIR": f"{folder}/cache", "BZLYARD_HISTORY": "off"}
-            faults += _campaign(major, args.seed, args.changes, Path(folder))
+            faults += _campaign(major, not args.workspace, args.seed, args.changes, Path(folder))
     return bool(faults)
 
 

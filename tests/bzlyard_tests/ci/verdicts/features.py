@@ -4,9 +4,9 @@ A feature is a set of file templates that declares `//$f:out`, which generated t
 A test fails if the name or the text of one of its files has `BAD` in it. A change gives a new value
 to one slot: `$a`, `$b` and `$c` hold any word, and `$pick` is `one`, `two` or `BAD`.
 
-MODULE.bazel, .bazelrc and .bazelignore are shared, so their lines are appended. Files under
-`archive/` go into an archive outside the checkout, whose attributes are `$archive`. A text that
-starts with `->` makes a link.
+MODULE.bazel, WORKSPACE, .bazelrc and .bazelignore are shared, so their lines are appended. Files
+under `archive/` go into an archive outside the checkout, whose attributes are `$archive`. A text
+that starts with `->` makes a link.
 """
 
 PUBLIC = 'package(default_visibility = ["//visibility:public"])\n'
@@ -336,6 +336,12 @@ repo = repository_rule(_repo, attrs = {"path": attr.string()})""",
         "$f/x/$a/f": "",
         "$f/BUILD": _out('["@$f//:out"]'),
     },
+    "rule reads the environment": {
+        "MODULE.bazel": _OWN_RULE,
+        ".bazelrc": "common --repo_env=$f=$a",
+        "$f/repo.bzl": _repository('ctx.file("a.txt", ctx.getenv("$f", ""))'),
+        **_USES_REPOSITORY,
+    },
     "pin": {
         "MODULE.bazel": _ARCHIVE,
         "archive/BUILD": "",
@@ -443,6 +449,115 @@ m = macro(implementation = _m, attrs = {"srcs": attr.label_list(allow_files = Tr
         ".bazelrc": "build --define=$f=old\ntry-import-if-bazel-version >=8.0.0 %workspace%/$f/rc",
         "$f/rc": "build --define=$f=$a",
         "$f/BUILD": PUBLIC + 'genrule(name = "out", outs = ["o.txt"], cmd = "echo $$($f) >$$@")',
+    },
+}
+
+_TEXT_RULE = _repository('ctx.file("a.txt", ctx.attr.text)', '"text": attr.string()')
+_LOAD_RULE = 'load("//$f:repo.bzl", $f = "repo")\n'
+_LOAD_HTTP = 'load("@bazel_tools//tools/build_defs/repo:http.bzl", $f = "http_archive")\n'
+
+WORKSPACE_ONLY = {
+    "declaration from a generated value": {
+        "WORKSPACE": 'load("//$f:first.bzl", ${f}r = "r")\n'
+        '${f}r(name = "$f.v", v = "$a")\nload("@$f.v//:v.bzl", ${f}V = "V")\n'
+        + _LOAD_RULE
+        + '$f(name = "$f", text = ${f}V)',
+        "$f/first.bzl": FEATURES["extension loads from a repository"]["$f/first.bzl"],
+        "$f/repo.bzl": _TEXT_RULE,
+        **_USES_REPOSITORY,
+    },
+    "first declaration wins": {
+        "WORKSPACE": 'load("//$f:deps.bzl", $f = "deps")\n$f()',
+        "$f/deps.bzl": """load(":repo.bzl", "repo")
+def deps():
+    for word in sorted(["one", "two", "BAD"], key = "$pick".count, reverse = True):
+        if not native.existing_rule("$f"):
+            repo(name = "$f", text = word + "$a")""",
+        "$f/repo.bzl": _TEXT_RULE,
+        **_USES_REPOSITORY,
+    },
+    "last declaration wins": {
+        "WORKSPACE": _LOAD_RULE + '[$f(name = "$f", text = w) '
+        'for w in sorted(["one", "two", "BAD"], key = "$pick".count)]',
+        "$f/repo.bzl": _TEXT_RULE,
+        **_USES_REPOSITORY,
+    },
+    "dependency of a dependency": {
+        "WORKSPACE": _LOAD_HTTP + '$f(name = "$f.outer", $archive)\n'
+        'load("@$f.outer//:deps.bzl", ${f}d = "deps")\n${f}d(word = "$b")',
+        "archive/BUILD": "",
+        "archive/deps.bzl": _TEXT_RULE
+        + 'def deps(word):\n    repo(name = "$f", text = word + "$a")',
+        **_USES_REPOSITORY,
+    },
+    "dependency declares before the checkout": {
+        "WORKSPACE": _LOAD_HTTP + '$f(name = "$f.outer", $archive)\n'
+        'load("@$f.outer//:deps.bzl", ${f}d = "deps")\n${f}d()\n'
+        'load("//$f:deps.bzl", ${f}own = "deps")\n${f}own()',
+        "archive/BUILD": "",
+        "archive/deps.bzl": _TEXT_RULE + 'def deps():\n    repo(name = "$f", text = "$a")',
+        "$f/repo.bzl": _TEXT_RULE,
+        "$f/deps.bzl": 'load(":repo.bzl", "repo")\ndef deps():\n'
+        '    native.existing_rule("$f") or repo(name = "$f", text = "unused")',
+        **_USES_REPOSITORY,
+    },
+    "files named by strings": {
+        "WORKSPACE": _LOAD_RULE + '$f(name = "$f", patch = "//$f:a.patch", '
+        'links = {"//$f:x.BUILD": "BUILD.bazel", "//$f:b.txt": "b.txt"}, $archive)',
+        "archive/a.txt": "old\n",
+        "$f/repo.bzl": """
+def _repo(ctx):
+    ctx.download_and_extract(ctx.attr.urls, integrity = ctx.attr.integrity)
+    ctx.patch(ctx.path(Label(ctx.attr.patch)))
+    for label, name in ctx.attr.links.items():
+        ctx.symlink(ctx.path(Label(label)), name)
+repo = repository_rule(_repo, attrs = {"urls": attr.string_list(), "integrity": attr.string(),
+                                       "patch": attr.string(), "links": attr.string_dict()})""",
+        "$f/a.patch": "--- a.txt\n+++ a.txt\n@@ -1 +1 @@\n-old\n+$a\n",
+        "$f/b.txt": "$b",
+        "$f/x.BUILD": _out('["a.txt", "b.txt", ":g"]')
+        + 'genrule(name = "g", outs = ["o.txt"], cmd = "echo $c >$$@")',
+        "$f/BUILD": _out('["@$f//:out"]'),
+    },
+    "vendored folder": {
+        "WORKSPACE": _LOAD_RULE + '$f(name = "$f", path = "$f/m")',
+        "$f/repo.bzl": """
+def _repo(ctx):
+    ctx.symlink(ctx.path(ctx.attr._root).dirname.get_child(ctx.attr.path), ".")
+repo = repository_rule(_repo, attrs = {"path": attr.string(),
+                                       "_root": attr.label(default = "//:unused")})""",
+        "$f/m/WORKSPACE": "",
+        **{path: text for path, text in _MODULE.items() if "MODULE" not in path},
+    },
+    "bind": {
+        "WORKSPACE": 'bind(name = "$f", actual = "//$f:$pick")',
+        "$f/BUILD": _out('["//external:$f"]')
+        + '[filegroup(name = n, srcs = [n + ".txt", "a.txt"]) for n in ["one", "two", "BAD"]]',
+        "$f/a.txt": "$a",
+        **_PICKS,
+    },
+    "repository mapping": {
+        "WORKSPACE": _LOAD_RULE + '[$f(name = "$f." + w, text = w + "$a") '
+        'for w in ["one", "two", "BAD"]]\n'
+        'local_repository(name = "$f", path = "$f/m", repo_mapping = {"@inner": "@$f.$pick"})',
+        ".bazelignore": "$f/m",
+        "$f/repo.bzl": _TEXT_RULE,
+        "$f/m/WORKSPACE": "",
+        "$f/m/BUILD": _out('["@inner//:a.txt"]'),
+        "$f/BUILD": _out('["@$f//:out"]'),
+    },
+    "toolchain that a dependency registers": {
+        "WORKSPACE": _LOAD_HTTP + '$f(name = "$f", $archive)\n'
+        'load("@$f//:deps.bzl", ${f}d = "deps")\n${f}d("$pick")',
+        "archive/deps.bzl": 'def deps(word):\n    native.register_toolchains("@$f//:%s.chain" % word)',
+        "archive/defs.bzl": FEATURES["module's toolchain"]["$f/m/defs.bzl"],
+        "archive/BUILD": f"""load(":defs.bzl", "tool")\n{PUBLIC}toolchain_type(name = "type")
+[(tool(name = n, srcs = ["a.txt", n + ".txt"]),
+  toolchain(name = n + ".chain", toolchain = n, toolchain_type = ":type"))
+ for n in ["one", "two", "BAD"]]""",
+        "archive/a.txt": "$a",
+        **{path.replace("$f", "archive"): text for path, text in _PICKS.items()},
+        "$f/BUILD": _call("r", file="@$f//:defs.bzl"),
     },
 }
 

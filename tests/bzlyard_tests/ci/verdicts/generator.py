@@ -17,32 +17,50 @@ from tests.bzlyard_tests.ci.verdicts.features import (
     PUBLIC,
     SH_TEST,
     SPARE_PACKAGE,
+    WORKSPACE_ONLY,
 )
 from tests.support.bazel import MODULE_BAZEL
 from tests.support.trees import write_tree
 
-_SHARED = ("MODULE.bazel", ".bazelrc", ".bazelignore")
+_SHARED = ("MODULE.bazel", "WORKSPACE", ".bazelrc", ".bazelignore")
 _SLOT = re.compile(r"(?<!\$)\$(a|b|c|pick)\b")
+_REPO_RULE = re.compile(r'\$f = use_repo_rule\((".*"), (".*")\)\n')
+_LOCAL_MODULE = re.compile(r'bazel_dep\(name = "\$f"\)\nlocal_path_override\(module_')
+_OF_MODULES = re.compile(r"bazel_dep|use_extension|module_version|register_toolchains")
 _CHECK = """#!/bin/sh
 echo '<testsuites/>' >"$XML_OUTPUT_FILE"
 cd "$TEST_SRCDIR" && ! find -L . | grep BAD && ! grep -Rs BAD --include='*.txt' .
 """
 
 
-def features_of(major):
-    return FEATURES | (FROM_BAZEL_8 if major > 7 else {})
+def features_of(major, bzlmod):
+    features = FEATURES | (FROM_BAZEL_8 if major > 7 else {})
+    if bzlmod:
+        return features
+    converted = {name: _for_workspace(files) for name, files in features.items()}
+    return WORKSPACE_ONLY | {
+        name: files for name, files in converted.items() if not _OF_MODULES.search(str(files))
+    }
+
+
+def _for_workspace(files):
+    """Says in WORKSPACE what a feature says in MODULE.bazel, as far as that can be done."""
+    files = dict(files)
+    text = _REPO_RULE.sub(r"load(\1, $f = \2)\n", files.pop("MODULE.bazel", ""))
+    return files | {"WORKSPACE": _LOCAL_MODULE.sub("local_repository(", text)}
 
 
 class Generator:
     """One workspace made of the named features. `archives` is a folder outside it."""
 
-    def __init__(self, rng, names, major, archives):
+    def __init__(self, rng, names, major, bzlmod, archives):
         self._rng, self._archives = rng, archives
-        self._mark = "~" if major == 7 else "+"
+        self._mark = "" if not bzlmod else "~" if major == 7 else "+"
         self._serial = itertools.count()
         # No word repeats, in this workspace or in another, so no cache has seen a change before.
         self._prefix = f"{rng.getrandbits(32):x}"
-        self._features = {f"f{n}": (name, features_of(major)[name]) for n, name in enumerate(names)}
+        known = features_of(major, bzlmod)
+        self._features = {f"f{n}": (name, known[name]) for n, name in enumerate(names)}
         self._values = {
             (folder, slot): "one" if slot == "pick" else self._word("ok")
             for folder, (_, files) in self._features.items()
@@ -50,6 +68,8 @@ class Generator:
         }
         self._fixed = {"BUILD": 'exports_files(["check.sh"])', "check.sh": _CHECK, **SPARE_PACKAGE}
         self._fixed |= self._tests()
+        self._fixed |= {"MODULE.bazel": MODULE_BAZEL} if bzlmod else {"WORKSPACE": ""}
+        self.breakages = [k for k, v in BREAKAGES.items() if bzlmod or "MODULE.bazel" not in v]
         self._pending = {}
 
     @property
@@ -58,7 +78,7 @@ class Generator:
 
     def files(self, breakage=None):
         """The workspace, with the change that was last made."""
-        files = {**self._fixed, "MODULE.bazel": MODULE_BAZEL}
+        files = dict(self._fixed)
         parts = [self._render(folder, each) for folder, (_, each) in self._features.items()]
         for path, text in (item for part in [*parts, breakage or {}] for item in part.items()):
             files[path] = f"{files.get(path, '')}{text}\n" if path in _SHARED else text
