@@ -19,7 +19,7 @@ from pathlib import Path
 from typing import Any
 
 from bzlyard.base import process
-from bzlyard.report.wording import counted
+from bzlyard.base.wording import counted
 from bzlyard.vcs.git import Git
 
 _ENDINGS = (".bzl", ".bazel", "BUILD", "WORKSPACE", "bazelrc", ".patch", ".txt", ".in", ".toml")

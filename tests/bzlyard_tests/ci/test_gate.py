@@ -103,6 +103,25 @@ def test_filters_that_leave_no_test_are_no_pass(repo, flag):
         assert "no test matches" in _ci(repo, *arguments, code=2)["errors"][0]["message"]
 
 
+def test_an_incompatible_test_fails_only_a_job_that_names_it(repo):
+    never = 'target_compatible_with = ["@platforms//:incompatible"], data'
+    repo.write({"app/BUILD": _FILES["app/BUILD"].replace("data", never)})
+    (failure,) = _ci(repo, "--base=HEAD", "//app:t", code=1)["tests"]
+    assert (failure["label"], failure["location"]) == ("//app:t", "app/BUILD:4")
+    assert "incompatible" in failure["reason"]
+    allowed = ["//app:t", "--skip_incompatible_explicit_targets"]
+    for words in (["//app:all"], allowed):
+        assert _statuses(_ci(repo, "--base=HEAD", *words, code=0)) == {"//app:t": "skipped"}
+
+
+def test_patterns_in_an_rc_file_are_refused_with_their_line(tmp_path):
+    rc = "test -k\ntest:some -- //app/... -//gpu/...\n"
+    repo = git_repo(tmp_path / "repo", _FILES | {"MODULE.bazel": "", ".bazelrc": rc})
+    done = run_cli("-C", repo.root, "ci", "--", "--config=some")
+    assert done.code == 2
+    assert ".bazelrc:2" in done.stderr and "move it from the rc file" in done.stderr
+
+
 def test_a_failing_status_command_is_the_changes_fault(repo):
     script = "#!/bin/sh\n! grep -q stop *.md\n"
     repo.commit({".bazelrc": "build --workspace_status_command=ci/s.sh\n", "ci/s.sh": script})

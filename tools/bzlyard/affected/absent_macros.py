@@ -6,7 +6,7 @@ from bzlyard.affected.inputs import strings_of
 from bzlyard.affected.paths import is_documentation, may_glob
 from bzlyard.affected.reach import Reach, loose_step
 from bzlyard.affected.revisions import Revisions, is_starlark
-from bzlyard.affected.wording import listed
+from bzlyard.base.wording import listed
 from bzlyard.graph.label import Label
 from bzlyard.graph.model import Graph, Target
 

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator
 
 from bzlyard.affected.reach import Reach, files_step
 from bzlyard.affected.revisions import Revisions, folders_above, is_starlark, labels_of
-from bzlyard.affected.wording import listed
+from bzlyard.base.wording import listed
 from bzlyard.graph.label import Label, repo_of
 
 

@@ -23,7 +23,7 @@ from bzlyard.affected.repositories import Repositories
 from bzlyard.affected.revisions import Revisions
 from bzlyard.affected.selection import BY_TAG, Guess, Seeds, Selection
 from bzlyard.affected.settings import AffectedSettings
-from bzlyard.affected.wording import listed
+from bzlyard.base.wording import listed
 from bzlyard.bazel.flags import values
 from bzlyard.graph.label import Label, package_of
 from bzlyard.graph.model import Graph, Repository

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from bzlyard.affected.revisions import Revisions, read_file
 from bzlyard.affected.symbols import Symbols
-from bzlyard.affected.wording import listed
 from bzlyard.base.errors import UserError
+from bzlyard.base.wording import listed
 from bzlyard.bazel.flags import values
 from bzlyard.bazel.rc import HOST_CONFIG, Option, Rc, pinned_version, read_rc
 from bzlyard.graph.label import Label, resolve

@@ -17,7 +17,7 @@ from bzlyard.affected.reach import UNKNOWN_USE, Reach, files_step, repository_in
 from bzlyard.affected.revisions import Revisions, places_of
 from bzlyard.affected.selection import ANY_MODULE
 from bzlyard.affected.settings import AffectedSettings
-from bzlyard.affected.wording import listed
+from bzlyard.base.wording import listed
 from bzlyard.graph.label import package_of, path_of, repo_of
 from bzlyard.graph.model import Repository
 

@@ -7,7 +7,7 @@ from collections.abc import Container, Iterator
 from bzlyard.affected.paths import may_glob
 from bzlyard.affected.reach import Reach, files_step
 from bzlyard.affected.revisions import Revisions
-from bzlyard.affected.wording import listed
+from bzlyard.base.wording import listed
 from bzlyard.graph.label import repo_of, resolve
 from bzlyard.graph.model import LoadError, Package
 

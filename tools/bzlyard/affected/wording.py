@@ -1,15 +1,7 @@
 """Sentences about a selection."""
 
-from collections.abc import Iterable
-
 from bzlyard.affected.selection import Selection
-
-
-def listed(names: Iterable[str], most: int = 3) -> str:
-    """`a, b, c and 4 more`."""
-    every = list(names)
-    shown = ", ".join(every[:most])
-    return shown if len(every) <= most else f"{shown} and {len(every) - most:,} more"
+from bzlyard.base.wording import listed
 
 
 def caveats(selection: Selection) -> list[str]:

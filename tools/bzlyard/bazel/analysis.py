@@ -11,7 +11,7 @@ from bzlyard.base.secrets import Masker
 from bzlyard.bazel.flags import last_value, refuse_reserved
 from bzlyard.bazel.invocation import PLAIN_OUTPUT, Listener, invoke
 from bzlyard.bazel.labels import canonical, repaired
-from bzlyard.bazel.rc import effective_flags, refuse_rc_patterns
+from bzlyard.bazel.rc import effective_flags
 
 KEEP_ANALYSIS = (
     *PLAIN_OUTPUT,
@@ -83,9 +83,8 @@ def analyze_job(
     listener: Listener,
     startup: Sequence[str] = (),
 ) -> Analysis:
-    """Raises UserError if Bazel cannot be started, or not with these flags."""
+    """Raises UserError if Bazel cannot be started."""
     refuse_reserved(flags)
-    refuse_rc_patterns(root, flags)
     mask = Masker(effective_flags(root, flags))
     events = _Events()
     found: list[int] = []

@@ -17,6 +17,7 @@ from packaging.version import InvalidVersion, Version
 from bzlyard.base.errors import UserError
 from bzlyard.base.files import decode
 from bzlyard.base.findings import split_location
+from bzlyard.base.wording import listed
 from bzlyard.bump import choice
 from bzlyard.bump.dependabot import UpdateRules, read_dependabot
 from bzlyard.bump.model import BumpStatus, Outcome, Request, Update
@@ -84,8 +85,7 @@ class Discovery:
         finally:
             pool.shutdown(cancel_futures=True)
         for why, names in self._passed_over.items():
-            more = f" and {len(names) - 8} more" if len(names) > 8 else ""
-            self._access.tell(f"{why}: {', '.join(sorted(names)[:8])}{more}")
+            self._access.tell(f"{why}: {listed(sorted(names), 8)}")
         updates = [answer for answer in answers if isinstance(answer, Update)]
         return updates, [answer for answer in answers if isinstance(answer, Outcome)]
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from bzlyard.base.errors import UserError
+from bzlyard.base.wording import counted
 from bzlyard.base.workspace import Workspace
 from bzlyard.bazel.results import Status
 from bzlyard.bump.patch_edits import drop_patches
@@ -12,7 +13,6 @@ from bzlyard.bump.scratch import scratch_for_bump
 from bzlyard.ci.selection import compare
 from bzlyard.graph.label import Label
 from bzlyard.pins.editing import Draft
-from bzlyard.report.wording import counted
 from bzlyard.vcs.scratch import Scratch
 
 

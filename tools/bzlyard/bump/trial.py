@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from bzlyard.base.errors import UserError
+from bzlyard.base.wording import listed
 from bzlyard.bazel.results import WHOLE_BUILD
 from bzlyard.bump.edits import Editor
 from bzlyard.bump.model import (
@@ -17,7 +18,6 @@ from bzlyard.bump.model import (
 )
 from bzlyard.bump.module_lock import LOCK_FILE
 from bzlyard.bump.proof import PASSES, Proof, Prover
-from bzlyard.report.wording import first_few
 from bzlyard.vcs.scratch import Scratch
 
 _PARTLY_LOCKED = f"`bazel mod deps` fails here, so {LOCK_FILE} is sure only for what the job uses"
@@ -118,12 +118,12 @@ class Trial:
     def _rejection(self, change: UpdateEdits, proof: Proof) -> Outcome:
         failed = proof.failed
         if blamed := sorted(set(failed) - self._prover.failing_before(self._scratch, failed)):
-            what = "the build" if WHOLE_BUILD in blamed else first_few(blamed)
+            what = "the build" if WHOLE_BUILD in blamed else listed(blamed)
             status, message = BumpStatus.FAILED, f"it breaks {what}"
         elif failed:
             advice = "mend that, or pass --ignore-broken"
             status = BumpStatus.UNPROVEN
-            message = f"failing without it too: {first_few(failed)}; {advice}"
+            message = f"failing without it too: {listed(failed)}; {advice}"
         else:
             status, message = BumpStatus.ERROR, proof.log.partition("\n")[0]
         outcome = outcome_of(change.update, status, message)

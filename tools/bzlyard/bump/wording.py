@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 import yaml
 
+from bzlyard.base.wording import counted
 from bzlyard.bump.dependabot import UpdateRules
 from bzlyard.bump.model import Outcome, Update
 from bzlyard.bump.settings import Author
 from bzlyard.bump.trial import Candidate
 from bzlyard.bump.version_ranges import update_type
 from bzlyard.github.markdown import cell, code, fence
-from bzlyard.report.wording import counted
 
 NOT_TESTED = "No tests were run."
 _MAX_LISTED_TESTS = 100

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from bzlyard.affected.reach import loose_step
 from bzlyard.affected.selection import Selection
-from bzlyard.affected.wording import caveats, listed
+from bzlyard.affected.wording import caveats
+from bzlyard.base.wording import listed
 from bzlyard.bazel.flags import is_on
 from bzlyard.bazel.rc import effective_flags
 from bzlyard.bazel.results import Problem, Result

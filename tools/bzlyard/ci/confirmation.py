@@ -1,26 +1,23 @@
 """Chooses a job's tests and builds from what Bazel analysed, and compares the static answer."""
 
 import os
-from collections.abc import Callable, Container, Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from functools import partial
 
 import msgspec
 from msgspec.structs import replace
 
 from bzlyard.affected.selection import BY_TAG
-from bzlyard.affected.wording import listed
 from bzlyard.base.secrets import Masker
+from bzlyard.base.wording import listed
 from bzlyard.bazel.analysis import Analysis, TopLevel
-from bzlyard.bazel.configured import ConfiguredTargets, QueryFailed
 from bzlyard.bazel.labels import repository_of
 from bzlyard.bazel.results import Problem, Result, Status
 from bzlyard.ci.breakage import Baseline, Blame
 from bzlyard.ci.choice import NO_TEST_MATCHES, Choice, place_tests, static_choice
 from bzlyard.ci.filters import active_filters, passes_test_filters
-from bzlyard.ci.impact.seeds import SeedFinder
-from bzlyard.ci.impact.spread import affected_targets
+from bzlyard.ci.impact.spread import Impact, affected_targets
 from bzlyard.ci.proposal import Proposal, Request
-from bzlyard.ci.selection import Selected
 from bzlyard.graph.label import Label, package_of
 from bzlyard.graph.model import Graph, Target
 from bzlyard.graph.query.names import Names
@@ -32,10 +29,12 @@ _UNREACHED = "no change reaches it in this configuration"
 class Confirmation:
     """Holds the static graph and Bazel's analysis of one job side by side."""
 
-    def __init__(self, request: Request, proposal: Proposal, analysis: Analysis) -> None:
+    def __init__(
+        self, request: Request, proposal: Proposal, analysis: Analysis, impact: Impact | None
+    ) -> None:
         self._request, self._proposal, self._analysis = request, proposal, analysis
         self._graph, self._selected = proposal.loaded.graph, proposal.selected
-        self._finder = SeedFinder(self._selected, analysis) if self._selected else None
+        self._impact = impact
         self._mask = Masker([*analysis.options, *request.job.bazel_flags])
         self._names = Names(self._graph.externals)
         self._spellings: dict[Label, str] = {}
@@ -46,21 +45,20 @@ class Confirmation:
             self._spellings[label if name in self._spellings else name] = label
 
     def baseline(self) -> Baseline | None:
-        if not (self._selected and self._finder):
+        if not (impact := self._impact):
             return None
-        seeds = self._selected.selection.seeds
-        is_touched = partial(_is_touched, self._selected, self._finder)
+        seeds = impact.selected.selection.seeds
         alters = bool(seeds.repositories or seeds.everything)
-        return Baseline(self._selected.change.merge_base, is_touched, alters)
+        return Baseline(impact.selected.change.merge_base, partial(_is_touched, impact), alters)
 
-    def choose(self, blame: Blame, list_targets: Callable[[], ConfiguredTargets]) -> Choice:
+    def choose(self, blame: Blame) -> Choice:
         analysis, static = self._analysis, static_choice(self._request, self._proposal)
         targets = [self._target(k, analysis.targets[v]) for k, v in self._spellings.items()]
         filters = active_filters(analysis.options)
         tests = [target for target in targets if target.is_test]
         runnable = {test.label: test for test in tests if passes_test_filters(test, filters)}
         candidates = place_tests(self._request, runnable.values(), static.candidates)
-        reasons, notes = self._affected(list_targets)
+        reasons, notes = self._affected()
         affected = {k: reasons[v] for k, v in self._spellings.items() if v in reasons}
         incompatible = {k for k, v in self._spellings.items() if v in analysis.incompatible}
         chosen = sorted(candidates.keys() & affected.keys())
@@ -103,18 +101,13 @@ class Confirmation:
             spellings={k: v for k, v in self._spellings.items() if k != v},
         )
 
-    def _affected(
-        self, list_targets: Callable[[], ConfiguredTargets]
-    ) -> tuple[dict[str, str], list[str]]:
-        analysis = self._analysis
-        if not (self._selected and self._finder and analysis.targets):
-            return dict.fromkeys(analysis.targets, "Bazel has it in the job"), []
-        flags = self._request.job.bazel_flags
-        try:
-            return affected_targets(self._selected, analysis, self._finder, flags, list_targets), []
-        except QueryFailed as error:
-            reason = "Bazel did not show its graph"
-            return dict.fromkeys(analysis.targets, reason), [f"{reason}, so all runs: {error}"]
+    def _affected(self) -> tuple[dict[str, str], list[str]]:
+        """Bazel's labels with their reasons, and notes."""
+        if not (self._impact and self._analysis.targets):
+            return dict.fromkeys(self._analysis.targets, "Bazel has it in the job"), []
+        spread = self._impact.spread
+        note = f"{spread.everything}, so all runs: {spread.query_failure}"
+        return affected_targets(self._impact), [note] if spread.query_failure else []
 
     def _target(self, label: Label, found: TopLevel) -> Target:
         """The static graph's target, if it has one, with Bazel's kind and tags."""
@@ -184,8 +177,9 @@ class Confirmation:
         return [p for p in static.unaccounted if not any(x.startswith(f"{p} ") for x in given)]
 
 
-def _is_touched(selected: Selected, finder: SeedFinder, label: str) -> bool:
+def _is_touched(impact: Impact, label: str) -> bool:
     """Whether the change reaches a target, or a package as `//pkg:all`, that Bazel refuses."""
+    selected, finder = impact.selected, impact.finder
     selection, name, package = selected.selection, finder.names.label(label), package_of(label)
     cause = "" if name in selection.guesses else selection.causes.get(name, "")
     reasons = (*selection.seeds.everything, finder.of_target(label), cause)

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from bzlyard.base.findings import Finding
+from bzlyard.base.wording import listed
 from bzlyard.graph import selects
 from bzlyard.graph.label import Label, path_of
 from bzlyard.graph.model import Graph, Target
@@ -146,12 +147,11 @@ def check_copied_binaries(graph: Graph, targets: Sequence[Target]) -> list[Findi
         if same_depth or original.kind in _LAUNCHERS:
             broken -= _tests_using(original.label, users, labels)
         if broken:
-            others = f" and {len(broken) - 1} more" if len(broken) > 1 else ""
             message = (
-                f"copies {original.label} into the data of {min(broken)}{others} without its"
-                " runfiles, so on a remote worker it lacks its shared libraries and data. Use the"
-                " binary itself (lit_test_suite renames with tools = {NAME: LABEL}), or tag the"
-                f" copy {_SELF_CONTAINED} if the binary needs no other file"
+                f"copies {original.label} into the data of {listed(sorted(broken), 1)} without"
+                " its runfiles, so on a remote worker it lacks its shared libraries and data. Use"
+                " the binary itself (lit_test_suite renames with tools = {NAME: LABEL}), or tag"
+                f" the copy {_SELF_CONTAINED} if the binary needs no other file"
             )
             findings.append(Finding("copied-binary", copy.label, copy.location, message))
     return findings

@@ -2,7 +2,7 @@
 
 import contextlib
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
 from msgspec.structs import replace
@@ -12,17 +12,22 @@ from bzlyard.base.workspace import Workspace
 from bzlyard.bazel.analysis import Analysis, analyze_job
 from bzlyard.bazel.configured import ConfiguredTargets, listing_targets
 from bzlyard.bazel.invocation import Listener
+from bzlyard.bazel.rc import refuse_rc_patterns
 from bzlyard.bazel.results import Problem, Result
 from bzlyard.ci.breakage import blame
 from bzlyard.ci.choice import Choice, static_choice
 from bzlyard.ci.confirmation import Confirmation
 from bzlyard.ci.excuses import with_released_tests
+from bzlyard.ci.impact.spread import Impact
 from bzlyard.ci.impact.unforeseen import unforeseen_targets
 from bzlyard.ci.jobs import Job
+from bzlyard.ci.narrowing import Unforeseen
 from bzlyard.ci.plan import make_plan
 from bzlyard.ci.proposal import Proposal, Request, make_request, propose
 from bzlyard.ci.run import run_plan
+from bzlyard.ci.selection import Selected
 from bzlyard.ci.traced_choice import with_trace
+from bzlyard.graph.label import Label
 from bzlyard.graph.loading import absolute_patterns
 from bzlyard.graph.patterns import parse_pattern
 from bzlyard.report.model import Plan, Report
@@ -60,14 +65,14 @@ def run_gate(
         proposal, choice = choose_with_bazel(request, progress)
     except Interrupted as stop:
         return Report(Plan(job=name), signal=stop.signal, start=start)
-    planned = make_plan(request, proposal, with_released_tests(request, choice))
+    planned = make_plan(request, proposal, choice)
     with progress(planned.tests) as listener:
         return run_plan(workspace.root, job, planned, start=start, listener=listener)
 
 
 def choose_statically(request: Request) -> tuple[Proposal, Choice]:
     proposal = propose(request)
-    return proposal, with_trace(request, proposal, static_choice(request, proposal))
+    return proposal, _adjusted(request, proposal, static_choice(request, proposal))
 
 
 def choose_with_bazel(request: Request, progress: Progress = _silent) -> tuple[Proposal, Choice]:
@@ -75,6 +80,7 @@ def choose_with_bazel(request: Request, progress: Progress = _silent) -> tuple[P
     if request.change and not request.change.statuses:
         return choose_statically(request)
     workspace, flags = request.workspace, request.job.bazel_flags
+    refuse_rc_patterns(workspace.root, flags)
     patterns = absolute_patterns(workspace, request.job.patterns)
     try:
         with progress(()) as listener:
@@ -92,16 +98,28 @@ def choose_with_bazel(request: Request, progress: Progress = _silent) -> tuple[P
         # This runs while Bazel answers, and after its fetches, so that a fresh machine reads the
         # same repositories as a used one.
         proposal = _propose_beside(request, patterns, analysis)
-        confirmation = Confirmation(request, proposal, analysis)
+        impact_of = partial(Impact, analysis, flags, list_targets)
+        impact = impact_of(proposal.selected) if proposal.selected else None
+        confirmation = Confirmation(request, proposal, analysis, impact)
         with progress(()) as listener:
             faults = blame(workspace, patterns, flags, analysis, confirmation.baseline(), listener)
         if faults.signal:
             raise Interrupted(faults.signal)
-        choice = confirmation.choose(faults, list_targets)
-        unforeseen = partial(unforeseen_targets, analysis, flags, list_targets)
-        return proposal, with_trace(
-            request, proposal, choice, unforeseen if request.change else None
-        )
+
+        def unforeseen(selected: Selected) -> Mapping[Label, str]:
+            if impact and selected is impact.selected:
+                return unforeseen_targets(impact)
+            return unforeseen_targets(impact_of(selected))  # All since an older trace's commit.
+
+        choice = confirmation.choose(faults)
+        return proposal, _adjusted(request, proposal, choice, unforeseen if impact else None)
+
+
+def _adjusted(
+    request: Request, proposal: Proposal, choice: Choice, unforeseen: Unforeseen | None = None
+) -> Choice:
+    """In this order, since a trace must not drop a test that leaves quarantine."""
+    return with_released_tests(request, with_trace(request, proposal, choice, unforeseen))
 
 
 def _propose_beside(request: Request, patterns: Sequence[str], analysis: Analysis) -> Proposal:

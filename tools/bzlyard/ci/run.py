@@ -9,6 +9,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from bzlyard.base.errors import UserError
+from bzlyard.base.wording import listed
 from bzlyard.bazel.execute import BUILD_ONLY, Outcome, run_tests
 from bzlyard.bazel.invocation import Listener
 from bzlyard.bazel.results import SEVERITY, Problem, Result, Status
@@ -89,8 +90,7 @@ def _empty_pools(tests: Iterable[Result]) -> Iterator[Problem]:
             what = f"no worker takes what the policy puts on pool {test.pool or 'unassigned'}"
             refused.setdefault(found[0] if found[1] else what, []).append(test.label)
     for what, labels in refused.items():
-        more = f" and {len(labels) - 1:,} more" if labels[1:] else ""
-        yield Problem("", f"{what}: {labels[0]}{more}")
+        yield Problem("", f"{what}: {listed(labels, 1)}")
 
 
 def _run(

@@ -11,11 +11,11 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from bzlyard.base.errors import EXIT_CLEAN, UserError
+from bzlyard.base.wording import counted
 from bzlyard.base.workspace import Workspace
 from bzlyard.bazel.flags import split_words
 from bzlyard.bazel.results import Problem, Status
 from bzlyard.ci.early import early_tests
-from bzlyard.ci.excuses import with_released_tests
 from bzlyard.ci.from_history import last_green_commit, with_marks
 from bzlyard.ci.gate import Interrupted, choose_statically, choose_with_bazel
 from bzlyard.ci.jobs import Job, choose_job, read_jobs
@@ -36,7 +36,6 @@ from bzlyard.graph.label import Label
 from bzlyard.history.best_effort import BestEffortHistory
 from bzlyard.history.runs import runs_of
 from bzlyard.history.times import read_times
-from bzlyard.report import wording
 from bzlyard.report.model import Plan, Report
 from bzlyard.report.provenance import Provenance
 from bzlyard.report.reading import read_report
@@ -162,7 +161,6 @@ def _plan_and_run(
     else:
         history.prepare()
         proposal, choice = choose_with_bazel(request, live_progress)
-    choice = with_released_tests(request, choice)
     if args.shard:
         choice = take_shard(choice, args.shard, times)
     planned, graph = make_plan(request, proposal, choice), proposal.loaded.graph
@@ -181,8 +179,8 @@ def _plan_and_run(
         require_workers(workspace, args.remote, planned.tests)
     pools = Counter(test.pool for test in planned.tests if test.status is Status.PLANNED)
     note(
-        f"{wording.counted(len(planned.findings), 'finding')}; "
-        f"running {wording.counted(pools.total(), 'test')}"
+        f"{counted(len(planned.findings), 'finding')}; "
+        f"running {counted(pools.total(), 'test')}"
         + "".join(f", {number:,} on {pool}" for pool, number in pools.items())
     )
     first = early_tests(request, planned.tests, history, all_times)

@@ -7,6 +7,7 @@ from functools import partial
 
 from bzlyard.base.baseline import Accepted
 from bzlyard.base.errors import UserError
+from bzlyard.base.wording import counted
 from bzlyard.bazel.program import find_bazel
 from bzlyard.cli.diffs import print_diff, unified_diff
 from bzlyard.cli.output import note, print_json, print_lines
@@ -14,7 +15,6 @@ from bzlyard.deps.fix.edits import plan_fixes
 from bzlyard.deps.fix.proof import Outcome, prove, without_proof
 from bzlyard.deps.linter import Linter
 from bzlyard.deps.model import Proposal
-from bzlyard.report.wording import counted
 from bzlyard.vcs.transaction import write_files
 
 

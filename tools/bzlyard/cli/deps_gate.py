@@ -9,6 +9,7 @@ from functools import cached_property
 from msgspec.structs import replace
 
 from bzlyard.base.errors import UserError
+from bzlyard.base.wording import counted
 from bzlyard.base.workspace import Workspace
 from bzlyard.bazel.flags import is_on, last_value
 from bzlyard.bazel.program import stop_server
@@ -23,7 +24,6 @@ from bzlyard.deps.fix.proof import Trial
 from bzlyard.graph.label import Label
 from bzlyard.graph.model import Graph
 from bzlyard.graph.patterns import includes, parse_patterns
-from bzlyard.report.wording import counted
 from bzlyard.vcs.scratch import Scratch, scratch_worktree
 
 _TELLING_LINE = re.compile(r"^.*(?:\berror\b|undefined|Error\b).*$", re.MULTILINE)

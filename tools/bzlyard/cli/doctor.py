@@ -12,6 +12,7 @@ import msgspec
 from bzlyard.base.errors import EXIT_CLEAN, UserError
 from bzlyard.base.files import decode
 from bzlyard.base.process import run
+from bzlyard.base.wording import counted, listed
 from bzlyard.base.workspace import Workspace
 from bzlyard.bazel.program import VARIABLE, find_bazel
 from bzlyard.cli.options import add_format, workspace_from
@@ -21,7 +22,6 @@ from bzlyard.graph.loading import load_graph
 from bzlyard.graph.model import Graph, LoadError, Target, merged_errors
 from bzlyard.graph.static.settings import profile_name
 from bzlyard.pins.fetch.pinned import PinnedRepositories
-from bzlyard.report.wording import counted
 
 _SHOWN = 3
 _NAMES_SHOWN = 5
@@ -130,7 +130,7 @@ def _advice(
         settled -= absences.settled_by(targets, plain) if words else 0
         if effect := _effect(settled, sum(edges[name] for name in names)):
             heaviest = sorted(names, key=lambda name: (-weights[name], name))
-            effect = f"{effect}: {_listed([f'@{name}' for name in heaviest])}"
+            effect = f"{effect}: {listed((f'@{name}' for name in heaviest), _NAMES_SHOWN)}"
             yield _Advice(effect, command=shlex.join(["bzlyard", "fetch", *words]))
     fetchable = plain | patched
     constants = _constants(targets, fetchable)
@@ -179,12 +179,12 @@ def _lines(found: _Diagnosis) -> Iterator[str]:
     yield f"Loaded     {', '.join(counted(*pair) for pair in counts)}"
     for title, errors in (("Not loaded", found.errors), ("Refused", found.refusals)):
         for error in errors[:_SHOWN]:
-            stops = f" (stops {_listed(error.packages)})" * bool(error.packages)
+            stops = f" (stops {listed(error.packages, _NAMES_SHOWN)})" * bool(error.packages)
             yield f"{title:<11}{error.location}: {error.message}{stops}"
         if errors[_SHOWN:]:
             yield f"{title:<11}{len(errors) - _SHOWN} more; `bzlyard targets` lists them"
     if found.fetched:
-        yield f"Fetched    {_listed([f'@{name}' for name in found.fetched])}"
+        yield f"Fetched    {listed((f'@{name}' for name in found.fetched), _NAMES_SHOWN)}"
     if found.uncertain_targets:
         tests = counted(found.uncertain_tests, "test")
         yield f"Uncertain  {counted(found.uncertain_targets, 'target')} ({tests}), because of"
@@ -202,11 +202,5 @@ def _lines(found: _Diagnosis) -> Iterator[str]:
 
 
 def _weighted(counts: dict[str, int]) -> str:
-    return _listed(
-        [f"{f'@{name}' if name else 'computed defaults'} {n:,}" for name, n in counts.items()]
-    )
-
-
-def _listed(items: Sequence[str]) -> str:
-    rest = len(items) - _NAMES_SHOWN
-    return ", ".join(items[:_NAMES_SHOWN]) + f" and {rest} more" * (rest > 0)
+    parts = (f"{f'@{name}' if name else 'computed defaults'} {n:,}" for name, n in counts.items())
+    return listed(parts, _NAMES_SHOWN)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from bzlyard.base.config import read_document
 from bzlyard.base.errors import EXIT_CANNOT_RUN, EXIT_CLEAN, UserError
+from bzlyard.base.wording import counted
 from bzlyard.base.workspace import Workspace
 from bzlyard.cli.history_options import add_history_option, optional_history
 from bzlyard.cli.options import add_format, add_patterns, duration_value, workspace_from
@@ -17,7 +18,7 @@ from bzlyard.history.times import read_times
 from bzlyard.pools.devices import stays_local
 from bzlyard.pools.estimate import Estimate, estimate, fill_times
 from bzlyard.pools.policy import BUILTIN, Policy, parse_policy, read_policy
-from bzlyard.report.wording import counted, duration
+from bzlyard.report.wording import duration
 
 _DECLARED, _BUILTIN = "declared", "builtin"
 

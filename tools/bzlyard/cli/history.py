@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from bzlyard.base.errors import EXIT_CLEAN, UserError
 from bzlyard.base.files import write_atomic
+from bzlyard.base.wording import counted
 from bzlyard.base.workspace import find_root
 from bzlyard.cli.history_options import add_history_option, history_from
 from bzlyard.cli.options import add_format, add_subcommand, whole_number, workspace_from
@@ -24,7 +25,7 @@ from bzlyard.history.times import render_times
 from bzlyard.history.window import latest_days
 from bzlyard.pools.spelling import suggestion
 from bzlyard.report.reading import find_reports, read_report
-from bzlyard.report.wording import counted, duration
+from bzlyard.report.wording import duration
 from bzlyard.vcs.git import Git
 
 _SECTIONS = {

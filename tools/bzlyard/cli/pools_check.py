@@ -9,6 +9,7 @@ from pathlib import Path
 from bzlyard.base.baseline import key_of, read_baseline
 from bzlyard.base.errors import EXIT_CANNOT_RUN, EXIT_CLEAN, EXIT_FINDINGS, UserError
 from bzlyard.base.findings import Finding
+from bzlyard.base.wording import counted
 from bzlyard.base.workspace import Workspace
 from bzlyard.cli.baseline import Baseline, add_baseline_options
 from bzlyard.cli.diffs import print_diff, unified_diff
@@ -25,7 +26,6 @@ from bzlyard.pools.fix import plan_tag_fixes
 from bzlyard.pools.generate import check_drift
 from bzlyard.pools.model import Policy
 from bzlyard.pools.policy import PoolPaths, read_paths, read_policy
-from bzlyard.report.wording import counted
 
 
 def configure_check(command: argparse.ArgumentParser) -> None:

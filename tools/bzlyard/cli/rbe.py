@@ -5,6 +5,7 @@ import shlex
 from pathlib import Path
 
 from bzlyard.base.errors import EXIT_CLEAN, EXIT_FINDINGS
+from bzlyard.base.wording import counted
 from bzlyard.cli.options import add_format, add_subcommand, workspace_from
 from bzlyard.cli.output import note, print_json, print_lines, table
 from bzlyard.pools.devices import local_gpus
@@ -13,7 +14,7 @@ from bzlyard.rbe import cluster, scheduler_tables
 from bzlyard.rbe.daemon.state import AccessFolder, ClusterPaths, ClusterState
 from bzlyard.rbe.extra_worker import serve
 from bzlyard.rbe.settings import read_settings
-from bzlyard.report.wording import counted, duration
+from bzlyard.report.wording import duration
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

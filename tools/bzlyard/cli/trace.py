@@ -7,6 +7,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from bzlyard.base.errors import EXIT_CANNOT_RUN, EXIT_CLEAN, EXIT_TESTS_FAILED, UserError
+from bzlyard.base.wording import counted
 from bzlyard.bazel.execute import Outcome
 from bzlyard.bazel.results import FAILURES, Status
 from bzlyard.ci.gate import Interrupted, choose_statically, choose_with_bazel
@@ -19,7 +20,6 @@ from bzlyard.cli.job_options import add_job_options, job_with_arguments, parse_s
 from bzlyard.cli.options import add_format, workspace_from
 from bzlyard.cli.output import note, print_json, print_lines
 from bzlyard.cli.progress import live_progress
-from bzlyard.report.wording import counted
 from bzlyard.trace.combine import merge
 from bzlyard.trace.model import Summary
 from bzlyard.trace.store import Trace

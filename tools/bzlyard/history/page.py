@@ -8,11 +8,12 @@ from typing import NamedTuple
 import jinja2
 
 import bzlyard.report
+from bzlyard.base.wording import counted
 from bzlyard.graph.label import Label
 from bzlyard.history import wording
 from bzlyard.history.model import DAY_SECONDS, LabelRecord, Overview, PastResult, PoolUse
 from bzlyard.history.quarantine import QUARANTINE_FILE
-from bzlyard.report.wording import counted, duration
+from bzlyard.report.wording import duration
 
 CHART_RESULTS = 60
 """How many of a test's results its chart in a table shows."""

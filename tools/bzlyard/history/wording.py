@@ -4,8 +4,8 @@ import json
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 
+from bzlyard.base.wording import counted
 from bzlyard.history.model import FlakyTest, LabelRecord, Overview, PastResult, PoolUse, Proposal
-from bzlyard.report.wording import counted
 
 _EVIDENCE = {
     "retry": "passed on a retry",

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from bzlyard.base.findings import Finding
+from bzlyard.base.wording import counted
 from bzlyard.bazel.results import Result
 from bzlyard.github.markdown import cell, code, fence
 from bzlyard.report import wording
@@ -42,7 +43,7 @@ def render_markdown(report: Report) -> str:
         "Warnings": [_finding(finding) for finding in report.warnings],
         "Every case skipped": [f"- {code(t.label)}" for t in report.tests if t.all_skipped],
         "Not run": [
-            *(f"- {wording.counted(n, 'test')}: {code(why)}" for why, n in reasons),
+            *(f"- {counted(n, 'test')}: {code(why)}" for why, n in reasons),
             *(f"\n{advice}" for advice in wording.gpu_advice(report)),
         ],
         "Notes": [f"- {code(note)}" for note in wording.notes(report)],

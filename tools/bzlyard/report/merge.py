@@ -7,11 +7,11 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from bzlyard.base.cache import digest
+from bzlyard.base.wording import listed
 from bzlyard.bazel.results import SEVERITY, Problem, Result, Status
 from bzlyard.graph.label import Label
 from bzlyard.report.model import PoolPlan, Report, Saving
 from bzlyard.report.provenance import MAX_SHARDS, Shard, ShardRun, split_digest
-from bzlyard.report.wording import first_few
 
 T = TypeVar("T")
 
@@ -61,9 +61,9 @@ def _gaps(shards: Sequence[tuple[str, Report, Shard]]) -> Iterator[Problem]:
         return
     for index, files in paths.items():
         if files[1:]:
-            yield Problem("", f"shard {index}/{counts[0]} is repeated: {first_few(files)}")
+            yield Problem("", f"shard {index}/{counts[0]} is repeated: {listed(files)}")
     if missing := [f"{i}/{counts[0]}" for i in range(1, counts[0] + 1) if i not in paths]:
-        which = f"shards {first_few(missing)} are" if missing[1:] else f"shard {missing[0]} is"
+        which = f"shards {listed(missing)} are" if missing[1:] else f"shard {missing[0]} is"
         yield Problem("", f"{which} missing")
 
 
@@ -80,7 +80,7 @@ def _mismatches(shards: Sequence[tuple[Report, Shard]]) -> Iterator[Problem]:
     for report, shard in shards:
         done = {t.label for t in report.tests if report.dry_run or t.status is not Status.PLANNED}
         if lost := [label for label in _assigned(report) if label not in done]:
-            yield Problem("", f"shard {shard} has no result for {first_few(lost)}")
+            yield Problem("", f"shard {shard} has no result for {listed(lost)}")
 
 
 def _assigned(report: Report) -> list[Label]:

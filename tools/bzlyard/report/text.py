@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Iterator
 
+from bzlyard.base.wording import counted
 from bzlyard.bazel.results import Result, Status
 from bzlyard.report import wording
 from bzlyard.report.model import Report
@@ -37,7 +38,7 @@ def render_text(report: Report, *, brief: bool = False) -> Iterator[str]:
     if report.dry_run:
         is_cut = brief and sum(len(row.tests) for row in rows) > _MAX_PLANNED
         for row in rows:
-            yield f"{row.name}: {wording.counted(len(row.tests), 'test')}"
+            yield f"{row.name}: {counted(len(row.tests), 'test')}"
             for test in row.tests[: _MAX_NAMED if is_cut else None]:
                 why = "" if test.status is Status.PLANNED else f"  ({test.status.words})"
                 yield f"  {test.label}{why}"
@@ -73,11 +74,11 @@ def render_text(report: Report, *, brief: bool = False) -> Iterator[str]:
         queue = f"; queued {row.queue}" if row.queue else ""
         yield f"  {row.name:<{width}}  {wording.tally(row.counts)}{queue}"
     for shard in report.shards:
-        done = f"{wording.counted(len(shard.tests), 'test')} in {wording.duration(shard.seconds)}"
+        done = f"{counted(len(shard.tests), 'test')} in {wording.duration(shard.seconds)}"
         yield f"  shard {shard.index}: {shard.status}, {done}"
     for reason, number in wording.not_run_reasons(report).items():
         verb = "would not" if report.dry_run else "not"
-        yield f"{wording.counted(number, 'test')} {verb} run: {reason}."
+        yield f"{counted(number, 'test')} {verb} run: {reason}."
     yield from wording.gpu_advice(report)
     yield from wording.savings(report)
     took = "" if report.dry_run else f" ({wording.duration(report.seconds)})"

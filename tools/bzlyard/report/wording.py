@@ -1,10 +1,11 @@
 """The phrases and groupings that every kind of report shares."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from msgspec.structs import astuple
 
+from bzlyard.base.wording import counted, listed
 from bzlyard.bazel.results import (
     BROKEN,
     SEVERITY,
@@ -55,10 +56,6 @@ def remarks(test: Result) -> list[str]:
     quarantine = test.quarantine and f"quarantined {test.quarantine}"
     found = (test.mark and _MARKS[test.mark], test.all_skipped and "every case skipped", quarantine)
     return [remark for remark in found if remark]
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def duration(seconds: float) -> str:
@@ -178,11 +175,11 @@ def corrections(report: Report) -> list[str]:
         by_reason: dict[str, list[str]] = {}
         for test in tests:
             by_reason.setdefault(test.reason, []).append(test.label)
-        lines += [f"Bazel {verb} {first_few(labels)}: {why}" for why, labels in by_reason.items()]
+        lines += [f"Bazel {verb} {listed(labels)}: {why}" for why, labels in by_reason.items()]
     if lines[_MAX_CORRECTIONS:]:
         lines[_MAX_CORRECTIONS:] = ["report.json lists all that Bazel added and dropped"]
     if report.plan.analyzed and report.plan.unaccounted:
-        lines.append(f"nothing in this job reads {first_few(report.plan.unaccounted)}")
+        lines.append(f"nothing in this job reads {listed(report.plan.unaccounted)}")
     return lines
 
 
@@ -196,9 +193,7 @@ def _trace_notes(report: Report) -> list[str]:
     if not trace.audited or trace.unusable or report.dry_run:
         return trace.notes()
     missed = report.missed_by_trace
-    found = (
-        f"{counted(len(missed), 'failed test')}: {first_few(missed)}" if missed else "no failure"
-    )
+    found = f"{counted(len(missed), 'failed test')}: {listed(missed)}" if missed else "no failure"
     return [*trace.notes(), f"audit: the trace would have missed {found}"]
 
 
@@ -242,7 +237,3 @@ def savings(report: Report) -> list[str]:
             saved = f": {time}" if saving.timed else ""
             sentences.append(f"{counted(saving.tests, noun)} {fate}{saved}.")
     return sentences
-
-
-def first_few(names: Sequence[str]) -> str:
-    return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if names[3:] else "")

@@ -6,11 +6,11 @@ from typing import NamedTuple
 from bzlyard.base.config import Document
 from bzlyard.base.errors import UserError
 from bzlyard.base.secrets import mask_flag
+from bzlyard.base.wording import listed
 from bzlyard.base.workspace import Workspace
 from bzlyard.bazel.results import FAILURES, Status
 from bzlyard.github.pulls import Checks
 from bzlyard.github.repository import GitHubRepository, git_remote, hosted_name, remote_url
-from bzlyard.report.wording import first_few
 from bzlyard.sync import incoming, refs
 from bzlyard.sync.combine import combine, with_squashed_parents
 from bzlyard.sync.gate import GateOptions, judge_move
@@ -203,11 +203,11 @@ def _test(
     sync.tests = list(report.tests)
     if failed := [test.label for test in report.tests if test.status in FAILURES]:
         sync.stop(
-            SyncStatus.TESTS_FAILED, f"{first_few(failed)} failed; {sync.base} was left as it is"
+            SyncStatus.TESTS_FAILED, f"{listed(failed)} failed; {sync.base} was left as it is"
         )
     elif report.findings and not report.errors:
         sync.stop(
-            SyncStatus.BLOCKED, f"no pool can run {first_few([f.label for f in report.findings])}"
+            SyncStatus.BLOCKED, f"no pool can run {listed([f.label for f in report.findings])}"
         )
     elif report.exit_code:
         why = "; ".join(map(str, report.errors[:3])) or "Bazel's infrastructure failed"
@@ -222,9 +222,9 @@ def _wait_for_evidence(checks: Checks | None, sync: SyncResult) -> None:
     is_tested = sync.tests is not None and all(t.status is not Status.NOT_RUN for t in sync.tests)
     if checks and checks.failed:
         advice = "mend that, or set mergeUnstable"
-        sync.stop(SyncStatus.BLOCKED, f"the check {first_few(checks.failed)} failed; {advice}")
+        sync.stop(SyncStatus.BLOCKED, f"the check {listed(checks.failed)} failed; {advice}")
     elif checks and checks.pending:
-        sync.stop(SyncStatus.PROPOSED, f"waiting for the check {first_few(checks.pending)}")
+        sync.stop(SyncStatus.PROPOSED, f"waiting for the check {listed(checks.pending)}")
     elif checks is None and not is_tested:
         sync.stop(SyncStatus.PROPOSED, "the next run merges it if its checks pass")
     elif checks and not (checks.passed or is_tested):

@@ -3,10 +3,11 @@
 import re
 from collections.abc import Iterator
 
+from bzlyard.base.wording import counted
 from bzlyard.bazel.results import BROKEN, Result, count_statuses
 from bzlyard.github.markdown import cell, code, fence
 from bzlyard.report.text import result_line
-from bzlyard.report.wording import counted, tally
+from bzlyard.report.wording import tally
 from bzlyard.sync.model import IncomingCommit, SyncResult, SyncStatus, Tag
 
 _TEXT_ROWS = 20

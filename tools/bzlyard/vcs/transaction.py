@@ -20,6 +20,7 @@ from bzlyard.base.errors import UserError
 from bzlyard.base.files import read_bytes, write_atomic
 from bzlyard.base.locks import file_lock
 from bzlyard.base.signals import signals_deferred
+from bzlyard.base.wording import listed
 from bzlyard.vcs import switch
 from bzlyard.vcs.git import Git, failure_text
 from bzlyard.vcs.journal_folder import JournalFolder, journal_folder
@@ -34,8 +35,7 @@ class Backup(NamedTuple):
     paths: tuple[str, ...]
 
     def __str__(self) -> str:
-        more = f" and {len(self.paths) - 3} more" if self.paths[3:] else ""
-        return f"your uncommitted {', '.join(self.paths[:3])}{more}: a copy is in {self.folder}"
+        return f"your uncommitted {listed(self.paths)}: a copy is in {self.folder}"
 
 
 class _Write(msgspec.Struct):

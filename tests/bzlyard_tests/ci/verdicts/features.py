@@ -549,7 +549,7 @@ repo = repository_rule(_repo, attrs = {"path": attr.string(),
     "toolchain that a dependency registers": {
         "WORKSPACE": _LOAD_HTTP + '$f(name = "$f", $archive)\n'
         'load("@$f//:deps.bzl", ${f}d = "deps")\n${f}d("$pick")',
-        "archive/deps.bzl": 'def deps(word):\n    native.register_toolchains("@$f//:%s.chain" % word)',
+        "archive/deps.bzl": 'def deps(w):\n    native.register_toolchains("@$f//:%s.chain" % w)',
         "archive/defs.bzl": FEATURES["module's toolchain"]["$f/m/defs.bzl"],
         "archive/BUILD": f"""load(":defs.bzl", "tool")\n{PUBLIC}toolchain_type(name = "type")
 [(tool(name = n, srcs = ["a.txt", n + ".txt"]),

@@ -7,29 +7,32 @@ import pytest
 from tests.bzlyard_tests.ci.verdicts.campaign import Trial
 
 # The static graph alone cannot answer for most of these.
-_FEATURES = {
-    7: ["absent macro", "aspect in the rc", "rule reads by path", "select", "workspace status"],
-    9: [
-        "absent repository uses the checkout",
-        "extension",
-        "label that is not ASCII",
-        "odd label",
-        "symbolic macro",
-        "two links",
+_MODULES_ON_7 = ["absent macro", "aspect in the rc", "rule reads by path", "workspace status"]
+_MODULES_ON_9 = [
+    "absent repository uses the checkout",
+    "extension",
+    "label that is not ASCII",
+    "odd label",
+    "symbolic macro",
+    "two links",
+]
+_WORKSPACE = ["declaration from a generated value", "dependency of a dependency", "select"]
+
+
+@pytest.mark.parametrize(
+    ("major", "bzlmod", "features", "breakages"),
+    [
+        (7, True, _MODULES_ON_7, ["unknown attribute", "unknown module"]),
+        (7, False, _WORKSPACE, ["new package boundary"]),
+        (9, True, _MODULES_ON_9, ["byte order mark", "private .bzl", "filter that leaves no test"]),
     ],
-}
-_BREAKAGES = {
-    7: ["unknown attribute", "new package boundary", "unknown module"],
-    9: ["byte order mark", "private .bzl", "filter that leaves no test"],
-}
-
-
-@pytest.mark.parametrize("major", [7, 9])
-def test_the_verdict_is_bazels(bazel_workspace, tmp_path, major):
+    ids=["7", "7 with WORKSPACE", "9"],
+)
+def test_the_verdict_is_bazels(bazel_workspace, tmp_path, major, bzlmod, features, breakages):
     rng = random.Random(major)
-    trial = Trial(bazel_workspace({}, major=major), rng, _FEATURES[major], tmp_path)
+    trial = Trial(bazel_workspace({}, bzlmod=bzlmod, major=major), rng, features, tmp_path)
     generator = trial.generator
     verdicts = [trial.judge(*generator.edit(slot, rng.random() < 0.5)) for slot in generator.slots]
-    verdicts += [trial.judge(*generator.break_loading(name)) for name in _BREAKAGES[major]]
+    verdicts += [trial.judge(*generator.break_loading(name)) for name in breakages]
     assert {verdict.change: verdict.fault for verdict in verdicts if verdict.fault} == {}
     assert {verdict.bazel_passes for verdict in verdicts} == {True, False}

@@ -1,12 +1,20 @@
 """Spreads a change along the edges of Bazel's configured graph."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 from bzlyard.base.process import run
 from bzlyard.bazel.analysis import Analysis
-from bzlyard.bazel.configured import ConfiguredTargets, label_of, reverse_edges, stamped_targets
+from bzlyard.bazel.configured import (
+    ConfiguredTargets,
+    QueryFailed,
+    label_of,
+    reverse_edges,
+    stamped_targets,
+)
 from bzlyard.bazel.flags import last_value
 from bzlyard.ci.impact.seeds import SeedFinder
 from bzlyard.ci.selection import Selected
@@ -17,35 +25,63 @@ _STABLE_KEY = re.compile(rb"^STABLE_", re.MULTILINE)
 _STATUS_SECONDS = 600
 
 
-def affected_targets(
-    selected: Selected,
-    analysis: Analysis,
-    finder: SeedFinder,
-    flags: Sequence[str],
-    list_targets: Callable[[], ConfiguredTargets],
-) -> dict[str, str]:
-    """The analysed targets that the change affects, by canonical label, each with the reason.
+class Spread(NamedTuple):
+    """Labels are canonical. With a reason why `everything` is affected, there is no graph."""
 
-    Raises QueryFailed if Bazel does not show its graph.
-    """
-    root = selected.loaded.graph.root
-    stable_keys, failure = _workspace_status(root, analysis)
-    global_reasons = selected.selection.seeds.everything or [finder.of_everything(), failure]
-    if reason := next(filter(None, global_reasons), ""):
-        return dict.fromkeys(analysis.targets, reason)
+    everything: str = ""
+    query_failure: str = ""
+    graph: ConfiguredTargets = ConfiguredTargets()
+    seeds: Mapping[str, str] = {}
+    """The labels at which the change enters, each with the reason."""
+    users: Mapping[str, Sequence[str]] = {}
+    """Those of each node that the change reaches."""
 
-    graph = list_targets()
-    seeds = dict(finder.in_graph(graph))
-    if stable_keys:
-        stamped = stamped_targets(root, flags, analysis)
-        seeds |= dict.fromkeys(stamped, "the workspace status may have changed") | seeds
-    users = reverse_edges(root, flags, analysis, seeds)
+
+class Impact:
+    """One change, held against one analysis. Bazel is asked for its edges at most once."""
+
+    def __init__(
+        self,
+        analysis: Analysis,
+        flags: Sequence[str],
+        list_targets: Callable[[], ConfiguredTargets],
+        selected: Selected,
+    ) -> None:
+        self.analysis, self.selected = analysis, selected
+        self.finder = SeedFinder(selected, analysis)
+        self._flags, self._list_targets = flags, list_targets
+
+    @cached_property
+    def spread(self) -> Spread:
+        root, analysis, flags = self.selected.loaded.graph.root, self.analysis, self._flags
+        stable_keys, failure = _workspace_status(root, analysis)
+        reasons = self.selected.selection.seeds.everything or [self.finder.of_everything(), failure]
+        if reason := next(filter(None, reasons), ""):
+            return Spread(reason)
+        try:
+            graph = self._list_targets()
+            seeds = dict(self.finder.in_graph(graph))
+            if stable_keys:
+                stamped = stamped_targets(root, flags, analysis)
+                seeds |= dict.fromkeys(stamped, "the workspace status may have changed") | seeds
+            users = reverse_edges(root, flags, analysis, seeds)
+        except QueryFailed as error:
+            return Spread("Bazel did not show its graph", str(error))
+        return Spread(graph=graph, seeds=seeds, users=users)
+
+
+def affected_targets(impact: Impact) -> dict[str, str]:
+    """The analysed targets that the change affects, by canonical label, each with the reason."""
+    analysis, finder = impact.analysis, impact.finder
+    everything, _, graph, seeds, users = impact.spread
+    if everything:
+        return dict.fromkeys(analysis.targets, everything)
     starts = (node for label in seeds for node in graph.nodes.get(label, ()))
     reasons: dict[str, str] = {}
     for node, before in predecessors(starts, lambda node: users.get(node, ())).items():
         reasons[node] = seeds[label_of(node)] if before is None else reasons[before]
 
-    affected = dict(_whatever_the_edges(selected, analysis, finder))
+    affected = dict(_whatever_the_edges(impact.selected, analysis, finder))
     for label, target in analysis.targets.items():
         if label in analysis.incompatible:
             reason = finder.of_target(label) or _reason(label, graph, reasons)

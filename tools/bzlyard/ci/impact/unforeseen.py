@@ -3,44 +3,26 @@
 A trace's answer rests on what each rule does with a source, which only the static graph tells.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
-from bzlyard.bazel.analysis import Analysis
-from bzlyard.bazel.configured import (
-    SOURCE_FILE,
-    ConfiguredTargets,
-    QueryFailed,
-    label_of,
-    reverse_edges,
-)
-from bzlyard.ci.impact.seeds import SeedFinder
-from bzlyard.ci.selection import Selected
+from bzlyard.bazel.configured import SOURCE_FILE, label_of
+from bzlyard.ci.impact.spread import Impact
 from bzlyard.graph.label import Label
 from bzlyard.graph.walks import predecessors, reachable
 
 
-def unforeseen_targets(
-    analysis: Analysis,
-    flags: Sequence[str],
-    list_targets: Callable[[], ConfiguredTargets],
-    selected: Selected,
-) -> dict[Label, str]:
+def unforeseen_targets(impact: Impact) -> dict[Label, str]:
     """Each such target, by the static graph's label, with the reason."""
-    finder, static = SeedFinder(selected, analysis), selected.loaded.graph
-    name_of = finder.names.label
-    try:
-        graph, reason = list_targets(), finder.of_everything()
-        seeds = {} if reason else dict(finder.in_graph(graph))
-        edges = reverse_edges(static.root, flags, analysis, seeds)
-    except QueryFailed:
-        return dict.fromkeys(map(name_of, analysis.targets), "Bazel did not show its graph")
-    if reason:
-        return dict.fromkeys(map(name_of, analysis.targets), reason)
+    analysis, static = impact.analysis, impact.selected.loaded.graph
+    name_of = impact.finder.names.label
+    everything, _, graph, seeds, edges = impact.spread
+    if everything:
+        return dict.fromkeys(map(name_of, analysis.targets), everything)
 
-    def users(node: str) -> list[str]:
-        return edges.get(node, [])
+    def users(node: str) -> Sequence[str]:
+        return edges.get(node, ())
 
-    starts = {node: why for label, why in seeds.items() for node in graph.nodes[label]}
+    starts = {node: why for label, why in seeds.items() for node in graph.nodes.get(label, ())}
     reasons = {
         node: why for node, why in starts.items() if graph.kinds[label_of(node)] != SOURCE_FILE
     }
