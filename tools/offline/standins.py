@@ -137,20 +137,38 @@ def _later_modules(major: int) -> dict[str, Files]:
     return modules
 
 
-def _workspace_only() -> dict[str, Files]:
-    """What the lines that Bazel appends to every WORKSPACE file ask for."""
+def _idle_macros(path: str, *names: str) -> Files:
+    """A file of macros that do nothing, in a package of its own."""
+    text = "\n".join(f"def {name}(**_):\n    pass\n" for name in names)
+    return {path: text, str(Path(path).with_name("BUILD")): ""}
+
+
+def _workspace_suffix(major: int) -> dict[str, Files]:
+    """What the lines that Bazel 7 and 8 append to every WORKSPACE file ask for."""
+    coverage = {
+        "BUILD": f'{_PUBLIC}filegroup(name = "coverage_report_generator")\n'
+        'filegroup(name = "lcov_merger")\n'
+    }
+    java = _idle_macros("java/repositories.bzl", "rules_java_dependencies", "rules_java_toolchains")
+    if major == 7:
+        java |= _idle_macros("toolchains/local_java_repository.bzl", "local_java_repository")
+        java["toolchains/jdk_build_file.bzl"] = 'JDK_BUILD_TEMPLATE = ""\n'
+        return {_COVERAGE_TOOLS: coverage, "rules_java_builtin": java}
     return {
-        _COVERAGE_TOOLS: {
-            "BUILD": f'{_PUBLIC}filegroup(name = "coverage_report_generator")\n'
-            'filegroup(name = "lcov_merger")\n'
+        _COVERAGE_TOOLS: coverage,
+        "bazel_features": _idle_macros("deps.bzl", "bazel_features_deps"),
+        "com_google_protobuf": _idle_macros("protobuf_deps.bzl", "protobuf_deps"),
+        "rules_cc": {
+            **_idle_macros("cc/private/toolchain/cc_configure.bzl", "cc_configure"),
+            "cc/toolchains/BUILD": "",
+            "cc/toolchains/toolchain_config_utils.bzl": "MSVC_ENVVARS = []\n",
         },
-        "rules_java_builtin": {
-            "java/BUILD": "",
-            "java/repositories.bzl": "def rules_java_dependencies():\n    pass\n\n"
-            "def rules_java_toolchains():\n    pass\n",
-            "toolchains/BUILD": "",
-            "toolchains/jdk_build_file.bzl": 'JDK_BUILD_TEMPLATE = ""\n',
-            "toolchains/local_java_repository.bzl": "def local_java_repository(**_):\n    pass\n",
+        "rules_java": java | _idle_macros("java/rules_java_deps.bzl", "rules_java_dependencies"),
+        "rules_python": {
+            **_idle_macros("python/repositories.bzl", "py_repositories"),
+            "python/BUILD": f'{_PUBLIC}toolchain_type(name = "none")\n'
+            'toolchain(name = "autodetecting_toolchain", toolchain = ":none", '
+            'toolchain_type = ":none")\n',
         },
     }
 
@@ -158,13 +176,14 @@ def _workspace_only() -> dict[str, Files]:
 def write_standins(directory: Path, major: int = 7) -> str:
     """Writes the stand-ins under `directory` and returns the .bazelrc lines that select them.
 
-    `major` is Bazel's version. On 7, the same lines serve MODULE.bazel and `--noenable_bzlmod`:
-    each mode ignores the other's.
+    `major` is Bazel's version. On 7 and 8, the same lines serve MODULE.bazel and WORKSPACE: each
+    mode ignores the other's.
     """
     modules = _modules() if major == 7 else _later_modules(major)
-    for name, files in (modules | _workspace_only()).items():
+    suffix = _workspace_suffix(major)
+    for name in modules | suffix:
         skeleton = {"BUILD": "", "MODULE.bazel": f'module(name = "{name}")\n', "WORKSPACE": ""}
-        for relative, text in (skeleton | files).items():
+        for relative, text in (skeleton | modules.get(name, {}) | suffix.get(name, {})).items():
             path = directory / name / relative
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_text(text)
@@ -178,9 +197,9 @@ def write_standins(directory: Path, major: int = 7) -> str:
         *(f"--override_module={name}={directory / name}" for name in modules),
         f"--override_repository={coverage}={directory / _COVERAGE_TOOLS}",
     ]
-    if major == 7:
-        repositories = ["rules_cc", "rules_python", "rules_shell", *_workspace_only()]
+    if major < 9:
+        repositories = dict.fromkeys(["rules_cc", "rules_python", "rules_shell", *suffix])
         flags += [f"--override_repository={name}={directory / name}" for name in repositories]
-    else:
+    if major > 7:
         flags.append("--incompatible_autoload_externally=")
     return "".join(f"common {shlex.quote(flag)}\n" for flag in flags)
