@@ -19,6 +19,8 @@ class Project:
     rules: list[str] = field(default_factory=list)
     rc: str = ""
     test_options: list[str] = field(default_factory=list)
+    is_linked_by_test: bool = True
+    """False where another target has `:hidden` already."""
     plain: list[tuple[str, str]] = field(default_factory=list)
     """The target and the dependency of each removal that nothing speaks against."""
 
@@ -53,7 +55,7 @@ def _cc_data(p: Project) -> None:
 
 
 def _cc_link_options(p: Project) -> None:
-    p.cc("hidden", "int Rows();", "int Rows() { return 1; }", linkopts=["-Wl,--wrap=getpid"])
+    p.cc("hidden", "int Rows();", linkopts=["-Wl,--wrap=getpid"])
     wrapper = 'extern "C" int getpid();\nextern "C" int __wrap_getpid() { return 0; }'
     p.cc("api", f"{wrapper}\ninline int check() {{ return getpid(); }}")
 
@@ -139,6 +141,77 @@ def _cc_search_path_in_rc(p: Project) -> None:
     )
 
 
+def _cc_constant(p: Project) -> None:
+    p.cc("api", "extern const int kZero;\ninline int check() { return kZero; }")
+    p.cc("hidden", "int Rows();", '#include "@@/api.h"\nconst int kZero = 0;', deps=[":api"])
+
+
+def _cc_constant_in_c(p: Project) -> None:
+    p.files |= {"hidden.h": "int rows(void);\n", "hidden.c": "const int zero = 0;\n"}
+    p.rule("cc_library", "hidden", srcs=["hidden.c"], hdrs=["hidden.h"])
+    p.cc("api", 'extern "C" const int zero;\ninline int check() { return zero; }')
+
+
+def _cc_single_header_library(p: Project) -> None:
+    body = "#ifdef API_IMPLEMENTATION\nint check() { return 0; }\n#endif"
+    p.cc("api", f"int check();\n{body}")
+    p.cc("hidden", "int Rows();", '#define API_IMPLEMENTATION\n#include "@@/api.h"', deps=[":api"])
+
+
+def _cc_initializer_in_header(p: Project) -> None:
+    p.test_options = ["-Wl,--no-as-needed"]
+    p.files["adder.h"] = "extern int count;\nstatic int added = ++count;\n"
+    code = "int count;\nint check() { return !count; }"
+    p.cc("api", "int check();", code, textual_hdrs=["adder.h"])
+    p.cc("hidden", "int Rows();", '#include "@@/adder.h"', deps=[":api"])
+
+
+def _cc_inline_emitted_in_c(p: Project) -> None:
+    p.files["zero.h"] = "inline int zero(void) { return 0; }\n"
+    p.files["api.h"] = 'extern "C" int check();\n'
+    p.files["api.c"] = '#include "@@/zero.h"\nint check(void) { return zero(); }\n'
+    p.rule("cc_library", "api", srcs=["api.c"], hdrs=["api.h", "zero.h"])
+    p.files["hidden.h"] = "int rows(void);\n"
+    p.files["hidden.c"] = '#include "@@/zero.h"\nextern inline int zero(void);\n'
+    p.rule("cc_library", "hidden", srcs=["hidden.c"], hdrs=["hidden.h"], deps=[":api"])
+
+
+def _cc_renamed_by_macro(p: Project) -> None:
+    p.cc("hidden", "#define Rows Zero\nint Rows();", "int Rows() { return 0; }")
+    p.cc("api", "int Zero();\ninline int check() { return Zero(); }")
+
+
+def _cc_renamed_by_option(p: Project) -> None:
+    p.cc("hidden", "int Rows();", "int Rows() { return 0; }", local_defines=["Rows=Zero"])
+    p.cc("api", "int Zero();\ninline int check() { return Zero(); }")
+
+
+def _cc_name_made_by_macro(p: Project) -> None:
+    p.cc("hidden", "#define own(name) lib_##name", "int own(zero)() { return 0; }")
+    p.cc("api", "int lib_zero();\ninline int check() { return lib_zero(); }")
+
+
+def _cc_instantiation(p: Project) -> None:
+    p.cc("api", "template <class T> T Make();\ninline int check() { return Make<int>(); }")
+    code = "template <class T> T Make() { return T(); }\ntemplate int Make<int>();"
+    p.cc("hidden", "int Rows();", code)
+
+
+def _cc_location(p: Project) -> None:
+    p.cc("hidden", "int Rows();", "int Rows() { return 1; }")
+    p.files["api.h"], p.files["api.cc"] = "int check();\n", "int check() { return 0; }\n"
+    options = ["-DLIBRARIES='$(locations :hidden)'"]
+    p.rule("cc_library", "api", srcs=["api.cc"], hdrs=["api.h"], copts=options, deps=[":hidden"])
+    p.is_linked_by_test = False
+
+
+def _cc_opened_by_name(p: Project) -> None:
+    p.cc("hidden", "int Rows();", "int Rows() { return 1; }")
+    p.test_options = ["-Wl,--no-as-needed"]
+    code = '#include <dlfcn.h>\nint check() { return !dlopen("lib@@_Slibhidden.so", RTLD_NOW); }'
+    p.cc("api", "int check();", code, linkopts=["-ldl"])
+
+
 def _py_discovery(p: Project) -> None:
     p.py("hidden", "", "plugins/one.py")
     p.py("plugins", "X = 1", "plugins/__init__.py")
@@ -188,6 +261,56 @@ def _py_extended_path(p: Project) -> None:
     )
 
 
+def _py_namespace_package(p: Project) -> None:
+    p.py("hidden", "", "drivers/disk.py")
+    p.py("api", "def check():\n    import @@.drivers")
+
+
+def _py_folder(p: Project) -> None:
+    p.py("hidden", "", "steps/first.py")
+    p.py("api", "import os\ndef check():\n    assert os.path.isdir('@@/steps')")
+
+
+def _py_generated_script(p: Project) -> None:
+    p.py("hidden", "", "task.py")
+    p.rule("genrule", "make", outs=["run.sh"], cmd="echo 'test -f @@/task.py' >$@")
+    code = "import os\ndef check():\n    assert not os.system('sh @@/run.sh')"
+    p.py("api", code, data=["run.sh"])
+
+
+def _py_path_in_bytes(p: Project) -> None:
+    p.py("hidden", "", "task.py")
+    p.py("api", "def check():\n    open(b'@@/task.py').close()")
+
+
+def _py_computed_name(p: Project) -> None:
+    p.py("hidden", "SIZE = 1", "disk_v2.py")
+    check = "def check(version=2):\n    mock.patch(f'@@.disk_v{version}.SIZE').start()"
+    p.py("api", f"from unittest import mock\n{check}")
+
+
+def _py_computed_library(p: Project) -> None:
+    p.files["libdisk.so"] = ""
+    p.py("hidden", "", data=["libdisk.so"])
+    p.py("api", "def check(name='disk'):\n    open(f'@@/lib{name}.so').close()")
+
+
+def _py_search_path_for_data(p: Project) -> None:
+    p.files["vendor/six.py"] = "\n"
+    p.py("hidden", "", imports=["."])
+    p.py("api", "def check():\n    import vendor.six", data=["vendor/six.py"])
+
+
+def _py_location(p: Project) -> None:
+    p.py("hidden", "", "task.py")
+    p.py("api", "def check():\n    pass")
+    p.files["run_test.py"] = "\n"
+    p.rule(
+        "py_test", "run_test", srcs=["run_test.py"], args=["$(location hidden)"], deps=["hidden"]
+    )
+    p.is_linked_by_test = False
+
+
 NEEDS: dict[str, Callable[[Project], None]] = {
     name[1:]: make for name, make in globals().items() if name.startswith(("_cc_", "_py_"))
 }
@@ -199,7 +322,7 @@ def generate(seed: int) -> Project:
     project = Project(f"w{seed}", need)
     NEEDS[need](project)
     is_cc, dep = need.startswith("cc_"), ":hidden"
-    for step in range(draw.randrange(3)):
+    for step in range(draw.randrange(3) * project.is_linked_by_test):
         if draw.random() < 0.4:
             project.rule("alias", f"via{step}", actual=dep)
         elif is_cc:
@@ -217,7 +340,7 @@ def generate(seed: int) -> Project:
         project.files["plain_test.py"] = "assert 1 + 1 == 2\n"
     kind, ending = ("cc_test", ".cc") if is_cc else ("py_test", ".py")
     more = [":idle"] * draw.randrange(2)
-    deps, options = [dep, ":api", *more], project.test_options
+    deps, options = [*[dep] * project.is_linked_by_test, ":api", *more], project.test_options
     project.rule(kind, "needs_test", srcs=[f"needs_test{ending}"], deps=deps, linkopts=options)
     project.rule(kind, "plain_test", srcs=[f"plain_test{ending}"], deps=[":idle"])
     project.plain = [(f"//{project.top}:plain_test", f"//{project.top}:idle")]

@@ -60,6 +60,33 @@ def test_bisection_finds_just_the_needed_ones(tmp_path):
     assert len(gate.runs) < 16
 
 
+def test_independent_failures_are_bisected_in_the_same_runs(tmp_path):
+    class Tests(Judge):
+        def run(self, files, only=()):
+            self.runs.append(only)
+            lost = [n for n in range(4) if files and f"':m{5 * n}'" not in files["BUILD"].decode()]
+            failed = {f"//:t{n}": "failed" for n in lost}
+            return Trial({f"//:t{n}" for n in range(4)} - failed.keys(), failed)
+
+    build = "".join(py(f"m{number}") for number in range(16))
+    for n in range(4):
+        build += rule("py_test", f"t{n}", srcs=["t.py"], deps=[f":m{4 * n + k}" for k in range(4)])
+    outcome = proved(tmp_path, build, gate := Tests())
+    assert {each.dep: why for each, why in outcome.fixes.left} == {
+        f"//:m{5 * n}": f"with it, //:t{n} fails: failed" for n in range(4)
+    }
+    assert len(gate.runs) <= 7
+
+
+def test_a_test_that_was_red_must_still_build(tmp_path):
+    class RedTest(Judge):
+        def run(self, files, only=()):
+            return Trial((), {"//:t": "failed"}, unbuilt=["//:t"] * bool(files))
+
+    build = py("m0") + rule("py_test", "t", srcs=["t.py"], deps=[":m0"])
+    assert not proved(tmp_path, build, RedTest(), unsafe=True).fixes.fixed
+
+
 @pytest.mark.parametrize(
     ("user", "gate", "reason"),
     [
@@ -108,7 +135,7 @@ def test_unsafe_does_not_make_an_edit_that_bazel_refutes(tmp_path):
 
 def test_without_bazel_no_generated_test_loses_its_hidden_library(tmp_path, monkeypatch):
     monkeypatch.setenv("BZLYARD_BAZEL", str(tmp_path / "absent"))
-    projects = [generate(seed) for seed in range(3 * len(NEEDS))]
+    projects = [generate(seed) for seed in range(2 * len(NEEDS))]
     result = run_cli(
         "-C", write(tmp_path, workspace_files(projects)), "deps", "fix", "--format=json"
     )

@@ -64,6 +64,7 @@ class ScratchGate:
             {test.label for test in report.tests if test.status in (Status.PASSED, Status.FLAKY)},
             failed,
             next(iter([*map(str, report.errors), *stopped]), "").partition("\n")[0],
+            {test.label for test in report.tests if test.status is Status.BUILD_FAILED},
         )
 
     def covers(self, label: Label) -> bool:

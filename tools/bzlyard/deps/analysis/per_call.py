@@ -1,5 +1,6 @@
 """Phase 2: checks each call of one package against the index, for missing and unused deps."""
 
+import contextlib
 import hashlib
 import re
 from collections import defaultdict
@@ -7,6 +8,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import cached_property
 from itertools import takewhile
 
+from bzlyard.base.files import decode
 from bzlyard.base.findings import split_location
 from bzlyard.deps.analysis.calls import BuildFile, Call, LabelSpelling, WrittenDep
 from bzlyard.deps.analysis.index import Index, Match
@@ -15,7 +17,7 @@ from bzlyard.deps.languages.interface import CallFacts, Context, Language
 from bzlyard.deps.languages.registry import LANGUAGES
 from bzlyard.deps.model import IF_REACHED, OPTIONAL, Attrs, CallResult, MissingDep, UnusedDep, Use
 from bzlyard.deps.sources import Expander, are_exclusive, items_of, strings
-from bzlyard.graph.label import Label, name_of, repo_of
+from bzlyard.graph.label import Label, name_of, repo_of, resolve
 from bzlyard.graph.model import Package, Target
 
 ANY_ABSENT = "@"
@@ -23,6 +25,7 @@ ANY_ABSENT = "@"
 
 _OPT_OUT_TAGS = frozenset(("nofixdeps", "no-dwyu", "dwyu:skip"))
 _STRING = re.compile(r"""["']([^"'\s]+)["']""")
+_LOCATION = re.compile(r"\$\((?:location|execpath|rootpath|rlocationpath)s? +([^\s)]+)")
 _CHECKED_BY = {kind: language for language in LANGUAGES.values() for kind in language.checked}
 
 
@@ -214,6 +217,8 @@ class _CallChecker:
             self.wanted |= direct
         self.wanted |= index.among(direct, resolved.used)
         self.wanted.update(usage.kept)
+        if b"$(" in target.encoded_attrs:
+            self.wanted.update(_located(target, self._package.context))
         transitive: set[Label] = set()
         held = {self._language.attributes: direct}
         behind = None
@@ -432,6 +437,13 @@ def _labels(attrs: Attrs, names: Iterable[str]) -> set[Label]:
         if name in attrs:
             labels.update(strings(attrs[name]))
     return labels
+
+
+def _located(target: Target, context: Context) -> Iterator[Label]:
+    """The labels in `$(location ...)` and its kin, which Bazel expands only for a dependency."""
+    for text in _LOCATION.findall(decode(target.encoded_attrs)):
+        with contextlib.suppress(ValueError):
+            yield resolve(text, target.package, context.expander.graph.externals.names)
 
 
 def _are_in_other_branches(deps: set[Label], use: Use, attrs: Attrs) -> bool:

@@ -1,6 +1,7 @@
 """Decides which edits to make: with Bazel, those that it proves; without, those that are safe."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Generator, Iterable, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
 from bzlyard.base.baseline import Accepted
@@ -14,6 +15,8 @@ from bzlyard.graph.walks import reachable
 
 Plan = Callable[[Veto], Fixes]
 """Works out the edited files for all the edits that a veto lets through."""
+_Bisection = Generator[set[Accepted], str, None]
+"""Yields the edits to try next, and is sent how they fail, or nothing."""
 
 
 class Trial(NamedTuple):
@@ -25,6 +28,8 @@ class Trial(NamedTuple):
     """The tests and other targets that failed, each with a few words on how."""
     error: str = ""
     """Why there is no verdict, where there is none."""
+    unbuilt: Collection[Label] = ()
+    """Those of `failed` that did not even build."""
 
 
 class Gate(Protocol):
@@ -70,7 +75,8 @@ class _Prover:
         self._plan, self._gate, self._graph, self._unsafe = plan, gate, graph, unsafe
         self._links = Links(graph)
         self._refused: dict[Accepted, str] = {}
-        self._fails_unedited: dict[Label, bool] = {}
+        self._unedited: dict[Label, Trial] = {}
+        """For each target that has failed, its trial with no edits."""
 
     def run(self) -> Outcome:
         """Every turn of the loop but the last refuses an edit, so it ends."""
@@ -132,8 +138,8 @@ class _Prover:
         )
 
     def _newly_broken(self, trial: Trial, fixes: Fixes) -> dict[Label, str]:
-        """The failures of a trial, less those that are there with no edits too."""
-        asked = trial.failed.keys() - self._fails_unedited.keys()
+        """The failures of a trial, less those that are as bad with no edits."""
+        asked = trial.failed.keys() - self._unedited.keys()
         if trial.error:
             edited = (label for each in fixes.fixed for label in each.targets)
             asked |= {*trial.passed, *filter(self._gate.covers, edited)}
@@ -141,44 +147,90 @@ class _Prover:
             control = self._gate.run({}, sorted(asked))
             if trial.error and control.error:
                 raise _NoVerdictError(control.error)
-            self._fails_unedited |= {label: label in control.failed for label in asked}
-        return {k: how for k, how in trial.failed.items() if not self._fails_unedited[k]}
+            self._unedited |= dict.fromkeys(asked, control)
+        return self._worse(trial, trial.failed)
+
+    def _worse(self, trial: Trial, labels: Iterable[Label]) -> dict[Label, str]:
+        """How some targets fail, of those that passed with no edits, or were at least built."""
+        return {
+            label: trial.failed[label]
+            for label in labels
+            if label in trial.failed
+            and (
+                label not in self._unedited[label].failed
+                or (label in trial.unbuilt and label not in self._unedited[label].unbuilt)
+            )
+        }
 
     def _culprits(
         self, fixes: Fixes, broken: Mapping[Label, str], trial: Trial
     ) -> dict[Accepted, str]:
-        """Finds by bisection the edits that break something, each with what it breaks."""
-        added = [each.dep for each in fixes.fixed if each.is_addition]
-        below = set(reachable([*broken, *added], self._links.all_edges))
-        suspects = [
-            each for each in fixes.fixed if trial.error or not below.isdisjoint(each.targets)
-        ]
+        """Finds the edits that break something, each with what it breaks.
+
+        Failures that share no suspect are bisected side by side, in the same runs of Bazel.
+        """
         # A removal may count on an addition, and never the reverse.
-        keys = [p.key for p in sorted(suspects or fixes.fixed, key=lambda p: not p.is_addition)]
-        only = () if trial.error else sorted(broken)
-        good: set[Accepted] = set()
+        edits = sorted(fixes.fixed, key=lambda each: not each.is_addition)
         culprits: dict[Accepted, str] = {}
-
-        def failure(chosen: Collection[Accepted]) -> str:
-            files = self._plan(lambda each, risk: "" if each.key in chosen else "left out").new
-            result = self._gate.run(files, only) if files else Trial((), {})
-            failed = {k: how for k, how in result.failed.items() if k in broken}
-            return _described(failed, result.error if trial.error else "")
-
-        def search(candidates: Sequence[Accepted], known_failure: str) -> bool:
-            """Adds the harmless candidates to `good`, and returns whether all were."""
-            if not (why := known_failure or failure({*good, *candidates})):
-                good.update(candidates)
-            elif not candidates[1:]:
-                culprits[candidates[0]] = why
-            else:
-                middle = len(candidates) // 2
-                is_first_harmless = search(candidates[:middle], "")
-                search(candidates[middle:], why if is_first_harmless else "")
-            return not why
-
-        search(keys, _described(broken, trial.error))
+        searches: dict[tuple[Label, ...], _Bisection] = {}
+        kept = {each.key for each in edits if each.is_addition}
+        groups = None if trial.error else self._independent_failures(broken, edits)
+        for labels, suspects in groups or [(set(broken), {each.key for each in edits})]:
+            keys = [each.key for each in edits if each.key in suspects]
+            why = _described(self._worse(trial, labels), trial.error)
+            searches[tuple(labels)] = _bisect(keys, why, set(), culprits)
+            kept -= suspects
+        wanted = {labels: next(search, set()) for labels, search in searches.items()}
+        while wanted := {labels: keys for labels, keys in wanted.items() if keys}:
+            chosen = kept.union(*wanted.values())
+            only = () if trial.error else sorted(label for labels in wanted for label in labels)
+            result = self._run_with(chosen, only)
+            for group in wanted:
+                why = _described(self._worse(result, group), trial.error and result.error)
+                try:
+                    wanted[group] = searches[group].send(why)
+                except StopIteration:
+                    wanted[group] = set()
         return culprits
+
+    def _run_with(self, chosen: Collection[Accepted], only: Sequence[Label]) -> Trial:
+        files = self._plan(lambda each, risk: "" if each.key in chosen else "left out").new
+        return self._gate.run(files, only) if files else Trial((), {})
+
+    def _independent_failures(
+        self, broken: Iterable[Label], edits: Sequence[Proposal]
+    ) -> list[tuple[set[Label], set[Accepted]]] | None:
+        """Groups of failures, each with the edits beneath them. None if one has no such edit."""
+        links, added = self._links, defaultdict(list)
+        for each in edits:
+            for label in each.targets if each.is_addition else ():
+                added[label].append(each.dep)
+        below = links.closure(lambda label: [*links.all_edges(label), *added[label]])
+        edited = {each.key: links.bits.of(each.targets) for each in edits}
+        groups: list[tuple[set[Label], set[Accepted]]] = []
+        for label in broken:
+            labels, suspects = {label}, {key for key, mask in edited.items() if mask & below[label]}
+            if not suspects:
+                return None
+            for other in [group for group in groups if not suspects.isdisjoint(group[1])]:
+                groups.remove(other)
+                labels, suspects = labels | other[0], suspects | other[1]
+            groups.append((labels, suspects))
+        return groups
+
+
+def _bisect(
+    candidates: Sequence[Accepted], failure: str, good: set[Accepted], culprits: dict[Accepted, str]
+) -> _Bisection:
+    """Sorts candidates into `good` and `culprits`. `failure` is theirs together, if it is known."""
+    if not (failure := failure or (yield {*good, *candidates})):
+        good.update(candidates)
+    elif not candidates[1:]:
+        culprits[candidates[0]] = failure
+    else:
+        first, second = candidates[: len(candidates) // 2], candidates[len(candidates) // 2 :]
+        yield from _bisect(first, "", good, culprits)
+        yield from _bisect(second, failure if good.issuperset(first) else "", good, culprits)
 
 
 def _described(failed: Mapping[Label, str], error: str) -> str:

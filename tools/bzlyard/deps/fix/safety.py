@@ -198,7 +198,7 @@ class _Rater:
 
 def _has_word(references: References, word: str) -> bool:
     words = references.words
-    if word in words:
+    if word in words or word.startswith(references.stems):
         return True
     cuts = range(1, len(word)) if references.pastes else ()
     return any(word[:cut] in words and word[cut:] in words for cut in cuts)

@@ -67,6 +67,8 @@ class References(NamedTuple):
     """Why it may refer to anything at all, such as `imports by a computed name`."""
     pastes: bool = False
     """It can join two words into a name."""
+    stems: tuple[str, ...] = ()
+    """It can make any name that starts with one of these."""
     is_weak: bool = False
     """It may still link where a name that it uses is not defined."""
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterable, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 
 from bzlyard.deps.languages.cpp import options
 from bzlyard.deps.languages.cpp.files import COMPILED, NAME, SOURCE_ATTRIBUTES, is_prebuilt
@@ -11,6 +11,7 @@ from bzlyard.deps.languages.interface import Context, Footprint, References, Rem
 from bzlyard.deps.sources import SourceFile, strings, words_of
 from bzlyard.graph.label import Label
 from bzlyard.graph.model import Target
+from bzlyard.graph.walks import reachable
 
 # A search is quick only if the pattern starts with a plain character, so these take the line end.
 _PROTOTYPE = re.compile(
@@ -18,7 +19,8 @@ _PROTOTYPE = re.compile(
     rb"[\w:<>,*&\" \t]{0,200}?[ *&](\w++) ?(?:\([^;{}]{0,500}\))?;"
 )
 _SELF_STARTING = re.compile(
-    rb"\n(?:int\s+main\s*\(|[A-Z_]*REGISTER\w*\(|(?:static |void )*__attribute__ ?\(\(constructor)"
+    rb"\n(?:int\s+main\s*\(|[A-Z_]*REGISTER\w*\(|(?:static |void )*__attribute__ ?\(\(constructor"
+    rb"|# *define \w+_IMPLEMENTATION\b)"
 )
 # The run-time libraries call these, so no source of a program has to name them.
 _INTERPOSED = re.compile(
@@ -73,7 +75,8 @@ def _exported(
     code = _outlines((f for f in files if f.key.endswith(COMPILED)), context)
     headers = _outlines((f for f in files if not f.key.endswith(COMPILED)), context)
     own_types = {name for outline in (*code, *headers) for name in outline.types}
-    defined = (symbol for outline in code for symbol in outline.defined)
+    defined = [symbol for outline in code for symbol in outline.defined]
+    defined += [(name,) for outline in code for name in outline.constants]
     symbols = {each for each in defined if each[0] not in own_types and each != ("operator",)}
     return symbols, _undeclared(symbols, headers)
 
@@ -113,6 +116,8 @@ def footprint(label: Label, context: Context) -> Footprint:
     if any(outline.is_partial for outline in (*code, *headers)):
         return Footprint(doubt="has code that only a compiler can read")
     symbols = {symbol for outline in (*code, *headers) for symbol in outline.defined}
+    if doubt := _effect_of_includes(target, [*code, *headers], context):
+        return Footprint(doubt=doubt)
     if hooks := sorted(
         each[0] for each in symbols if not each[1:] and _INTERPOSED.fullmatch(each[0])
     ):
@@ -123,7 +128,33 @@ def footprint(label: Label, context: Context) -> Footprint:
         return Footprint(doubt=f"defines {unnamed[0]}, which may replace a system function")
     # A class's members can be called only by a file that sees the class.
     names |= {each if each[-1] != "operator" else each[:-1] or each for each in symbols}
+    names.update((name,) for outline in code for name in outline.constants)
     return Footprint(names, serves_absent=bool(foreign))
+
+
+def _effect_of_includes(target: Target, own: Sequence[Outline], context: Context) -> str:
+    """How the preprocessor may give a library other symbols than its own text shows, if it may."""
+    included = {name for outline in own for name in outline.included}
+    declared = {(name,) for outline in own for name in outline.declared}
+    flags = [text for name in options.ATTRIBUTES for text in strings(target.attrs.get(name))]
+    flags += [values.possible for values in context.rc.values()]
+    defines = [*options.parse_options(*flags).defines, *strings(target.attrs.get("local_defines"))]
+    macros = {re.split("[=(]", text)[0] for text in defines}.union(*(o.macros for o in own))
+    for dep in reachable(target.deps, partial(_aliased, context)):
+        for file in _files(dep, context):
+            if file.key.rpartition("/")[2] in included:
+                (header,) = _outlines([file], context)
+                # In C, it is a declaration that gives an inline function its symbol.
+                if header.emits_code or not declared.isdisjoint(header.defined):
+                    return f"gets code from {file.key} by including it"
+                macros |= header.macros
+    renamed = macros.intersection(word for o in own for symbol in o.defined for word in symbol)
+    return f"has a symbol whose name the macro {min(renamed)} makes" if renamed else ""
+
+
+def _aliased(context: Context, label: Label) -> Sequence[Label]:
+    target = context.expander.target(label)
+    return target.deps if target and target.kind == "alias" else ()
 
 
 def references(target: Target, context: Context) -> References:
@@ -144,7 +175,7 @@ def references(target: Target, context: Context) -> References:
     code = b"\n".join(without_comments(text or b"") for text in texts).decode(errors="replace")
     # `-uSymbol` and `-DNAME=Symbol` have no space before the name.
     words = words_of(" ".join([code, *flags, *(flag[2:] for flag in flags)]))
-    if lookups := words & {"dlsym", "dlvsym", "GetProcAddress"}:
+    if lookups := words & {"dlopen", "dlsym", "dlvsym", "GetProcAddress"}:
         return References(doubt=f"calls `{min(lookups)}`, and so may look any symbol up")
     return References(words, pastes="##" in code, is_weak="weak" in code or "WEAK" in code)
 

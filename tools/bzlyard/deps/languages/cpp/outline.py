@@ -17,10 +17,15 @@ _LITERAL = (
 )
 _COMMENT_OR_LITERAL = re.compile(rb"%b|%b" % (_COMMENT, _LITERAL), re.DOTALL)
 _DIRECTIVE = re.compile(r"\n[ \t]*#(?:[^\n\\]++|\\\r?\n|\\)*+")
-# Text that no outline shows: an included fragment, or a pragma that speaks to the linker.
+_DEFINE = re.compile(r"#[ \t]*define[ \t]+(\w+)")
+_INCLUDE = re.compile(rb'#[ \t]*include[ \t]*(?:"([^"\n]+)"|<([^>\n]+)>|(?=\w))')
+# Code that no outline shows: a pragma for the linker, or the body of a single-header library.
 _HIDDEN_CODE = re.compile(
-    rb'#[ \t]*(?:include[ \t]*(?:"([^"\n]+)"|(?=\w))|pragma[ \t]+(?:weak|init|comment|startup))'
+    r"#[ \t]*(?:pragma[ \t]+(?:weak|init|comment|startup|redefine_extname)"
+    r"|define[ \t]+\w+_(?:IMPL|IMPLEMENT|IMPLEMENTATION|MAIN)[ \t\r1]*$)",
+    re.MULTILINE,
 )
+_MAY_REPEAT = re.compile(r"inline|template|constexpr", re.IGNORECASE)
 _PUNCTUATION = re.compile(r"[{};(]")
 _BRACKETS = {"(": re.compile(r"[()]"), "{": re.compile(r"[{}]")}
 _MORE_BRACES = re.compile(r"\s*[,{]")
@@ -53,6 +58,7 @@ _PARAMETER = re.compile(
 )
 _ARGUMENT = re.compile(r"\s*(?:\d|new\b)")
 _POINTER = re.compile(r"\s*\*\s*(?:const\s+)?(\w+)\s*\)\s*[(\[]")
+_CONST_POINTER = re.compile(r"\*\s*const\b")
 _DEFAULTED = re.compile(r"=\s*(?:default|delete)$")
 _BARE_MACRO = re.compile(r"[A-Z][A-Z\d_]+[ \t\r]*\n")
 _MAX_HEAD = 4000
@@ -64,10 +70,17 @@ class Outline(Struct):
 
     defined: set[tuple[str, ...]] = set()
     """The symbols that other files can link to."""
+    constants: set[str] = set()
+    """The `const` variables, which other files can link to in C, or after an `extern`."""
     declared: set[str] = set()
     """The functions and variables that it only declares."""
     types: set[str] = set()
     """The classes that it defines."""
+    macros: set[str] = set()
+    included: set[str] = set()
+    """The base names of the files that it includes."""
+    emits_code: bool = False
+    """Including it is enough to get a symbol that is not inline, or an initialized object."""
     runs_by_itself: bool = False
     """It has a `main`, a static initializer, or a macro at namespace scope that may make one."""
     is_partial: bool = False
@@ -82,12 +95,17 @@ def without_comments(data: bytes) -> bytes:
 def outline_of(data: bytes) -> Outline:
     """The caller must leave the result as it is."""
     code = _COMMENT_OR_LITERAL.sub(lambda m: b" " if m[0][:1] == b"/" else b'""', data)
-    parser = _Parser(_DIRECTIVE.sub("\n", "\n" + code.decode("ascii", "ignore")))
+    text = code.decode("ascii", "ignore")
+    parser = _Parser(_DIRECTIVE.sub("\n", "\n" + text))
     parser.parse()
-    for hidden in _HIDDEN_CODE.finditer(data):
-        is_header = (hidden[1] or b"").decode(errors="replace").endswith(HEADERS)
-        parser.outline.is_partial |= not is_header
-    return parser.outline
+    outline = parser.outline
+    outline.macros.update(_DEFINE.findall(text))
+    outline.is_partial |= _HIDDEN_CODE.search(text) is not None
+    for quoted, angled in _INCLUDE.findall(data):
+        name = (quoted or angled).decode(errors="replace").rpartition("/")[2]
+        outline.included.add(name)
+        outline.is_partial |= not (angled or name.endswith(HEADERS))
+    return outline
 
 
 class _Parser:
@@ -193,15 +211,23 @@ class _Parser:
     def _variable(self, before: str, name: str, value: str) -> None:
         words = _WORD.findall(before)
         is_local = not {"const", "constexpr"}.isdisjoint(words) and "extern" not in words
-        if not is_local or "::" in name or "*" in before:
+        if not is_local or "::" in name or ("*" in before and not _CONST_POINTER.search(before)):
             self._define(before, name)
+        elif self._is_visible(before):
+            self.outline.constants.update(_WORD.findall(name))
         if "constexpr" not in words and "constinit" not in words:
             is_inert = _PLAIN_TYPE.search(before) and not _RUNS_CODE.search(value)
             self.outline.runs_by_itself |= not is_inert
+            # One word alone is a macro.
+            self.outline.emits_code |= not is_inert and len(words) > 1
 
     def _define(self, before: str, name: str) -> None:
-        if not any(self._anonymous[-1:]) and "static" not in _WORD.findall(before):
+        if self._is_visible(before):
             self.outline.defined.add(tuple(_WORD.findall(name)[-2:]))
+            self.outline.emits_code |= not _MAY_REPEAT.search(before)
+
+    def _is_visible(self, declarator: str) -> bool:
+        return not any(self._anonymous[-1:]) and "static" not in _WORD.findall(declarator)
 
 
 def _simplified(head: str) -> str:

@@ -33,6 +33,7 @@ _DYNAMIC_NAMES = frozenset(
     """.split()
 )
 _WHOLE_PATH = re.compile(r"[^%{}*?]*(?<![^/ ])[A-Za-z][\w-]*\.py")
+_STEM = re.compile(r"(?<!\w)(\w*+)(?:\{|%[sd(0])")
 _MAX_DATA_BYTES = 2**20
 
 
@@ -65,6 +66,12 @@ def footprint(label: Label, context: Context) -> Footprint:
         return Footprint([(name,) for name in names], serves_absent=True)
     if any(name.startswith("test") or name.endswith("_test") for name in names):
         return Footprint(doubt="has a module that a test runner may collect")
+    # A folder with no `__init__.py` is a package, and is there at all, only for the files in it.
+    names.update(
+        _as_folder(folder)
+        for folder in {parent for key in provided.files for parent in parents_of(key)}
+        if context.reader.data(_init_path(repo_of(label), folder, context)) is None
+    )
     return Footprint([(name,) for name in names])
 
 
@@ -80,23 +87,56 @@ def references(target: Target, context: Context) -> References:
     if rules or None in modules:
         return References(doubt="has a source that is generated or cannot be read")
     texts = [str(attrs.get(name, "")) for name in ("args", "env", "main_module")]
+    paths: list[str] = []
+    stems: set[str] = set()
     for node in (node for module in modules if module for node in ast.walk(module)):
-        if isinstance(node, ast.alias | ast.ImportFrom):
-            texts.append(name := node.name if isinstance(node, ast.alias) else node.module or "")
-        elif isinstance(node, ast.Constant):
-            texts.append(text := node.value if isinstance(node.value, str) else "")
+        name = getattr(node, "id", None) or getattr(node, "attr", "")
+        if isinstance(node, ast.alias):
+            paths.append(name := node.name)
+        elif isinstance(node, ast.ImportFrom):
+            texts.append(name := node.module or "")
+        elif text := _string(node):
             if text == "-m" or (text.endswith(".py") and not _WHOLE_PATH.fullmatch(text)):
                 return References(doubt="may run a module by a computed name")
-            continue
-        else:
-            name = getattr(node, "id", None) or getattr(node, "attr", "")
+            paths.append(text)
+        stems.update(_STEM.findall(_template(node)))
         if (word := name.partition(".")[0]) in _DYNAMIC_NAMES:
             return References(doubt=f"uses `{word}`, and so may load any module")
-    for file in context.expander.files_of(attrs, ("data",)).known:
-        texts.append(
-            (context.reader.data(file.path) or b"")[:_MAX_DATA_BYTES].decode(errors="replace")
-        )
-    return References(words_of(" ".join(texts)))
+    files_as_data, rules = context.expander.files_of(attrs, ("data",))
+    contents = [context.reader.data(file.path) for file in files_as_data]
+    is_known = all(k in context.provides and context.provides[k].language for k in rules)
+    if not is_known or any(data is None or len(data) > _MAX_DATA_BYTES for data in contents):
+        return References(doubt="has data that is generated or cannot be read")
+    texts += [data.decode(errors="replace") for data in contents if data]
+    own_folders = {_as_folder(parent) for file in files for parent in parents_of(file.key)}
+    words = words_of(" ".join([*texts, *paths])) | set(map(_as_folder, paths)) - own_folders
+    return References(words, pastes=bool(stems), stems=tuple(stems - {""}))
+
+
+def _string(node: ast.AST) -> str:
+    value = node.value if isinstance(node, ast.Constant) else None
+    text = value.decode(errors="replace") if isinstance(value, bytes) else value
+    return text if isinstance(text, str) else ""
+
+
+def _template(node: ast.AST) -> str:
+    """A string as `str.format` would take it, with `{}` for each part that is computed."""
+    if isinstance(node, ast.JoinedStr):
+        return "".join(_string(part) or "{}" for part in node.values)
+    if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add):
+        left = node.left.right if isinstance(node.left, ast.BinOp) else node.left
+        return f"{_string(left)}{{}}" if _string(left) or _string(node.right) else ""
+    return _string(node)
+
+
+def _as_folder(path: str) -> str:
+    """The last name of a path or of a dotted name, as a word that only a folder answers to."""
+    return path.replace(".", "/").rstrip("/").rpartition("/")[2] + "/"
+
+
+def _init_path(repo: str, folder: str, context: Context) -> str:
+    label = f"{package_id(repo, '')}:{folder}/__init__.py"
+    return context.expander.graph.checkout_path(label) or ""
 
 
 def _searched_by(label: Label, context: Context) -> Iterator[str]:
@@ -156,8 +196,7 @@ def _is_loaded_lazily(repo: str, key: str, texts: Sequence[str], context: Contex
     """Whether a package above a module, which a source uses, names it for its `__getattr__`."""
     for parent in parents_of(key):
         if any(parent.rpartition("/")[2] in text for text in texts):
-            label = f"{package_id(repo, '')}:{parent}/__init__.py"
-            init = context.reader.text(context.expander.graph.checkout_path(label) or "")
+            init = context.reader.text(_init_path(repo, parent, context))
             below = re.escape(key[len(parent) + 1 :].partition("/")[0])
             if _LAZY.search(init) and re.search(rf"""["'](?:[\w.]*\.)?{below}[."']""", init):
                 return True
