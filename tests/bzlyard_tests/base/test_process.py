@@ -180,3 +180,10 @@ def test_a_child_loses_githubs_tokens_unless_they_are_kept(monkeypatch):
     assert process.run(command, keep_tokens=True).stdout == b"one\n"
     monkeypatch.setenv("BZLYARD_KEEP_TOKENS", "1")
     assert process.run(command).stdout == b"one\n"
+
+
+def test_the_historys_password_passes_only_if_it_is_named(monkeypatch):
+    given = {"PGPASSWORD": "one", "GH_TOKEN": "two", "PGHOST": "three"}
+    assert process.child_environment(given).keys() == {"PGHOST"}
+    monkeypatch.setenv("BZLYARD_KEEP_TOKENS", "PGPASSWORD")
+    assert process.child_environment(given).keys() == {"PGHOST", "PGPASSWORD"}

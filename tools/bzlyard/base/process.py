@@ -42,8 +42,8 @@ class Process:
     parent's end of a PIPE is the descriptor in the attribute of the same name. `program` is run in
     place of `argv[0]`, which the child then sees unchanged; it does not go with `cwd`.
 
-    Children run other people's code, so they lose GitHub's tokens, unless `keep_tokens` or the
-    user's `$BZLYARD_KEEP_TOKENS` is set.
+    Children run other people's code, so they lose bzlyard's own credentials, unless `keep_tokens`
+    is set or the user's `$BZLYARD_KEEP_TOKENS` lets them through.
     """
 
     def __init__(
@@ -196,9 +196,9 @@ def child_environment(
     env: Mapping[str, str] | None = None, *, keep_tokens: bool = False
 ) -> dict[str, str]:
     """`env`, or this process's own, as a child gets it."""
-    keep_tokens = keep_tokens or os.environ.get("BZLYARD_KEEP_TOKENS", "0") not in ("", "0")
-    given = os.environ if env is None else env
-    return {k: v for k, v in given.items() if keep_tokens or k not in TOKEN_VARIABLES}
+    kept = os.environ.get("BZLYARD_KEEP_TOKENS", "").replace(",", " ").split()
+    dropped = () if keep_tokens or kept == ["1"] else set(TOKEN_VARIABLES).difference(kept)
+    return {k: v for k, v in (os.environ if env is None else env).items() if k not in dropped}
 
 
 def cores() -> int:

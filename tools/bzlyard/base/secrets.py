@@ -14,7 +14,7 @@ from typing import NamedTuple
 MASK = "***"
 TOKEN_VARIABLES = (
     *("GITHUB_TOKEN", "GH_TOKEN", "GITHUB_ENTERPRISE_TOKEN", "GH_ENTERPRISE_TOKEN"),
-    "BZLYARD_HISTORY",  # A database's address, with its password.
+    *("BZLYARD_HISTORY", "PGPASSWORD"),  # The history's address and password.
 )
 """The credentials that are meant for bzlyard itself. Its child processes lose them."""
 
@@ -30,31 +30,38 @@ _URL = r"(://)((?:[^\s/:]{0,200}:(?!\d+/)[^\s'\"]{1,2000}|[^\s/?#'\"]{1,2000}))(
 _QUERY = rf"([?&](?:[\w.-]{{0,80}}?{_NAME_END}|sig|[\w-]{{0,20}}signature)=)([^\s&'\"]+)"
 _SCHEME = r"(?:(?:Bearer|Basic|Token) )?"
 _WORD = rf"(\"[^\"\n]{{1,2000}}\"|'[^'\n]{{1,2000}}'|{_SCHEME}[^\s'\"]+)"
-_NEXT_ARGUMENT = rf"((?<![\w-]){_OPTION}['\"]?,? +['\"]?(?:--test_arg[= ])?)(?!--)([^\s'\"]+)"
+_NEXT_ARGUMENT = rf"((?<![\w-]){_OPTION}['\"]?,?[ \t]+['\"]?(?:--test_arg[= ])?)(?!--)([^\s'\"]+)"
 # As in YAML, JSON and headers. Test summaries, exceptions, labels and code are none of these.
+_KEY = rf"(?!pass(?:ed|es|ing)?\b){_SECRET_WORDS}[\w-]{{0,80}}(?<!error)(?<!exception)"
+_QUOTE = r"\\?['\"]"
+_VALUE = rf"(?!//|@|=)({_SCHEME}[^\s'\"(]{{6,}}+)(?!\()"
 _FIELD = (
-    rf"((?!pass(?:ed|es|ing)?\b){_SECRET_WORDS}[\w-]{{0,80}}(?<!error)(?<!exception)"
-    rf"(?:: +| = |['\"]: ?|['\"] = )['\"]?)(?!//|@)({_SCHEME}[^\s'\"(]{{6,}}+)(?!\()"
+    rf"({_KEY}(?:(?:{_QUOTE}\]?)? {{0,8}}(?::=?|=>?)[ \t]++|{_QUOTE}(?::|, ?(?={_QUOTE})))"
+    rf"(?:b?{_QUOTE})?){_VALUE}"
 )
+_TIGHT_FIELD = rf"((?<![\w/:.@-])[\w-]{{0,80}}?{_KEY}:)(?![:/]){_VALUE}"
+_ELEMENT = rf"({_KEY}>)([^\s<]{{1,2000}})(?=</)"
 _BEARER = r"(\bBearer )([\w.~+/=-]{8,})"
 _PRIVATE_KEY = r"(-----BEGIN [A-Z ]{0,40}PRIVATE KEY-----\s*)([\w+/=\s]+\w=*)"
 
-_IN_FLAG = (
-    *(rf"\A{_ENV}(.+)", rf"\A{_HEADER}(.+)", _URL, _QUERY),
-    *(rf"(?<![?&])(?:\A|(?<=[=\s:/]))([\w.-]*?{_NAME_END}=)(.+)", rf"({_OPTION} +)(?!--)(.+)"),
+_IN_FLAG = (r"\A(--\w+_env[= ][^=]*=)(.+)", rf"\A{_HEADER}(.+)", _URL, _QUERY)
+# In a flag, a secret runs to the end.
+_NAMED_IN_FLAG = (
+    rf"({_NAME_END}=)(?!\*\*\*&)(.+)",
+    rf"({_OPTION} +)(?!--)(.+)",
+    rf"\A(--define[= ][^=]*?{_SECRET_WORDS}[^=]*=)(.+)",
+    rf"\A(--(?:define|test_arg)[= ](?!.*//).*?{_KEY}(?:{_QUOTE})?: ?)(?!:)(.+)",
 )
-_IN_TEXT = (
-    *(_ENV + _WORD, _HEADER + _WORD, _URL, _QUERY, _ASSIGNMENT + _WORD),
-    *(_NEXT_ARGUMENT, _FIELD, _BEARER, _PRIVATE_KEY),
-)
+_STRUCTURED = (_FIELD, _TIGHT_FIELD, _ELEMENT, _BEARER, _PRIVATE_KEY)
+_NAMED_IN_TEXT = (_ASSIGNMENT + _WORD, _NEXT_ARGUMENT, *_STRUCTURED)
+_IN_TEXT = (_ENV + _WORD, _HEADER + _WORD, _URL, _QUERY, *_NAMED_IN_TEXT)
 _TAKES_VALUE = r"--(?:\w+_header|(?!\w*strict)\w+_env|define|test_arg)"
-_ANNOUNCES_SECRET = rf"--test_arg=[\w.-]*?{_NAME_END}"
+_ANNOUNCES_SECRET = rf"--test_arg=[\w.-]*?{_NAME_END}[=:]?"
 # What these hold is no secret, and is part of nearly every path or message.
 _PLAIN_VARIABLES = r"HOME|PWD|USER|LOGNAME|SHELL|TERM|TZ|LANG|LC_\w+|TMP(?:DIR)?|\w*PATH"
 _PLAIN_VALUES = frozenset({"true", "false", "none", "null", "auto", MASK})
 _MIN_ANYWHERE = 6
 _MIN_AS_WORD = 4
-_MIN_UNNAMED_VARIABLE = 8
 
 
 class _Flag(NamedTuple):
@@ -83,6 +90,21 @@ def fingerprint_flags(flags: Sequence[str]) -> list[str]:
     ]
 
 
+def credentials(flags: Sequence[str] = ()) -> dict[str, str]:
+    """By the name of a variable here or in `flags`: its value if the name is a secret one, or else
+    the login of an address in it.
+    """
+    assigned = (re.fullmatch(r"--\w+_env=([^=]+)=(.*)", flag, re.DOTALL) for flag in flags)
+    variables = {**os.environ, **{found[1]: found[2] for found in assigned if found}}
+    secrets = {}
+    for name, value in variables.items():
+        if name in TOKEN_VARIABLES or _regex(_SECRET_WORDS).search(name):
+            secrets[name] = value
+        elif "://" in value and (login := _regex(_URL).search(value)):
+            secrets[name] = login[2]
+    return {name: value for name, value in secrets.items() if len(value) >= _MIN_ANYWHERE}
+
+
 class Masker:
     """Masks, in any text, the secrets of `flags` and of the environment, and what looks like one.
 
@@ -91,14 +113,14 @@ class Masker:
     """
 
     def __init__(self, flags: Sequence[str] = ()) -> None:
-        read = _read_flags(flags)
-        secrets = {secret for flag in read for secret in flag.secrets}
-        secrets |= {
-            value
-            for name, value in os.environ.items()
-            if len(value) >= _MIN_UNNAMED_VARIABLE
-            and (name in TOKEN_VARIABLES or _regex(_SECRET_WORDS).search(name))
-        }
+        self._flags: list[str] = []
+        self.add_flags(flags)
+
+    def add_flags(self, more: Sequence[str]) -> None:
+        """For flags that come to light later, such as those that a wrapper gives Bazel."""
+        flags = self._flags = [*self._flags, *more]
+        secrets = {secret for flag in _read_flags(flags) for secret in flag.secrets}
+        secrets.update(credentials().values())
         pieces = {piece for secret in secrets for piece in _pieces(secret)}
         known = [
             re.escape(piece) if len(piece) >= _MIN_ANYWHERE else rf"(?<!\w){re.escape(piece)}(?!\w)"
@@ -140,15 +162,24 @@ def _read_flag(flag: str) -> _Flag:
     inherited = re.fullmatch(r"--\w+_env=(\w+)", flag)
     if inherited and not re.fullmatch(_PLAIN_VARIABLES, inherited[1]):
         secrets.append(os.environ.get(inherited[1], ""))
-    for pattern in map(_regex, _IN_FLAG):
+    # Most flags have no such word, and so spare the time to compile the patterns.
+    is_named = _regex(rf"{_SECRET_WORDS}|bearer").search(flag)
+    for pattern in map(_regex, _NAMED_IN_TEXT if is_named else ()):
+        secrets += [found[2] for found in pattern.finditer(flag)]
+    named = (*_NAMED_IN_FLAG, *_STRUCTURED) if is_named else ()
+    for pattern in map(_regex, (*_IN_FLAG, *named)):
         secrets += [found[2] for found in pattern.finditer(flag)]
         flag = pattern.sub(rf"\1{MASK}", flag)
     return _Flag(flag, secrets)
 
 
 def _pieces(secret: str) -> Iterator[str]:
-    """A secret, and the parts of it that a program may print alone."""
+    """A secret, the parts of it that a program may print alone, and the ways to escape it."""
+    import json
+    from urllib.parse import quote
+
     yield from (secret, *map(str.strip, secret.splitlines()))
+    yield from (repr(secret)[1:-1], json.dumps(secret)[1:-1], quote(os.fsencode(secret), safe=""))
     if found := re.fullmatch(r"(?:Bearer|Basic|Token) (.+)|[\w.@-]*:(?!//)(\S+)", secret, re.I):
         yield found[1] or found[2]
     for pattern in (_URL, _QUERY):

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
@@ -10,6 +10,7 @@ from typing import Any
 
 import msgspec
 
+from bzlyard.base.secrets import Masker
 from bzlyard.bazel.labels import canonical
 from bzlyard.bazel.logs import (
     failed_cases,
@@ -75,7 +76,7 @@ class BuildEvents:
     def __init__(
         self,
         labels: Iterable[str],
-        mask: Callable[[str], str] = str,
+        mask: Masker | None = None,
         names: Mapping[str, str] | None = None,
     ) -> None:
         self.exit_name = ""
@@ -88,7 +89,7 @@ class BuildEvents:
         self._labels = dict.fromkeys(labels)
         self.expects_tests = bool(self._labels)
         self._names = names or {}
-        self._mask = mask
+        self._mask = mask or Masker()
         self._tests: dict[str, _Test] = defaultdict(_Test)
         self._expanded: set[str] | None = None
         self._built: set[str] = set()
@@ -131,6 +132,8 @@ class BuildEvents:
         aborted = event.get("aborted")
         if kind == "pattern":
             self._take_pattern(identity, event)
+        elif kind == "optionsParsed" and aborted is None:
+            self._mask.add_flags(event["optionsParsed"].get("cmdLine", ()))
         elif kind == "buildFinished" and aborted is None:
             self.exit_name = event["finished"]["exitCode"].get("name", "")
             detail = event["finished"].get("failureDetail", {})

@@ -102,7 +102,9 @@ def _parse(argv: list[str]) -> argparse.Namespace:
         args.patterns = [*args.patterns, *filter(_is_pattern, unknown)]
         args.unknown = [word for word in unknown if not _is_pattern(word) and word != "--"]
     if args.unknown and not getattr(args, "accepts_unknown", False):
-        parser.error(f"unrecognized arguments: {' '.join(args.unknown)}")
+        from bzlyard.base.secrets import mask_flags
+
+        parser.error(f"unrecognized arguments: {' '.join(mask_flags(args.unknown))}")
     return args
 
 
