@@ -37,7 +37,7 @@ class FakeGitHub:
         self.url = ""
         self.details = {"full_name": repository, "default_branch": "main", "fork": False}
         self.pulls, self.requests, self.script, self.comments = [], [], [], []
-        self.check_runs, self.statuses = [], []
+        self.check_runs, self.check_suites, self.statuses = [], [], []
         self.strangers = set()
         """Logins that are no collaborators."""
         self.lose_next_answer_to = None
@@ -101,6 +101,8 @@ class FakeGitHub:
                 return self._create(body)
             case "GET", ["commits", _, "check-runs"]:
                 return self._page(self.check_runs, steps, query, "check_runs")
+            case "GET", ["commits", _, "check-suites"]:
+                return self._page(self.check_suites, steps, query, "check_suites")
             case "GET", ["commits", _, "status"]:
                 return self._page(self.statuses, steps, query, "statuses")
             case method, ["pulls" | "issues" as kind, number, *rest] if int(number) <= len(

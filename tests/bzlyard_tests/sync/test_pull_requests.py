@@ -66,7 +66,13 @@ def test_one_pull_request_summarises_commits_and_pins(hub, tmp_path):
     assert forks.sync("--pull-request")["status"] == "proposed"
     (pull,) = hub.pulls
     assert pull["title"] == "[pull] main from openxla:main"
-    for words in ("812345678", "openxla/xla/pull/4711", "| `#12` |", "| `3.8` | `3.8.1` |"):
+    for words in (
+        "812345678",
+        "openxla/xla/pull/4711",
+        "| `#12` |",
+        "| `3.8` | `3.8.1` |",
+        "| Commit |",
+    ):
         assert words in pull["body"]
     assert labels(pull) == [":arrow_heading_down: pull"]
     assert (pull["assignees"], pull["requested_teams"]) == ([{"login": "ann"}], [{"slug": "infra"}])
@@ -114,6 +120,17 @@ def test_no_check_at_all_is_no_reason_to_merge(hub, forks, flags):
     assert "no check has passed" in result["reason"]
     hub.check_runs.append({"name": "build", "conclusion": "success"})
     assert (forks.sync("--pull-request", *flags)["status"], forks.origin.head) == ("synced", newest)
+
+
+def test_a_licence_check_does_not_stand_for_a_workflow_that_awaits_approval(hub, forks):
+    forks.upstream.commit({"a": "1"})
+    forks.sync("--pull-request")
+    hub.statuses = [{"context": "cla", "state": "success"}]
+    workflow = {"app": {"slug": "github-actions"}, "conclusion": "action_required"}
+    hub.check_suites = [{"app": {"slug": "idle-app"}, "conclusion": None}, workflow]
+    assert "a workflow has not run" in forks.sync("--pull-request")["reason"]
+    workflow["conclusion"] = "success"
+    assert forks.sync("--pull-request")["status"] == "synced"
 
 
 def test_a_push_that_github_refuses_names_the_setting(hub, forks):

@@ -92,9 +92,19 @@ class _Check(msgspec.Struct):
     state: str = ""
 
 
+class _App(msgspec.Struct):
+    slug: str = ""
+
+
+class _Suite(msgspec.Struct):
+    app: _App | None = None
+    conclusion: str | None = None
+
+
 class _CheckPage(msgspec.Struct):
     check_runs: list[_Check] = []
     statuses: list[_Check] = []
+    check_suites: list[_Suite] = []
 
 
 def open_pulls(repo: GitHubRepository, base: str = "", head: str = "") -> list[PullRequest]:
@@ -171,7 +181,11 @@ def close_pull(repo: GitHubRepository, number: int, comment: str = "") -> None:
 
 
 def checks_of(repo: GitHubRepository, commit: str) -> Checks:
-    """Reads both kinds of check: check runs, and the older commit statuses."""
+    """Reads both kinds of check: check runs, and the older commit statuses.
+
+    None counts as passed while a workflow has yet to run, or a quick one such as a licence check
+    would stand for the tests.
+    """
     checks = Checks([], [], [])
     groups = {"success": checks.passed, "pending": checks.pending}
     for kind in ("check-runs", "status"):
@@ -180,7 +194,27 @@ def checks_of(repo: GitHubRepository, commit: str) -> Checks:
                 verdict = check.conclusion or check.state or "pending"
                 if verdict not in _NO_VERDICT:
                     groups.get(verdict, checks.failed).append(check.name or check.context)
+    if checks.passed and not (checks.failed or checks.pending) and _lacks_a_workflow(repo, commit):
+        checks.passed.clear()
     return checks
+
+
+def _lacks_a_workflow(repo: GitHubRepository, commit: str) -> bool:
+    """A workflow that awaits approval or cannot start has a check suite, but no check run.
+
+    Other apps get a suite for every push, whether or not they ever use it.
+    """
+    try:
+        pages = list(repo.client.pages(f"{repo.path}/commits/{commit}/check-suites", _CheckPage))
+    except GitHubError as error:
+        if error.status != 404:
+            raise
+        return False
+    return any(
+        suite.app == _App("github-actions") and suite.conclusion not in ("success", *_NO_VERDICT)
+        for page in pages
+        for suite in page.check_suites
+    )
 
 
 def _assign(repo: GitHubRepository, issue: str, logins: Sequence[str]) -> list[str]:

@@ -23,8 +23,8 @@ from bzlyard.vcs.git import DEEPEN, Git
 from bzlyard.vcs.scratch import Scratch, scratch_worktree
 
 _NO_CHECKS = (
-    "no check has passed on the pull request, and a push with a job's own token starts none; "
-    "use a token of your own, pass --test, or set mergeUnstable"
+    "no check has passed on the pull request, or a workflow has not run; a job's own token starts "
+    "none without approval, so use a token of your own, pass --test, or set mergeUnstable"
 )
 
 

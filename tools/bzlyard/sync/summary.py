@@ -75,14 +75,14 @@ def markdown(sync: SyncResult) -> str:
         for c in sync.conflicts
         for sides in [(c.fork_commits, c.upstream_commits)]
     ]
-    blocks += _table("Conflicts", ["File", "MergeConflict", "Fork", "Upstream"], conflicts)
+    blocks += _table("Conflicts", ["File", "Conflict", "Fork", "Upstream"], conflicts)
     if sync.tests is not None:
         blocks += ["### Affected tests", f"{_tests(sync.tests).capitalize()}."]
     for test in _broken(sync)[:5]:
         blocks += [f"**{test.status.words}** {code(test.label)}", fence(test.log[-1000:].strip())]
     pins = [[*map(cell, (p.name, _short(p.old), _short(p.new), p.location))] for p in sync.pins]
     blocks += _table("Pins that moved", ["Pin", "From", "To", "Where"], pins)
-    heads = ["IncomingCommit", "Subject", "Author", "PiperOrigin-RevId", "Imported PR"]
+    heads = ["Commit", "Subject", "Author", "PiperOrigin-RevId", "Imported PR"]
     rows = [_commit_row(commit) for commit in sync.commits]
     blocks += _table("Incoming commits", heads, rows, sync.incoming, _COMMIT_CHARACTERS)
     return "\n\n".join(blocks) + "\n"
