@@ -192,6 +192,14 @@ def test_a_runaway_macro_that_many_packages_call(tmp_path, body, count, whole):
     assert sum("longer than the limit" in error.message for error in graph.errors) == whole
 
 
+def test_a_package_that_keeps_declaring_targets_may_pass_the_time_limit(tmp_path):
+    files = {
+        "BUILD": '[filegroup(name = "t%d" % max(i, *range(-60, 0))) for i in range(12000)]',
+        "bzlyard.yaml": "version: 1\ngraph: {limits: {seconds: 0.2}}",
+    }
+    assert len(load(make(tmp_path, files)).targets) == 12000
+
+
 @pytest.mark.parametrize(
     "line", ["bazel_dep(name = 3)", 'use_repo(use_extension("@a//:e.bzl", "e"), 4)']
 )

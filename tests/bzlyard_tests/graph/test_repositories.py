@@ -374,3 +374,18 @@ def test_computed_defaults_are_edges_in_every_configuration(tmp_path):
     target = load_clean(make(tmp_path, {"r.bzl": rule, "BUILD": build})).targets["//:t"]
     assert target.deps == ("//:c", "//:d", "//a:x", "//a:y", "//b:t", "//n:x", "//n:y")
     assert not target.uncertain
+
+
+@pytest.mark.parametrize("is_dev", [False, True])
+def test_an_extension_learns_of_a_dev_dependency(tmp_path, is_dev):
+    extension = """
+        def _run(ctx):
+            tag = ctx.modules[0].tags.t[0]
+            seen = ctx.is_dev_dependency(tag), ctx.root_module_has_non_dev_dependency, dir(tag)
+            _rule(name = "r", seen = str(seen))
+        _rule = repository_rule(len, attrs = {"seen": attr.string()})
+        e = module_extension(_run, tag_classes = {"t": tag_class({"a": attr.int()})})
+        """
+    module = f'use_extension("//:e.bzl", "e", dev_dependency = {is_dev}).t(a = 1)'
+    graph = load(make(tmp_path, {"MODULE.bazel": module, "BUILD": "", "e.bzl": extension}))
+    assert graph.externals.declared[-1].attrs["seen"] == f'({is_dev}, {not is_dev}, ["a"])'

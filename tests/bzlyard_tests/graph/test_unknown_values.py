@@ -21,6 +21,7 @@ EXPRESSIONS = """
     [a/for/a,b/in/$]  {k:v/for/k,v/in/$.items()}  (1/if/$/else/$)  ($/or/1)  (not/$)  depset($)
     select($)  select({$:[]})  select({":c":$})+[]  Label($)  json.decode($)  json.encode($)
     struct(a=$).a  set($)  other($)  [$][0]  glob($)  "a".replace($,$)  fail($)
+    {$:1/for/k/in/[1]}  {k:1/for/k/in/[$]}  [y/for/x/in/[$]/for/y/in/x]
 """
 STATEMENTS = (
     "v = $",
@@ -35,6 +36,14 @@ STATEMENTS = (
     "v = {}\nv.update($)",
     "v = []\nfor a, b in $:\n    v.append(a)\nv = v[0]",
     "v = None\nif $:\n    v = 'a'\nv = v.upper()",
+    "for v in $:\n    pass",
+    "for a in $:\n    v = a\nv += [':y']",
+    "for a in $:\n    w = a\nv = [x for x in [1] if w]",
+    "if $:\n    v = [':y']\nelif $:\n    v = []",
+    "if $:\n    f = len\nv = f([])",
+    "v = {'k': 1}\nv['k'] -= $",
+    "v = {'k': []}\nv[str('k')] += $",
+    "v = [0]\nv[0], w = $",
     "v = 1\nif not $:\n    fail('needed')",
 )
 ATTRIBUTES = ("deps = v", "deps = [v]", "tags = v", "tags = [v]", "copts = v", "linkstatic = v")
@@ -85,7 +94,7 @@ def check_random_packages(root, seed, count):
 
 
 def test_any_use_of_an_unknown_value_loads_and_taints(tmp_path):
-    check_random_packages(tmp_path, seed=0, count=150)
+    check_random_packages(tmp_path, seed=0, count=200)
 
 
 def test_guarded_files_mean_what_they_meant(tmp_path):
@@ -125,6 +134,24 @@ def test_what_is_known_beside_an_unknown_value_keeps_its_edges(tmp_path):
         (("//:own",), "m", True),
         (("//:own", "//:x"), "m", False),
     ]
+
+
+def test_a_macro_goes_on_past_a_local_that_an_unknown_value_left_unbound(tmp_path):
+    macro = """
+        def m(items):
+            native.filegroup(name = "first")
+            for item in items:
+                last = item
+            native.filegroup(name = "second", srcs = [last, ":first"])
+        """
+    build = 'load("@absent//:d.bzl", "ITEMS")\nload("//:m.bzl", "m")\nm({})'
+    files = {"m.bzl": macro, "BUILD": build.format("ITEMS"), "z/BUILD": build.format("[]")}
+    graph = load(make(tmp_path, files))
+    assert [(t.label, t.deps, bool(t.uncertain)) for t in graph.targets.values()] == [
+        ("//:first", (), True),
+        ("//:second", ("//:first",), True),
+    ]
+    assert [(e.location, e.packages) for e in graph.errors] == [("m.bzl:5", ("//z",))]
 
 
 def test_many_uses_in_one_file_need_few_runs(tmp_path):

@@ -2,6 +2,7 @@
 
 import errno
 import os
+from bisect import bisect_left
 from collections.abc import Callable, Iterable, Mapping
 from fnmatch import fnmatchcase
 from typing import NamedTuple
@@ -50,6 +51,7 @@ class Tree:
         self._ignored_globs: list[str] = []
         self._listings = known.listings
         self._changed_listings: dict[str, dict[str, bool]] = {}
+        self._sorted_names: dict[str, list[str]] = {}
         self._stamps = {} if overlay else known.stamps
         self._profile_stamps: dict[str, str] = {}
         self._real_folders: dict[str, str] = {}
@@ -94,6 +96,13 @@ class Tree:
         """The names in a folder, each with whether it is a folder."""
         self.note(folder + "/")
         return self.listing(folder)
+
+    def names_starting(self, folder: str, start: str) -> list[str]:
+        """Those of a folder's `entries` that start with a text."""
+        if folder not in self._sorted_names:
+            self._sorted_names[folder] = sorted(self.listing(folder))
+        names = self._sorted_names[folder]
+        return names[bisect_left(names, start) : bisect_left(names, start + "\U0010ffff")]
 
     def has_build_file(self, folder: str) -> bool:
         """Records only this fact, so that other files may come and go in the folder."""

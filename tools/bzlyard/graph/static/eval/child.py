@@ -67,9 +67,7 @@ def _run(interpreter: Interpreter, job: Job, seconds: float) -> Result:
     # The interpreter stops a loop by itself. This timer kills what it cannot stop: one long call
     # of a built-in. Both count processor time, so a busy machine refuses nothing.
     share = (0.25 if job.hurry else 1.2) / (2 if job.trace else 1)
-    wind = partial(signal.setitimer, signal.ITIMER_PROF, seconds * share)
-    wind()
-    interpreter.clock.heartbeat = wind if job.hurry else None
+    interpreter.clock.heartbeat = partial(signal.setitimer, signal.ITIMER_PROF, seconds * share)
     interpreter.start_job((lambda where: _send(Progress(where))) if job.trace else None)
     value = (
         evaluate_externals(interpreter)
@@ -77,6 +75,8 @@ def _run(interpreter: Interpreter, job: Job, seconds: float) -> Result:
         else evaluate_package(interpreter, job.name)
     )
     signal.setitimer(signal.ITIMER_PROF, 0)
+    if job.trace:
+        interpreter.forget_modules()  # They ran a statement at a time, with the wrong lines.
     inputs = interpreter.repositories.tree.seen
     return Result(inputs, msgspec.msgpack.encode(value), not interpreter.timed_out)
 

@@ -54,6 +54,9 @@ class _Collector(Context):
         self._includes: list[str] = []
         self._imports: dict[str, dict[str, str]] = {}
         """For each extension, the root's name of each repository that `use_repo` takes."""
+        self._non_dev_extensions: set[str] = set()
+        self._dev_tags: set[int] = set()
+        """Their indexes in `_declared`."""
         self._extension = ""
         self._winners: dict[tuple[str, str], int] = {}
         self._settled = 0
@@ -171,7 +174,9 @@ class _Collector(Context):
             if (label := self._resolve(args[0])) not in self._includes:
                 self._includes.append(label)
         elif kind == "use_extension":
-            self._imports.setdefault(self._symbol(*args), {})
+            self._imports.setdefault(extension := self._symbol(*args[1:]), {})
+            if not args[0]:
+                self._non_dev_extensions.add(extension)
         elif kind == "use_repo":
             imports = {name: name for name in args[0]} | {v: k for k, v in attrs.items()}
             self._imports[self._symbol(*args[1:])].update(imports)
@@ -179,7 +184,9 @@ class _Collector(Context):
             self._declare(args[1], attrs, stack, self._symbol(*args))
         elif kind == "tag":
             attrs = self._canonical(attrs, _LABEL_ATTRIBUTES) | {"@tag": args[0]}
-            tag = Repository("", "tag", "module", attrs, _stack(stack), self._symbol(*args[1:]))
+            tag = Repository("", "tag", "module", attrs, _stack(stack), self._symbol(*args[2:]))
+            if args[1]:
+                self._dev_tags.add(len(self._declared))
             self._declared.append(tag)
         elif kind == "bazel_dep" or kind.endswith("_override"):
             module = attrs.get("name") or attrs.get("module_name") or ""
@@ -291,14 +298,19 @@ class _Collector(Context):
             return
         self._extension, self._settled = extension, len(self._declared)
         tags = [
-            [r.attrs["@tag"], {key: value for key, value in r.attrs.items() if key != "@tag"}]
-            for r in self._declared
+            [
+                r.attrs["@tag"],
+                {key: value for key, value in r.attrs.items() if key != "@tag"},
+                index in self._dev_tags,
+            ]
+            for index, r in enumerate(self._declared)
             if r.kind == "tag" and r.definition == extension
         ]
+        is_only_dev = extension not in self._non_dev_extensions
         source = (
             f"load({quote(file)}, extension = {quote(symbol)})\n"
             f"tags = json.decode({quote(json.dumps(tags))})\n"
-            f"run_extension(extension, {quote(self._module_name)}, tags)"
+            f"run_extension(extension, {quote(self._module_name)}, tags, {is_only_dev})"
         )
         unit = self._interpreter.new_unit("//:MODULE.bazel", "workspace")
         self._run_statement(unit, source, is_file=False)

@@ -1,8 +1,6 @@
 """`glob` and `subpackages`."""
 
-import re
-from collections.abc import Iterator, Sequence
-from functools import cache
+from collections.abc import Iterable, Iterator, Sequence
 
 from bzlyard.graph.label import package_id, path_of, repo_of
 from bzlyard.graph.static.repositories import Repositories
@@ -52,13 +50,14 @@ def _walk(
     segment, rest = segments[0], segments[1:]
     if segment == "**":
         yield from _walk(repositories, package, path, rest)
-    is_match, is_last = _matcher(segment).fullmatch, not rest or tuple(rest) == ("**",)
-    entries = repositories.tree.entries(join(repositories.path(package) or "", path))
-    for name, is_folder in entries.items():
-        if not is_match(name):
-            continue
+    is_last = not rest or tuple(rest) == ("**",)
+    tree, folder = repositories.tree, join(repositories.path(package) or "", path)
+    entries = tree.entries(folder)
+    # A macro may glob once for each file of a folder, so a pattern's start narrows the search.
+    start = segment.partition("*")[0]
+    for name in _matching(segment, tree.names_starting(folder, start) if start else entries):
         child = join(path, name)
-        if not is_folder:
+        if not entries[name]:
             if is_last:
                 yield child, FILE
             continue
@@ -75,18 +74,29 @@ def _path_matches(segments: Sequence[str], parts: Sequence[str]) -> bool:
         return not parts
     if segments[0] == "**":
         return any(_path_matches(segments[1:], parts[i:]) for i in range(len(parts) + 1))
-    return bool(parts and _matcher(segments[0]).fullmatch(parts[0])) and _path_matches(
-        segments[1:], parts[1:]
-    )
+    return bool(_matching(segments[0], parts[:1])) and _path_matches(segments[1:], parts[1:])
 
 
-@cache
-def _matcher(segment: str) -> re.Pattern[str]:
+def _matching(segment: str, names: Iterable[str]) -> list[str]:
     """Bare `*` and `**` match hidden names; a compound pattern must spell the dot."""
     if segment in ("*", "**"):
-        return re.compile(".*", re.DOTALL)
-    first, *middle = map(re.escape, segment.split("*"))
-    last = f".*{middle.pop()}" if middle else ""
-    # Atomic groups keep many stars from backtracking without bound.
-    body = first + "".join(f"(?>.*?{part})" for part in middle) + last
-    return re.compile(body if segment.startswith(".") else rf"(?!\.){body}", re.DOTALL)
+        return list(names)
+    if "*" not in segment:
+        return [segment] if segment in names else []
+    first, *middle, last = segment.split("*")
+    return [
+        name
+        for name in names
+        if name.endswith(last)
+        and name.startswith(first)
+        and (first or name[:1] != ".")
+        and _has_in_order(name, middle, len(first), len(name) - len(last))
+    ]
+
+
+def _has_in_order(name: str, pieces: Sequence[str], start: int, end: int) -> bool:
+    for piece in pieces:
+        if (found := name.find(piece, start, end)) < 0:
+            return False
+        start = found + len(piece)
+    return start <= end

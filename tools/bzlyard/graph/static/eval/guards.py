@@ -11,7 +11,7 @@ later packages, and their results do not depend on the order of the jobs.
 import ast
 import copy
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from bzlyard.graph import syntax
 from bzlyard.graph.static.eval.text import quote
@@ -20,6 +20,7 @@ _MAX_FAILURES = 200
 _SAFE_COMPARISONS = (ast.Eq, ast.NotEq)
 # These can fail for some values of the operands' types only, so each place counts on its own.
 _PARTIAL_OPERATORS = (ast.Mod, ast.Div, ast.FloorDiv, ast.LShift, ast.RShift)
+_IN_PLACE = {ast.Add: "_bz_add(_0[_1], _2)", ast.BitOr: "_bz_or(_0[_1], _2)"}
 
 
 class Attempts:
@@ -66,6 +67,12 @@ class _Guard:
         self._starts = [0, 0, *(found.end() for found in re.finditer(b"\n", self._source))]
         self._shapes: dict[ast.AST, tuple[str, str]] = {}
         """For a value that is iterated or unpacked: its check, and what stands for it otherwise."""
+        self._unbound_reads = {
+            read
+            for node in ast.walk(self._tree)
+            if isinstance(node, ast.FunctionDef)
+            for read in _unbound_reads(node.body, _assigned(node) - _parameters(node))
+        }
 
     def module(self) -> str:
         return self._copy(0, len(self._source), self._tree)
@@ -85,6 +92,8 @@ class _Guard:
                 return self._source[slice(*self._span(node))].decode()
             case ast.Call():
                 return self._call(node)
+            case ast.Name() if node in self._unbound_reads:
+                return self._try(node, self._site(node, node.id), f"lambda: {node.id}", [])
             case ast.Attribute(ctx=ast.Load()):
                 return self._lambda(node, [node.value], anywhere=False)
             case ast.Subscript(ctx=ast.Load(), slice=ast.Slice() as part):
@@ -111,6 +120,12 @@ class _Guard:
                     ast.copy_location(operation, node), [name, node.value], False
                 )
                 return f"{name.id} = {guarded}"
+            case ast.AugAssign(target=ast.Subscript() as item):
+                value = ast.unparse(ast.BinOp(ast.Name("_0[_1]"), node.op, ast.Name("_2")))
+                value = _IN_PLACE.get(type(node.op), value)
+                function = f"lambda _0, _1, _2: _bz_store(_0, _1, {value})"
+                operands = [item.value, item.slice, node.value]
+                return self._try(node, self._site(node, "[]="), function, operands)
         return ""
 
     def _call(self, node: ast.Call) -> str:
@@ -168,6 +183,8 @@ class _Guard:
             if isinstance(node.target, ast.Tuple | ast.List):
                 check = f"lambda _0: [_0 for {ast.unparse(node.target)} in _0][:0] or _0"
             self._shapes[node.iter] = check, "[]"
+        elif isinstance(node, ast.DictComp):
+            self._shapes[node.key] = "lambda _0: {_0: 0}.keys()[0]", "None"
         elif isinstance(node, ast.Assign) and isinstance(node.targets[0], ast.Tuple | ast.List):
             pattern = _pattern(node.targets[0], "_")
             check = f"lambda _0: [_0 for {pattern} in [_0]][0]"
@@ -180,6 +197,41 @@ class _Guard:
     def _span(self, node: ast.expr | ast.stmt) -> tuple[int, int]:
         end = self._starts[node.end_lineno or 0] + (node.end_col_offset or 0)
         return self._starts[node.lineno] + node.col_offset, end
+
+
+def _unbound_reads(block: list[ast.stmt], unbound: set[str]) -> Iterator[ast.Name]:
+    """The reads of locals that only an `if` or a loop may have bound, which an unknown value skips.
+
+    `unbound` loses the names that the block surely binds.
+    """
+    for statement in block:
+        head: ast.AST = getattr(statement, "iter", getattr(statement, "test", statement))
+        changed = statement.target if isinstance(statement, ast.AugAssign) else None
+        for node in ast.walk(head) if unbound else ():
+            is_read = node is changed or isinstance(getattr(node, "ctx", None), ast.Load)
+            if is_read and isinstance(node, ast.Name) and node.id in unbound:
+                yield node
+        if isinstance(statement, ast.For):
+            yield from _unbound_reads(statement.body, unbound - _assigned(statement.target))
+        elif isinstance(statement, ast.If):
+            after = set(unbound), set(unbound)
+            yield from _unbound_reads(statement.body, after[0])
+            yield from _unbound_reads(statement.orelse, after[1])
+            unbound &= after[0] | after[1]
+        elif isinstance(statement, ast.Assign):
+            unbound -= _assigned(statement.targets[0])
+
+
+def _assigned(node: ast.AST) -> set[str]:
+    """The names that a node binds. A comprehension keeps its own."""
+    if isinstance(node, ast.Name):
+        return {node.id} if isinstance(node.ctx, ast.Store) else set()
+    children = () if isinstance(node, ast.comprehension) else ast.iter_child_nodes(node)
+    return set().union(*map(_assigned, children))
+
+
+def _parameters(function: ast.FunctionDef) -> set[str]:
+    return {node.arg for node in ast.walk(function.args) if isinstance(node, ast.arg)}
 
 
 def _pattern(target: ast.expr, leaf: str) -> str:

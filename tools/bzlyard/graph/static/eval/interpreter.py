@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 import starlark
 
@@ -130,6 +131,7 @@ class Interpreter:
 
     def run(self, unit: Unit, text: str, *, is_file: bool = True) -> None:
         """Evaluates `text` in a unit. Raises UserError."""
+        self.clock.note_progress()
         if self._trace is None or not is_file:
             self._run(unit, text, unit.path if is_file else "<bzlyard>")
             return
@@ -144,10 +146,10 @@ class Interpreter:
         try:
             tree = _parse_discarding_value(path, text)
             modules = self._load_all(unit, text, tree.loads())
-            is_guarded = unit.label in self.recovery.guarded and path == unit.path
-            adapted = rewrite(path, text, unit.unknown, sets=is_guarded)
-            if is_guarded:
-                adapted = guard(path, adapted)
+            if unit.label in self.recovery.guarded and path == unit.path:
+                adapted = _guarded(path, text, *(tuple(names.items()) for names in unit.unknown))
+            else:
+                adapted = rewrite(path, text, unit.unknown)
             if adapted is not text:
                 tree = _parse_discarding_value(path, adapted)
             loader = starlark.FileLoader(modules.__getitem__)
@@ -279,6 +281,7 @@ class Interpreter:
             value = error
         finally:
             self._loading.pop()
+            self.clock.note_progress()
             inputs, tree.seen = tree.seen, outer
         loads, absent_loads = frozenset({label, *unit.loads}), frozenset(unit.absent_loads)
         visibility = ("public",) if context.uses else context.load_visibility
@@ -318,6 +321,17 @@ class Interpreter:
         late = self.clock.is_late(None if self._loading else self.host.context.progress)
         self.timed_out |= late
         return late
+
+
+@lru_cache(maxsize=64)
+def _guarded(
+    path: str,
+    text: str,
+    stand_ins: tuple[tuple[str, str], ...],
+    tainted: tuple[tuple[str, tuple[str, ...]], ...],
+) -> str:
+    """A guarded file runs again after each failure, and adapting it costs more than running it."""
+    return guard(path, rewrite(path, text, UnknownNames(dict(stand_ins), dict(tainted)), sets=True))
 
 
 def _load_error(path: str, text: str, written: str, cause: str) -> LoadError:

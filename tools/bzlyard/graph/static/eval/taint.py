@@ -2,6 +2,7 @@
 
 import ast
 from collections.abc import Container, Mapping
+from functools import lru_cache
 from typing import NamedTuple
 
 from bzlyard.graph import syntax
@@ -15,19 +16,24 @@ class Taint(NamedTuple):
     lines: dict[int, tuple[str, ...]]
 
 
+class _Statement(NamedTuple):
+    """A top-level statement, with the globals that it binds, reads, and may change in place."""
+
+    lines: range
+    bound: set[str]
+    used: set[str]
+    changed: set[str]
+
+
 def spread(
     path: str, text: str, uses: Mapping[int, set[str]], declaring: Container[int] = ()
 ) -> Taint:
     """`uses` has the stand-ins that were used while each top-level line ran, and `declaring` the
     lines that made targets."""
-    body = [s for s in syntax.parse(path, text).body if not syntax.is_load(s)]
-    spans = [range(s.lineno, (s.end_lineno or s.lineno) + 1) for s in body]
+    body = _statements(path, text)
+    spans, used = [s.lines for s in body], [s.used for s in body]
     reasons = [set().union(*(uses.get(line, ()) for line in span)) for span in spans]
-    bound, used = [syntax.bound_names(s) for s in body], [syntax.used_names(s) for s in body]
-    holds = _held_values(body, bound, used)
-    for statement, span, targets in zip(body, spans, bound, strict=True):
-        if not isinstance(statement, ast.FunctionDef) and not any(n in declaring for n in span):
-            targets |= _changed_in_place(statement, holds)
+    bound = [s.bound if any(n in declaring for n in s.lines) else s.bound | s.changed for s in body]
     names: dict[str, set[str]] = {}
     changed = True
     while changed:  # A function may use a global that is defined beneath it.
@@ -48,6 +54,22 @@ def spread(
     )
 
 
+@lru_cache(maxsize=4)  # A file is asked about again after each failure in it.
+def _statements(path: str, text: str) -> list[_Statement]:
+    body = [s for s in syntax.parse(path, text).body if not syntax.is_load(s)]
+    bound, used = [syntax.bound_names(s) for s in body], [syntax.used_names(s) for s in body]
+    holds = _held_values(body, bound, used)
+    return [
+        _Statement(
+            range(s.lineno, (s.end_lineno or s.lineno) + 1),
+            targets,
+            sources,
+            _changed_in_place(sources, holds) if isinstance(s, ast.Expr) else set(),
+        )
+        for s, targets, sources in zip(body, bound, used, strict=True)
+    ]
+
+
 def _held_values(
     body: list[ast.stmt], bound: list[set[str]], used: list[set[str]]
 ) -> dict[str, set[str]]:
@@ -64,9 +86,6 @@ def _held_values(
     return holds
 
 
-def _changed_in_place(statement: ast.stmt, holds: dict[str, set[str]]) -> set[str]:
+def _changed_in_place(used: set[str], holds: dict[str, set[str]]) -> set[str]:
     """A call that stands alone is there for its effect: on its arguments, or on other globals."""
-    if not isinstance(statement, ast.Expr):
-        return set()
-    names = reachable(syntax.used_names(statement), lambda name: holds.get(name, ()))
-    return holds.keys() & names
+    return holds.keys() & reachable(used, lambda name: holds.get(name, ()))

@@ -78,7 +78,7 @@ sets = struct(
 )
 
 dicts = struct(
-    add = lambda *tables, **more: dict([item for table in tables for item in table.items()], **more),
+    add = lambda *tables, **more: dict([item for table in tables for item in dict(table).items()], **more),
     omit = lambda dictionary, keys: {k: v for k, v in dictionary.items() if k not in keys},
     pick = lambda dictionary, keys: {k: dictionary[k] for k in keys if k in dictionary},
 )

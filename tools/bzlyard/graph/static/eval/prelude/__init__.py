@@ -19,7 +19,7 @@ _DIALECT.enable_types = starlark.DialectTypes.PARSE_ONLY
 
 _FILES = ("values", "unknowns", "rules", "repositories")
 # These replace built-ins, so the prelude defines them with a trailing underscore.
-_REPLACED = ["type", "str", "fail", "print", "getattr", "hasattr", "json", "sorted"]
+_REPLACED = ["type", "str", "fail", "print", "getattr", "hasattr", "dir", "json", "sorted"]
 _HELPERS = """
     member add or operate method bound tainted stand_in_function export label_in attr_in
     operate_in_place unknown try try_else iterable keywords store

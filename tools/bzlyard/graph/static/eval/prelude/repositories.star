@@ -36,12 +36,12 @@ inject_repo = _nothing
 override_repo = _nothing
 flag_alias = _nothing
 
-def use_extension(extension_bzl_file, extension_name, **_rest):
+def use_extension(extension_bzl_file, extension_name, dev_dependency = False, **_rest):
     identity = [extension_bzl_file, extension_name]
-    _directive("use_extension")(*identity)
+    _directive("use_extension")(dev_dependency, *identity)
 
     def tag(name):
-        return lambda **attrs: _directive("tag")(name, *identity, **attrs)
+        return lambda **attrs: _directive("tag")(name, dev_dependency, *identity, **attrs)
 
     return struct(_extension = identity, **{name: tag(name) for name in _host_tag_names()})
 
@@ -57,8 +57,8 @@ def tag_class(attrs = None, doc = None):
 def module_extension(implementation, tag_classes = {}, **_rest):
     return struct(implementation = implementation, tag_classes = tag_classes)
 
-def _tag(attrs, given):
-    values = _defaults(attrs) | given
+def _tag(attrs, given, is_dev):
+    values = _defaults(attrs) | given | {"_bz_is_dev": is_dev}
     for name, attribute in attrs.items():
         if attribute.kind == "label" and values[name]:
             values[name] = _host_label(values[name], "//")
@@ -66,26 +66,26 @@ def _tag(attrs, given):
 
 _MACHINE = "@bazel_tools//:builtins%module_ctx."
 
-def run_extension(extension, name, tags):
+def run_extension(extension, name, tags, is_only_dev):
     """Runs an extension for the root module alone, with no way to touch the machine."""
     if _is_unknown(extension):
         return
     classes = {
-        kind: [_tag(attrs, given) for tag, given in tags if tag == kind]
+        kind: [_tag(attrs, given, is_dev) for tag, given, is_dev in tags if tag == kind]
         for kind, attrs in extension.tag_classes.items()
     }
     extension.implementation(struct(
         extension_metadata = _nothing,
         facts = {},
         getenv = lambda _name, default = None: default,
-        is_dev_dependency = lambda _tag: False,
+        is_dev_dependency = lambda tag: tag._bz_is_dev,
         is_isolated = False,
         modules = [struct(is_root = True, name = name, tags = struct(**classes), version = "")],
         os = struct(arch = "amd64", environ = {}, name = "linux"),
         path = lambda label: bz_tainted([_MACHINE + "path"], label),
         read = lambda label, **_rest: _host_read(label),
         report_progress = _nothing,
-        root_module_has_non_dev_dependency = True,
+        root_module_has_non_dev_dependency = not is_only_dev,
         watch = _nothing,
         **{name: bz_unknown(_MACHINE + name) for name in ("download", "download_and_extract", "execute", "extract", "file", "which")}
     ))

@@ -230,7 +230,7 @@ cc_common = _namespace(
 java_common = _namespace("BootClassPathInfo JavaRuntimeInfo JavaToolchainInfo compile merge pack_sources provider run_ijar stamp_jar")
 apple_common = struct(
     platform_type = struct(**{name: name for name in "catalyst ios macos tvos visionos watchos".split(" ")}),
-    **{name: _opaque for name in "Objc XcodeProperties XcodeVersionConfig apple_crosstool_transition multi_arch_split".split(" ")}
+    **{name: _opaque for name in "Objc XcodeProperties XcodeVersionConfig apple_crosstool_transition dotted_version multi_arch_split".split(" ")}
 )
 testing = _namespace("ExecutionInfo TestEnvironment")
 coverage_common = _namespace("instrumented_files_info")

@@ -60,7 +60,10 @@ def _attempt(site, operation, args):
         return _host_enter("a call of " + type(operation))
     if any([_holds_unknown(value) for value in args]):
         site = site.partition("|")[2]  # One failure then speaks for the whole file.
-    return _host_enter(" ".join([site, str(operation)] + [type(value) for value in args]))
+    types = [type(value) for value in args]
+
+    # A function of many arguments would otherwise fail once for each order of their types.
+    return _host_enter(" ".join([site, str(operation)] + (types if len(types) < 4 else sorted(set(types)))))
 
 def bz_try(_bz_site, _bz_operation, *args, **kwargs):
     """Gives `_bz_operation(*args, **kwargs)`, or a substitute where that has failed before."""

@@ -185,6 +185,9 @@ def bz_member(value, name):
 def hasattr_(value, name):
     return hasattr(value, name) or (_is_label(value) and _label_member(value, name) != None)
 
+def dir_(value):
+    return [name for name in dir(value) if not name.startswith("_bz_")]
+
 def getattr_(value, name, *default):
     member = _label_member(value, name) if _is_label(value) else None
     return getattr(value, name, *default) if member == None else member
