@@ -156,10 +156,19 @@ def test_only_ignored_paths_need_no_bazel(tmp_path, monkeypatch):
     assert "BZLYARD_BAZEL" in _ci(repo, "--base=HEAD", code=2)["errors"][0]["message"]
 
 
-@pytest.mark.parametrize("word", ["--dry_run", "--no-check", "--fail-fast", "--bse=HEAD"])
+@pytest.mark.parametrize(
+    "word",
+    "--dry_run --no-check --fail-fast --bse=HEAD --jbo=x --jab -dry-run -base --dry --BASE".split(),
+)
 def test_a_mistyped_option_does_not_reach_bazel(tmp_path, word):
     done = run_cli("-C", tmp_path, "ci", word)
     assert (done.code, f"unknown option {word.partition('=')[0]}" in done.stderr) == (2, True)
+
+
+@pytest.mark.parametrize("words", [["--jobs=nightly"], ["--jobs", "nightly"]])
+def test_a_job_name_is_not_taken_for_a_number_of_jobs(tmp_path, words):
+    done = run_cli("-C", tmp_path, "ci", *words)
+    assert (done.code, "did you mean --job nightly?" in done.stderr) == (2, True)
 
 
 def test_a_rule_that_bazel_9_lacks_is_the_changes_fault(bazel_workspace):

@@ -16,7 +16,7 @@ _TAKES_VALUE = frozenset(
     target_environment test_arg test_env test_filter test_lang_filters test_size_filters
     test_tag_filters test_timeout_filters deleted_packages flag_alias inject_repository
     override_module override_repository platform_mappings registry
-    workspace_status_command""".split()
+    fdo_profile workspace_status_command""".split()
 )
 _SWITCHES = frozenset(
     """announce_rc build build_tests_only cache_test_results enable_bzlmod keep_going sandbox_debug
@@ -32,6 +32,11 @@ _RESERVED = {
 def takes_value(flag: str) -> bool:
     """Whether Bazel is known to read the next word as the value of `flag`."""
     return flag in _SHORT or (flag.startswith("--") and flag[2:] in _TAKES_VALUE)
+
+
+def is_known(flag: str) -> bool:
+    """Whether `flag` is surely Bazel's. Most of its flags are not listed here."""
+    return takes_value(flag) or (flag.startswith("--") and flag[2:] in _SWITCHES)
 
 
 def split_words(words: Sequence[str]) -> tuple[list[str], list[str]]:

@@ -9,9 +9,11 @@ from functools import partial
 from msgspec.structs import replace
 
 from bzlyard.base.workspace import Workspace
-from bzlyard.bazel.flags import split_words, takes_value
+from bzlyard.bazel.flags import is_known, split_words, takes_value
 from bzlyard.ci.jobs import Job
 from bzlyard.report.provenance import MAX_SHARDS, Shard
+
+_JOB_COUNT = re.compile(r"\d|auto|HOST_")
 
 
 def add_job_options(parser: argparse.ArgumentParser) -> None:
@@ -84,19 +86,25 @@ def _parse(
             group, has_value = ours, word == name and options[name].nargs != 0
         else:
             group, has_value = theirs, takes_value(word)
-            if name.startswith("--") and not takes_value(name):
+            if not is_known(name):
                 _refuse_if_ours(parser, name)
         group += [word, pending.pop()] if has_value and pending else [word]
+        if name == "--jobs" and not _JOB_COUNT.match(value := group[-1].removeprefix("--jobs=")):
+            parser.error(f"Bazel's --jobs takes a number; did you mean --job {value}?")
     args, unknown = parse(ours, namespace)
     args.bazel_words = [*theirs, *reversed(pending)]
     return args, unknown
 
 
 def _refuse_if_ours(parser: argparse.ArgumentParser, name: str) -> None:
-    """Bazel's flags have no `-` in their names, and none is close to an option of this command."""
-    options = parser._option_string_actions
-    has_dash = bool(re.fullmatch(r"--\w+(-\w+)+", name))
-    close = difflib.get_close_matches(name, options, 1, cutoff=0.6 if has_dash else 0.82)
-    if close or has_dash:
+    """A long flag of Bazel has two dashes, none in its name, and is far from our options."""
+    if not re.fullmatch(r"--?[^\W\d][\w-]*\w", name):
+        return  # A pattern, a flag of one letter, or a Starlark flag.
+    options, bare = parser._option_string_actions, name.lstrip("-")
+    meant = f"--{bare.lower().replace('_', '-')}"
+    is_malformed = "-" in bare or not name.startswith("--")
+    close = [o for o in options if o.startswith(meant) or sorted(o) == sorted(meant)]
+    close = close or difflib.get_close_matches(meant, options, 1, 0.6 if is_malformed else 0.8)
+    if close or is_malformed:
         hint = f"did you mean {close[0]}?" if close else "put it after -- if it is Bazel's"
         parser.error(f"unknown option {name}; {hint}")
