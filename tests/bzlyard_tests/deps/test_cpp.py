@@ -244,6 +244,22 @@ def test_an_include_for_some_operating_systems(tmp_path, test, listed_for, wante
     assert "".join(each["message"].partition(" under ")[2] for each in findings) == wanted
 
 
+@pytest.mark.parametrize(
+    ("text", "wanted"),
+    [
+        ("#ifdef _WIN32\n{0}#else\n{0}#endif\n", ""),
+        ("#ifdef _WIN32\n{0}#elif __APPLE__\n{0}#else\n{0}#endif\n", ""),
+        (
+            "#ifdef _WIN32\n{0}#elif __APPLE__\n#else\n{0}#endif\n",
+            "@platforms//os:windows and //conditions:default",
+        ),
+    ],
+)
+def test_an_include_in_every_branch_needs_no_select(tmp_path, text, wanted):
+    [finding] = report(write(tmp_path, PLATFORMS | user(text.format(includes("a.h")))))["findings"]
+    assert finding["message"].partition(" under ")[2] == wanted
+
+
 def test_a_target_that_lists_every_header_is_never_the_provider(tmp_path):
     everything = cc("all", hdrs='=glob(["*.h"])')
     assert edits(tmp_path, user(includes("a.h"), everything)) == ["u +a"]

@@ -162,6 +162,13 @@ def are_exclusive(one: Branch, other: Branch) -> bool:
     return bool(system) and rest[0] == selects.DEFAULT_CONDITION and system in map(os_of, rest)
 
 
+def are_exhaustive(branches: Sequence[Branch]) -> bool:
+    """Whether every build takes one of the branches."""
+    taken = {branch[0] for branch in branches if branch}
+    # Only a default branch lists all the conditions that it yields to.
+    return any(b and selects.DEFAULT_CONDITION not in b[1:] and taken >= {*b} for b in branches)
+
+
 def items_of(value: Any) -> Iterator[tuple[Label, Branch]]:
     """Each item of an attribute, with the branch that it stands in."""
     for part in value[selects.SELECT] if selects.is_select(value) else (value,):

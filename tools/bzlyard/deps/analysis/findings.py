@@ -23,7 +23,7 @@ from bzlyard.deps.model import (
     Withheld,
 )
 from bzlyard.deps.settings import IgnoreRule, Operation, apply_rules
-from bzlyard.deps.sources import are_exclusive, os_of, strings
+from bzlyard.deps.sources import are_exclusive, are_exhaustive, os_of, strings
 from bzlyard.graph.label import Label
 
 Reported = Callable[[str, CallResult], CallResult | None]
@@ -173,6 +173,8 @@ class _CallEdits:
         is_idle = branches and not (holders or wrapper or os_of(branches[0][0]))
         if not is_conditional or (is_idle and self._chooser.is_always_reached(first, dep)):
             branches, wrapper = (), ""
+        elif are_exhaustive(branches) and not holders:
+            branches = ()
         moved_from = next((holder for holder in holders if holder != first.attribute), "")
         action = f"move {dep} from {moved_from}" if moved_from else f"add {dep}"
         message = f"{language.verb} {first.text}; {action} to {first.attribute}"
