@@ -210,12 +210,12 @@ def test_a_bad_download_leaves_no_copy(tmp_path, cache_dir, request, fault, word
         source.unlink()
     assert words in fetch(root, code=2)["lib"]["message"]
     assert list(store_directory().iterdir()) == []
-    assert fault in more or list((cache_dir / "downloads").iterdir()) == []
+    assert list((cache_dir / "downloads").iterdir()) == []
     assert tags(root) is None
 
 
 @pytest.mark.parametrize("fault", ["short hash", "cut header", "cut checksum"])
-def test_what_no_hash_vouches_for_must_be_whole(tmp_path, fault):
+def test_what_no_hash_vouches_for_must_be_whole(tmp_path, cache_dir, fault):
     source = archive(tmp_path / "lib.tar.gz", LIBRARY)
     digest = integrity(data := source.read_bytes())
     module = pin(source).replace(digest, digest[:-5] if fault == "short hash" else "")
@@ -223,6 +223,7 @@ def test_what_no_hash_vouches_for_must_be_whole(tmp_path, fault):
         header = gzip.compress(gzip.decompress(data)[:1124])
         source.write_bytes(header if fault == "cut header" else data[:-6])
     assert fetch(workspace(tmp_path, module), "lib", code=2)["lib"]["status"] != "fetched"
+    assert list(cache_dir.glob("downloads/*")) == []
 
 
 def publish(registry, name, version, deps="", files=LIBRARY, **source):

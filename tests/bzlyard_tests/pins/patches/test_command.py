@@ -57,6 +57,8 @@ def test_classes_a_series(tmp_path, lib):
     root = write_tree(tmp_path / "w", files | SERIES)
     before = contents(root)
     assert check(root) == (3, AT_2 | {"stray.patch": "unreferenced"})
+    idle = run_cli("-C", root, "patches", "check", "--patch", "prose.patch").stdout
+    assert "changes nothing" in idle
     text = run_cli("-C", root, "patches", "check", "--patch", "d.patch").stdout
     assert text.startswith("d.patch:4: conflicts: lib: ") and "\n    +ours\n" in text
     assert contents(root) == before

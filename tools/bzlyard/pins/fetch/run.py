@@ -27,6 +27,7 @@ from bzlyard.pins.listing import unknown_name
 from bzlyard.pins.model import Pin
 from bzlyard.pins.sources import Sources
 from bzlyard.pins.upstream.access import Access, TooLarge
+from bzlyard.pins.upstream.download import kept_on_success
 from bzlyard.pins.upstream.registry import Registries
 
 DEFAULT_MIB = 64
@@ -180,8 +181,8 @@ class Fetcher:
         if store.renew(folder):
             return Outcome(name, Status.PRESENT, pin.version)
         self._access.tell(f"fetching @{name} {pin.version}".strip())
-        with store.staging(folder) as top:
-            assemble(self._access, pin, declaration, top)
+        with kept_on_success(self._access) as access, store.staging(folder) as top:
+            assemble(access, pin, declaration, top)
         return Outcome(name, Status.FETCHED, pin.version)
 
     def _read(self, text: str) -> bytes:

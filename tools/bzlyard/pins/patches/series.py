@@ -22,6 +22,8 @@ from bzlyard.pins.patches.rebase import hunk_lines, merge, rewritten
 
 Applier = Callable[[Patch, Files], Files]
 
+_NO_CHANGE = "it has no hunks, so it changes nothing"
+
 
 class PatchStatus(StrEnum):
     APPLIES = "applies"
@@ -126,7 +128,8 @@ class _Judge:
         by_other_rules = self._applier is not apply_patch and failure is not None
         if applied is not None and (by_other_rules or not has_hunks):
             self._files = applied
-            return Verdict(patch.path, PatchStatus.APPLIES)
+            is_idle = not (by_other_rules or patch.sections)
+            return Verdict(patch.path, PatchStatus.APPLIES, _NO_CHANGE if is_idle else "")
         if failure := failure or (None if has_hunks else refusal):
             self._failed_sections += patch.sections
             self._files = files

@@ -23,6 +23,8 @@ class Access:
     offline: bool = False
     download_mib: int = 4096
     unpacked_mib: int = 8192
+    incoming: Path | None = None
+    """Where new downloads wait, if they may not enter the cache yet."""
     tell: Callable[[str], None] = lambda message: None
 
     def address(self, url: str) -> str:

@@ -1,8 +1,10 @@
 """Downloads, with mirrors, retries and a cache by content."""
 
 import contextlib
+import dataclasses
 import netrc
 import os
+import shutil
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -47,10 +49,7 @@ def download(
 
     `vet` raises UserError for a file that cannot be the right one; the next mirror is then tried.
     """
-    store = cache_directory() / "downloads"
-    store.mkdir(parents=True, exist_ok=True)
-    _prune(store)
-
+    store = _store()
     rejected: list[Path] = []
 
     def check(path: Path) -> None:
@@ -83,7 +82,7 @@ def download(
                     with path.open("wb") as file:
                         _copy(address, file.write, access.download_mib * 2**20, access.tell)
                     check(path)
-                    return path.replace(store / checksum_of(path).digest.hex())
+                    return path.replace((access.incoming or store) / checksum_of(path).digest.hex())
                 except (_Failure, Unavailable) as failure:
                     is_barred = isinstance(failure, Unavailable)
                     reasons[url] = "not tried, because of --offline" if is_barred else str(failure)
@@ -95,6 +94,16 @@ def download(
     if any(why.startswith(_TOO_LARGE) for why in reasons.values()):
         raise TooLarge(f"cannot download it ({tried}); raise bump.limits.download_mib")
     raise Unavailable(f"cannot download it ({tried}); check the version, or use --distdir")
+
+
+@contextlib.contextmanager
+def kept_on_success(access: Access) -> Iterator[Access]:
+    """An access whose downloads enter the cache only if the block ends well."""
+    store = _store()
+    with tempfile.TemporaryDirectory(dir=store) as folder:
+        yield dataclasses.replace(access, incoming=Path(folder))
+        for path in Path(folder).iterdir():
+            path.replace(store / path.name)
 
 
 def read_document(access: Access, url: str) -> bytes | None:
@@ -205,8 +214,12 @@ def _login(parts: SplitResult) -> tuple[str, str] | None:
     return (entry[0], entry[2]) if entry else None
 
 
-def _prune(store: Path) -> None:
+def _store() -> Path:
+    """The folder of downloads, without the old ones and what killed runs left."""
+    store = cache_directory() / "downloads"
+    store.mkdir(parents=True, exist_ok=True)
     with contextlib.suppress(OSError):
-        for path in [*store.glob("*/download"), *store.iterdir()]:
+        for path in list(store.iterdir()):
             if time.time() - path.stat().st_mtime > _KEEP_SECONDS:
-                path.unlink() if path.is_file() else path.rmdir()
+                path.unlink() if path.is_file() else shutil.rmtree(path)
+    return store
