@@ -6,13 +6,11 @@ with 90 days of runs, in which 1 test in 50 is flaky and commits break others fo
 
 import argparse
 import multiprocessing
-import os
-import resource
 import statistics
 import sys
 import time
+import timeit
 from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 
 import sqlalchemy as sa
@@ -100,28 +98,9 @@ def _count(store: Store) -> int:
         return connection.execute(query).scalar_one()
 
 
-def _cpu_seconds(server: int | None) -> float:
-    """Of this process, its children, and the sessions that a local server has ended."""
-    ticks = 0
-    if server:
-        time.sleep(1)  # Until the server has reaped the last session.
-        fields = Path(f"/proc/{server}/stat").read_text().rpartition(")")[2].split()
-        ticks = int(fields[13]) + int(fields[14])
-    usages = map(resource.getrusage, (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
-    return sum(usage.ru_utime + usage.ru_stime for usage in usages) + ticks / os.sysconf(
-        "SC_CLK_TCK"
-    )
-
-
-def _measure(server: int | None, name: str, work: Callable[[], object]) -> None:
-    walls, cpus = [], []
-    for _ in range(3):
-        cpu, wall = _cpu_seconds(server), time.perf_counter()
-        work()
-        walls.append(time.perf_counter() - wall)
-        cpus.append(_cpu_seconds(server) - cpu)
-    wall, cpu = statistics.median(walls), statistics.median(cpus)
-    print(f"{name:<36}{wall:6.2f} s wall{cpu:7.2f} s CPU", flush=True)
+def _measure(name: str, work: Callable[[], object]) -> None:
+    seconds = statistics.median(timeit.repeat(work, "gc.enable()", number=1, repeat=3))
+    print(f"{name:<36}{seconds:6.2f} s", flush=True)
 
 
 def main() -> None:
@@ -129,12 +108,11 @@ def main() -> None:
     parser.add_argument("store")
     parser.add_argument("--results", type=int, default=10_000_000)
     parser.add_argument("--filled", action="store_true", help="use what an earlier run filled")
-    parser.add_argument("--server-pid", type=int, help="count a local PostgreSQL's CPU time too")
     args = parser.parse_args()
     store = _open(args.store)
     if not args.filled:
         _fill(store, args.results)
-    print(f"{_count(store):,} results in {store.address}; medians of 3")
+    print(f"{_count(store):,} results in {store.address}; wall time, medians of 3")
 
     def ask(question: Callable[[sa.Connection], object]) -> Callable[[], object]:
         def work() -> object:
@@ -149,14 +127,13 @@ def main() -> None:
         )
         assert done.code == 0, done.stderr
 
-    measure = partial(_measure, args.server_pid)
-    measure(f"record a run of {_TESTS:,} tests", lambda: _record(args.store))
-    measure("the flaky list", ask(lambda c: flaky_tests(c, latest_days(c))))
-    measure("one test's record", ask(lambda c: label_record(c, _LABELS[49], 14, None, 100)))
-    measure("every test's time", ask(lambda c: durations.usual_times(c, latest_days(c))))
-    measure("`history flaky`, with start-up", lambda: command("flaky"))
-    measure("`history test`, with start-up", lambda: command("test", _LABELS[49]))
-    measure("`history --format html`", lambda: command("--format=html"))
+    _measure(f"record a run of {_TESTS:,} tests", lambda: _record(args.store))
+    _measure("the flaky list", ask(lambda c: flaky_tests(c, latest_days(c))))
+    _measure("one test's record", ask(lambda c: label_record(c, _LABELS[49], 14, None, 100)))
+    _measure("every test's time", ask(lambda c: durations.usual_times(c, latest_days(c))))
+    _measure("`history flaky`, with start-up", lambda: command("flaky"))
+    _measure("`history test`, with start-up", lambda: command("test", _LABELS[49]))
+    _measure("`history --format html`", lambda: command("--format=html"))
 
     before, runs = _count(store), _WRITERS * _RUNS_A_WRITER
     with multiprocessing.get_context("spawn").Pool(_WRITERS) as pool:

@@ -104,14 +104,14 @@ runs:
       uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
       with:
         name: ${{ inputs.artifact }}-plan
-        path: ${{ runner.temp }}/bzlyard-plan
+        path: ${{ runner.temp }}/bzlyard-downloads/${{ inputs.artifact }}/plan
 
     - name: Download the shards' reports
       if: inputs.step == 'merge'
       uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
       with:
         pattern: ${{ inputs.artifact }}-shard-*
-        path: ${{ runner.temp }}/bzlyard-shards
+        path: ${{ runner.temp }}/bzlyard-downloads/${{ inputs.artifact }}/shards
 
     # Inputs reach the shell only as variables, so that none is ever read as code.
     - name: Run bzlyard ci
@@ -120,6 +120,7 @@ runs:
       env:
         BZLYARD: ${{ runner.temp }}/bzlyard/bin/bzlyard
         INPUT_ARGUMENTS: ${{ inputs.arguments }}
+        INPUT_ARTIFACT: ${{ inputs.artifact }}
         INPUT_BASE: ${{ inputs.base }}
         INPUT_DIRECTORY: ${{ inputs.directory }}
         INPUT_HISTORY: ${{ inputs.history }}

@@ -7,6 +7,7 @@ echo "report=$report" >>"$GITHUB_OUTPUT"
 
 if [[ -n ${INPUT_HISTORY:-} ]]; then export BZLYARD_HISTORY=$INPUT_HISTORY; fi
 step=${INPUT_STEP:-ci}
+downloads=$RUNNER_TEMP/bzlyard-downloads/${INPUT_ARTIFACT:-}
 
 bzlyard=("$BZLYARD" -C "${INPUT_DIRECTORY:-.}")
 options=("--report=$report")
@@ -14,6 +15,7 @@ if [[ -n ${INPUT_BASE:-} ]]; then
   options+=("--base=$INPUT_BASE")
 elif [[ -n ${INPUT_HISTORY:-} && $step != shard ]]; then
   options+=(--since-green)
+  if [[ $step == plan ]]; then echo >"$report/post-submit"; fi
 fi
 if [[ -n ${INPUT_JOB:-} ]]; then options+=("--job=$INPUT_JOB"); fi
 while IFS=$' \t\r' read -r argument; do
@@ -28,7 +30,7 @@ case $step in
   plan)
     echo "suffix=-plan" >>"$GITHUB_OUTPUT"
     # Only the shards give a verdict. Whatever is wrong here, they meet it too.
-    "${bzlyard[@]}" ci --dry-run --no-checks "${options[@]}" >/dev/null || true
+    "${bzlyard[@]}" ci --dry-run "${options[@]}" >/dev/null || true
     "${bzlyard[@]}" history times ${INPUT_JOB:+"--job=$INPUT_JOB"} "--output=$report/times.json" ||
       echo '{"version": 1, "times": {}}' >"$report/times.json"
     "$BZLYARD" shards plan "$report" "--times=$report/times.json" \
@@ -38,12 +40,13 @@ case $step in
   shard)
     echo "suffix=-shard-${INPUT_SHARD//[^0-9]/-}" >>"$GITHUB_OUTPUT"
     command=("${bzlyard[@]}" ci "--shard=$INPUT_SHARD")
-    command+=("--times=$RUNNER_TEMP/bzlyard-plan/times.json" "${options[@]}")
+    if [[ -e $downloads/plan/post-submit ]]; then command+=(--post-submit); fi
+    command+=("--times=$downloads/plan/times.json" "${options[@]}")
     ;;
   merge)
     # It needs no checkout, but annotations need the workspace's folder.
     mkdir -p "${INPUT_DIRECTORY:-.}"
-    command=("${bzlyard[@]}" shards merge --github "--report=$report" "$RUNNER_TEMP/bzlyard-shards")
+    command=("${bzlyard[@]}" shards merge --github "--report=$report" "$downloads/shards")
     ;;
   *)
     echo "the input step must be ci, plan, shard or merge" >&2

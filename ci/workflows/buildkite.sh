@@ -1,9 +1,10 @@
 #!/usr/bin/env bash
 # The steps of buildkite.yml. `plan` adds the other two to the build: the shards, and their merge.
-# Pull requests run what they affect, and branches what changed since their last green commit.
+# The default branch and tags run what changed since the last green commit. Pull requests and other
+# branches run what they affect.
 set -euo pipefail
 
-ci=(bzlyard ci) # Add --job=NAME and the like here.
+ci=(bzlyard ci) # Add --job=NAME and the like here. Bazel's --config goes in the job.
 size=(--work=30m --max=16)
 
 # Outside the checkout, where these files would count as part of the change.
@@ -11,10 +12,16 @@ work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 upload() { (cd "$work" && buildkite-agent artifact upload "$1"); }
 
+# Add your release branches here.
+is_post_submit() {
+  [[ ${BUILDKITE_PULL_REQUEST:-false} == false ]] &&
+    [[ $BUILDKITE_BRANCH == "$BUILDKITE_PIPELINE_DEFAULT_BRANCH" || -n ${BUILDKITE_TAG:-} ]]
+}
+
 plan() {
   local base=--since-green count
-  if [[ ${BUILDKITE_PULL_REQUEST:-false} != false ]]; then
-    local branch=$BUILDKITE_PULL_REQUEST_BASE_BRANCH
+  if ! is_post_submit; then
+    local branch=${BUILDKITE_PULL_REQUEST_BASE_BRANCH:-$BUILDKITE_PIPELINE_DEFAULT_BRANCH}
     git fetch --quiet origin "+refs/heads/$branch:refs/remotes/origin/$branch"
     base=--base=refs/remotes/origin/$branch
   fi
@@ -22,14 +29,14 @@ plan() {
   bzlyard history times --output="$work/plan/times.json" ||
     echo '{"version": 1, "times": {}}' >"$work/plan/times.json"
   # Only the shards give a verdict. Whatever is wrong here, they meet it too.
-  "${ci[@]}" "$base" --dry-run --no-checks --report="$work/dry-run" >/dev/null || true
+  "${ci[@]}" "$base" --dry-run --report="$work/dry-run" >/dev/null || true
   bzlyard shards plan "$work/dry-run" --times="$work/plan/times.json" "${size[@]}" |
     tee "$work/plan/values"
   upload 'plan/*'
   count=$(sed -n 's/^count=//p' "$work/plan/values")
   buildkite-agent pipeline upload <<STEPS
 steps:
-  - label: Tests %n
+  - label: Tests %N/%t
     key: bzlyard-shards
     command: bash .buildkite/bzlyard.sh shard
     parallelism: $count
@@ -45,8 +52,10 @@ shard() {
   buildkite-agent artifact download 'plan/*' "$work"
   base=$(sed -n 's/^base=//p' "$work/plan/values")
   count=$(sed -n 's/^count=//p' "$work/plan/values")
-  "${ci[@]}" ${base:+"--base=$base"} --shard="$index/$count" --times="$work/plan/times.json" \
-    --report="$work/shards/$index" || code=$?
+  local options=(--shard="$index/$count" --times="$work/plan/times.json")
+  if [[ -n $base ]]; then options+=("--base=$base"); fi
+  if is_post_submit; then options+=(--post-submit); fi
+  "${ci[@]}" "${options[@]}" --report="$work/shards/$index" || code=$?
   upload "shards/$index/report.json"
   return "$code"
 }

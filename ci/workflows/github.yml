@@ -64,3 +64,6 @@ jobs:
         with:
           step: merge
           history: ${{ secrets.BZLYARD_HISTORY }}
+      # A job that is run again, and dies before its upload, leaves the earlier attempt's report.
+      - if: needs.shard.result != 'success'
+        run: echo "::error::A shard's job did not succeed." && exit 1

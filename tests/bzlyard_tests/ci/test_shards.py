@@ -104,11 +104,17 @@ def _other_times(repo):
         (lambda r: _edited_checkout(r, {"a/t.sh": "exit 1"}), "different uncommitted edits"),
         (lambda r: _edited_checkout(r, {"a/data.json": "{}"}), "different uncommitted edits"),
         (lambda r: shard(r, "2/2", "--base=HEAD"), "different bases"),
-        (lambda r: shard(r, "2/2", "--test_filter=x"), "different patterns, pools, platforms or"),
-        (_own_rc_file, "platforms or flags"),
+        (
+            lambda r: shard(r, "2/2", "--no-checks", "--test_filter=x"),
+            "differ in patterns, pools, checks",
+        ),
+        (lambda r: shard(r, "2/2"), "differ in patterns, pools, checks"),
+        (_own_rc_file, "flags, platform or environment"),
         (_other_times, "had different --times"),
         (lambda r: shard(r, "2/2", "--base=absent"), "shard 2/2 ended before"),
         (lambda r: r.write({"../shards/2/report.json": '{"version": 1, "st'}), "not a report.json"),
+        (lambda r: _edit(r, lambda d: d.update(start=1e15)), "at `$.start`"),
+        (lambda r: _edit(r, lambda d: d["tests"][0].update(seconds=1e308)), "[0].seconds"),
         (lambda r: _edit(r, lambda d: d["tests"].pop()), "shard 2/2 has no result for"),
         (lambda r: _edit(r, lambda d: d["plan"]["pools"].pop()), "not those of their split"),
         (lambda r: _edit(r, lambda d: d["plan"].pop("shard")), "no report of a `ci --shard"),
@@ -122,6 +128,56 @@ def test_anything_but_one_whole_run_is_an_error(repo, spoil, error):
     spoil(repo)
     done = merge(repo)
     assert (done.code, done.json()["status"], error in done.stderr) == (2, "error", True)
+
+
+def test_a_whole_set_of_an_earlier_commit_is_stale(repo):
+    shard(repo, "1/1", "--no-checks")
+    theirs, here = repo.head, ("-C", repo.root, "shards", "merge", "../shards")
+    assert run_cli(*here).code == 0
+    repo.commit({"a/t.sh": "exit 1"})
+    assert f"are of {theirs[:10]}, not {repo.head[:10]}" in run_cli(*here).stdout
+    assert (run_cli(*here).code, run_cli(*here, "--commit=HEAD~").code) == (2, 0)
+    assert merge(repo, "shards", f"--commit={repo.head}").code == 2
+
+
+def test_outside_git_the_shards_sources_are_compared(repo):
+    shutil.rmtree(repo.root / ".git")
+    shard(repo, "1/2", "--no-checks")
+    _edited_checkout(repo, {"1.log": ""})
+    assert merge(repo).code == 0
+    _edited_checkout(repo, {"a/t.sh": "exit 1"})
+    assert "had different source files" in merge(repo).stderr
+
+
+def _two_real_shards(repo, edit):
+    """Turns the reports of dry runs into those of real ones. `edit` may spoil the second."""
+    for index in (1, 2):
+        shard(repo, f"{index}/2", "--no-checks", "--gpus=1")
+        path = repo.root.parent / f"shards/{index}/report.json"
+        report = json.loads(path.read_text().replace('"planned"', '"passed"'))
+        path.write_text(json.dumps(report | {"dry_run": False}))
+    _edit(repo, edit)
+
+
+def test_shards_that_do_not_match_are_each_recorded_as_of_their_own_commit(repo):
+    _two_real_shards(repo, lambda report: report["run"].update(commit="other", tree="other"))
+    assert merge(repo, "shards", "--report=merged", "--history=h").code == 2
+    history = ("-C", repo.root.parent, "history", "--format=json")
+    found = [run_cli(*history, "--history=h", "test", f"//a:t{n}").json() for n in (0, 1)]
+    assert {each["results"][0]["commit"] for each in found} == {repo.head, "other"}
+    assert "left out" in run_cli(*history, "--history=i", "import", "merged").stderr
+
+
+def test_a_finding_that_one_shard_disproves_is_not_merged(repo):
+    wasted = {"code": "wasted-gpu", "label": "//a:t0", "location": "a/BUILD:1", "message": ""}
+    skips = wasted | {"code": "skipped-without-gpu"}
+    _two_real_shards(repo, lambda d: d.update(status="findings", findings=[wasted, skips]))
+    assert merge(repo).json()["findings"] == [skips]
+
+
+def test_the_shards_of_a_plan_that_failed_get_its_base(repo):
+    run_cli("-C", repo.root, "ci", "--dry-run", "--base=absent", "--report=../plan")
+    assert run_cli("-C", repo.root, "shards", "plan", "../plan").stdout.endswith("base=absent\n")
 
 
 def test_bad_arguments(repo):

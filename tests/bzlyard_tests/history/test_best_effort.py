@@ -47,7 +47,7 @@ def test_only_a_whole_pass_can_show_a_commit_to_be_green():
     def scope(status=Status.PASSED, shard=None, partial=False):
         source = Provenance("id", "c", "c", scope="job", partial=partial)
         (only,) = runs_of(Report(Plan(shard=shard), tests=(Result("//:t", status),), run=source))
-        return only.scope
+        return only.scope * only.passed_scope
 
     assert scope() == "job"
     assert scope(Status.NOT_RUN) == scope(Status.FAILED) == ""

@@ -72,6 +72,8 @@ def test_a_flake_is_a_failure_of_files_that_also_passed(store):
         run("", result("//:unknown")),
         run("c3", result("//:built", "build_failed", attempts=0), result("//:lost", "error")),
         run("c3", result("//:built"), result("//:lost")),
+        run("c4", result("//:needs_a_gpu", "failed")),
+        run("c4", result("//:needs_a_gpu", all_skipped=True)),
     )
     assert flaky(store) == {"//:retry": ("retry", 1, 1), "//:rerun": ("rerun", 1, 2)}
 
@@ -176,14 +178,20 @@ def test_failing_at_the_base_takes_the_nearest_commit_with_a_result(store):
 
 
 def test_a_commit_is_green_only_by_an_unbroken_chain_of_passes(store):
+    passed = {"scope": "job", "passed_scope": True}
     record(
         store,
-        run("whole", scope="job"),
-        run("next", scope="job", since="whole"),
-        run("red", status="failed", since="next"),
-        run("after_red", scope="job", since="red"),
-        run("edited", scope="job", tree="other"),
-        run("narrower", scope="other job", since="whole"),
+        run("whole", status="failed", scope="job"),
+        run("whole", **passed),
+        run("whole", status="failed", scope="other job"),
+        run("next", **passed, since="whole"),
+        run("next", status="failed", scope="job", tree="edited"),
+        run("red", status="failed", scope="job", since="next"),
+        run("after_red", **passed, since="red"),
+        run("edited", **passed, tree="other"),
+        run("narrower", passed_scope=True, scope="other job", since="whole"),
+        run("refuted", **passed),
+        run("refuted", status="failed", scope="job"),
     )
     with store.reading() as connection:
         assert lookups.green_commits(connection, "job") == {"whole", "next"}

@@ -10,7 +10,15 @@ from bzlyard.bazel.events import BuildEvents
 from bzlyard.bazel.flags import refuse_reserved
 from bzlyard.bazel.invocation import Ended, Listener, exit_meaning, fits_pattern_file, invoke
 from bzlyard.bazel.rc import effective_flags
-from bzlyard.bazel.results import BROKEN, EXCUSABLE, WHOLE_BUILD, Problem, Result, Status
+from bzlyard.bazel.results import (
+    BROKEN,
+    EXCUSABLE,
+    STOPPED_EARLY,
+    WHOLE_BUILD,
+    Problem,
+    Result,
+    Status,
+)
 
 # The caller's flags come after these, and so win.
 _DEFAULT_FLAGS = (
@@ -130,7 +138,7 @@ def _run_batch(
 def _judge(events: BuildEvents, ended: Ended, mask: Masker, excused: Container[str]) -> Outcome:
     """Sets Bazel's exit code against its events: each must explain the other."""
     code = ended.code
-    results = events.results(Status.NOT_RUN, "Bazel stopped before it ran")
+    results = events.results(Status.NOT_RUN, STOPPED_EARLY)
     forgiven = {r.label for r in results if r.label in excused and r.status in EXCUSABLE}
     statuses = {result.status for result in results if result.label not in forgiven}
     labels = {result.label for result in results}

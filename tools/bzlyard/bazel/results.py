@@ -35,6 +35,8 @@ EXCUSABLE = frozenset({Status.FAILED, Status.TIMEOUT})
 """The statuses that do not fail a job if the test is quarantined."""
 SHARED_LOG = "See the log of {}."
 """The log of a test that the same action broke as another test."""
+STOPPED_EARLY = "Bazel stopped before it ran"
+"""The reason of a test that is `not_run`, as after a failure under `--notest_keep_going`."""
 WHOLE_BUILD = "//..."
 """The label of a failure that belongs to no target or package."""
 SEVERITY = {status: rank for rank, status in enumerate(Status)}

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from bzlyard.bazel.results import FAILURES, Mark, Result, Status
 from bzlyard.graph.label import Label
 from bzlyard.history.best_effort import BestEffortHistory
+from bzlyard.history.model import UNNAMED_JOB
 from bzlyard.report.model import Report
 from bzlyard.vcs.git import Git
 
@@ -52,7 +53,7 @@ def with_marks(history: BestEffortHistory, root: Path, report: Report) -> Report
     failed = {test.label: test for test in report.tests if test.status in FAILURES}
     if not failed or not history.is_usable:
         return report
-    source, commits = report.run, list[str]()
+    source, job, commits = report.run, report.plan.job or UNNAMED_JOB, list[str]()
     if start := report.plan.merge_base or source.commit:
         is_own = not report.plan.merge_base and source.tree == source.commit
         commits = _ancestors(root, start, _COMMITS_BEFORE_THE_BASE + 1)[int(is_own) :]
@@ -61,7 +62,7 @@ def with_marks(history: BestEffortHistory, root: Path, report: Report) -> Report
         from bzlyard.history import flakiness, lookups, window
 
         flaky = flakiness.flaky_tests(connection, window.latest_days(connection), failed)
-        old = lookups.failing_at(connection, failed, commits, report.plan.job, source.configuration)
+        old = lookups.failing_at(connection, failed, commits, job, source.configuration)
         return old, {test.label for test in flaky if test.is_proven}
 
     old, flaky = history.ask(question, (dict[Label, str](), set[Label]()))

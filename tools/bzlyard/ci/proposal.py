@@ -27,6 +27,8 @@ class Request(NamedTuple):
     remote: bool
     """Whether a GPU test must name its pool even in a workspace that has no policy."""
     quarantine: Quarantine
+    post_submit: bool = False
+    """Whether the change is merged already."""
 
 
 class Proposal(NamedTuple):

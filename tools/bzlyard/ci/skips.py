@@ -9,7 +9,7 @@ from bzlyard.ci.choice import Choice
 from bzlyard.ci.proposal import Request
 from bzlyard.graph.model import Graph
 from bzlyard.pools.check import not_baselined
-from bzlyard.pools.gpu_tags import skipped_gpu_tests
+from bzlyard.pools.gpu_tags import not_disproved, skipped_gpu_tests
 from bzlyard.report.model import Report
 
 
@@ -27,9 +27,8 @@ def with_skip_findings(request: Request, graph: Graph, choice: Choice, report: R
         for finding in ([] if "pools" in job.warn else found)
         if touched is None or posixpath.dirname(split_location(finding.location)[0]) in touched
     ]
-    # A test that skips itself without its GPU does not waste it.
-    disproved = {("wasted-gpu", finding.label) for finding in found}
-    findings = [f for f in report.findings if (f.code, f.label) not in disproved]
-    warnings = [f for f in report.warnings if (f.code, f.label) not in disproved]
-    warnings += [finding for finding in found if finding not in counted]
-    return replace(report, findings=(*findings, *counted), warnings=tuple(warnings))
+    return replace(
+        report,
+        findings=(*not_disproved(report.findings, found), *counted),
+        warnings=(*not_disproved(report.warnings, found), *(f for f in found if f not in counted)),
+    )

@@ -16,13 +16,14 @@ from bzlyard.base.workspace import Workspace
 from bzlyard.bazel.flags import split_words
 from bzlyard.bazel.results import Problem, Status
 from bzlyard.ci.early import early_tests
+from bzlyard.ci.excuses import before_review
 from bzlyard.ci.from_history import last_green_commit, with_marks
 from bzlyard.ci.gate import Interrupted, choose_statically, choose_with_bazel
 from bzlyard.ci.jobs import Job, choose_job, read_jobs
 from bzlyard.ci.plan import make_plan
 from bzlyard.ci.proposal import Request, make_request
-from bzlyard.ci.provenance import provenance_of, scope_of
-from bzlyard.ci.rerun import failures_only
+from bzlyard.ci.provenance import after_the_run, provenance_of, scope_of
+from bzlyard.ci.rerun import failures_only, with_what_is_left
 from bzlyard.ci.run import run_plan
 from bzlyard.ci.shards import take_shard
 from bzlyard.ci.skips import with_skip_findings
@@ -38,7 +39,7 @@ from bzlyard.history.runs import runs_of
 from bzlyard.history.times import read_times
 from bzlyard.report.model import Plan, Report
 from bzlyard.report.provenance import Provenance
-from bzlyard.report.reading import read_report
+from bzlyard.report.reading import REPORT_FILE, read_report
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -48,6 +49,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     narrow("--base", metavar="REV", help="run only what the change since REV affects")
     narrow("--since-green", action="store_true", help="take the last green commit as the base")
     narrow("--rerun-failed", metavar="REPORT", help="run only what failed in a report.json")
+    merged = "the change is merged, so its quarantine entries count; --since-green implies it"
+    add("--post-submit", action="store_true", help=merged)
     add(
         "--shard",
         metavar="I/N",
@@ -81,36 +84,52 @@ def _run(args: argparse.Namespace) -> int:
     start = time.time()
     plan = Plan(job=args.job or "", shard=args.shard)
     unplanned = Report(plan, dry_run=args.dry_run, start=start)
+    rerun, earlier = args.rerun_failed, None
+
+    def leave(unfinished: Report) -> None:
+        """The folder must not keep an earlier verdict, but for the failures being run again."""
+        if not (earlier and earlier.exit_code and _reruns_in_place(args)):
+            save(unfinished, args)
+
     try:
         try:  # These two may lie in the folder that is about to be written.
-            rerun = args.rerun_failed
             earlier = None if rerun is None else read_report(Path(args.directory, rerun))
             times = read_times(Path(args.directory, args.times)) if args.times else {}
         finally:
-            # Whatever ends this run, the folder must not be left with an earlier run's verdict.
-            save(replace(unplanned, errors=(Problem("", "the run did not finish"),)), args)
+            leave(replace(unplanned, errors=(Problem("", "the run did not finish"),)))
         workspace = _open_workspace(args)
         history = optional_history(args, workspace.root)
         request = _request(args, workspace, history, earlier)
         report = _plan_and_run(args, request, history, times, start) if request else None
     except UserError as error:
-        failure = replace(unplanned, errors=(Problem(error.location, error.message),))
-        save(failure, args)
+        # With the base, the shards of a plan that failed meet the same error.
+        asked = replace(plan, base=(args.base or "").encode(errors="replace").decode())
+        failure = replace(unplanned, plan=asked, errors=(Problem(error.location, error.message),))
+        leave(failure)
         if args.github:
             tell_github(failure, Path(args.directory).resolve())
         raise
     except Interrupted as stop:
         return publish(replace(unplanned, signal=stop.signal), args, workspace.root)
     except KeyboardInterrupt:
-        save(replace(unplanned, signal=int(signal.SIGINT)), args)
+        leave(replace(unplanned, signal=int(signal.SIGINT)))
         raise
     if report is None:
         nothing = replace(plan, notes=(f"no test failed in {args.rerun_failed}",))
         return publish(replace(unplanned, plan=nothing), args, workspace.root)
+    if earlier:
+        report = with_what_is_left(report, earlier, rerun)
     try:
         return publish(report, args, workspace.root)
     finally:
         (history.record_later if report.signal else history.record)(runs_of(report))
+
+
+def _reruns_in_place(args: argparse.Namespace) -> bool:
+    if args.report is None:
+        return False
+    folder = Path(args.directory, args.report).resolve()
+    return Path(args.directory, args.rerun_failed).resolve() in (folder, folder / REPORT_FILE)
 
 
 def _open_workspace(args: argparse.Namespace) -> Workspace:
@@ -135,7 +154,8 @@ def _request(
         if args.shard:
             raise UserError(
                 "the last green commit could change between shards; "
-                "take it from a dry run with `bzlyard shards plan`, and give each shard --base"
+                "take it from a dry run with `bzlyard shards plan`, "
+                "and give each shard --base and --post-submit"
             )
         base = last_green_commit(history, workspace.root, scope_of(workspace, job))
         note(f"the last green commit is {base}" if base else "no green commit is known; all runs")
@@ -145,7 +165,10 @@ def _request(
         if not (narrowed := failures_only(job, earlier, args.rerun_failed)):
             return None
         job = narrowed
-    return make_request(workspace, job, base, name or "", remote=args.remote is not None)
+    request = make_request(workspace, job, base, name or "", remote=args.remote is not None)
+    if args.post_submit or args.since_green:
+        return request._replace(post_submit=True)
+    return before_review(request)
 
 
 def _plan_and_run(
@@ -167,7 +190,7 @@ def _plan_and_run(
     source = Provenance()
     if args.shard or not args.dry_run:
         is_partial = args.rerun_failed is not None or bool(planned.traced)
-        source = provenance_of(workspace, job, graph, partial=is_partial)
+        source = provenance_of(workspace, job, graph, partial=is_partial, is_shard=bool(args.shard))
     all_times = cache(lambda: {**choice.traced_seconds, **history.times(), **times})
     saved_times = all_times() if planned.unaffected or planned.rerouted or planned.traced else {}
     run = partial(run_plan, workspace.root, job, planned, start=start, times=saved_times)
@@ -185,7 +208,8 @@ def _plan_and_run(
     )
     first = early_tests(request, planned.tests, history, all_times)
     with live_progress(planned.tests) as listener:
-        report = replace(run(listener=listener, first=first), run=source)
+        report = run(listener=listener, first=first)
+    report = replace(report, run=after_the_run(source, workspace.root))
     report = with_skip_findings(request, graph, choice, report)
     return report if report.signal else with_marks(history, workspace.root, report)
 

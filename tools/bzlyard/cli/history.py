@@ -14,8 +14,10 @@ from bzlyard.base.workspace import find_root
 from bzlyard.cli.history_options import add_history_option, history_from
 from bzlyard.cli.options import add_format, add_subcommand, whole_number, workspace_from
 from bzlyard.cli.output import note, print_json, print_lines, table
+from bzlyard.graph.label import Label
 from bzlyard.graph.patterns import parse_pattern
 from bzlyard.history import durations, lookups, recording, wording
+from bzlyard.history.best_effort import within_deadline
 from bzlyard.history.model import DEFAULT_WINDOW_DAYS, LabelRecord, Overview
 from bzlyard.history.overview import label_record, overview
 from bzlyard.history.quarantine import QUARANTINE_FILE, read_quarantine
@@ -219,8 +221,14 @@ def _results(record: LabelRecord) -> Iterator[str]:
 
 
 def _times(args: argparse.Namespace) -> int:
-    with _store(args).reading() as connection:
-        times = durations.usual_times(connection, latest_days(connection, args.days, args.job))
+    store = _store(args)
+
+    def read() -> dict[Label, float]:
+        with store.reading() as connection:
+            return durations.usual_times(connection, latest_days(connection, args.days, args.job))
+
+    # The job that plans shards waits for this, and must go on if the server is frozen.
+    times = within_deadline(0, read)
     if args.output:
         write_atomic(Path(args.directory, args.output), render_times(times))
         note(f"wrote the times of {counted(len(times), 'test')} to {args.output}")
@@ -241,10 +249,10 @@ def _import(args: argparse.Namespace) -> int:
         report = read_report(path)
         if commit and not report.run.commit:
             report = replace(report, run=replace(report.run, commit=commit, tree=commit))
-        if report.dry_run:
-            note(f"{path}: a dry run has no results")
+        if not (runs := runs_of(report)):
+            note(f"{path}: left out, as a dry run or a merge that failed")
         with store.writing() as connection:
-            for run in runs_of(report):
+            for run in runs:
                 counts[recording.record_run(connection, run)] += 1
     if args.format == "json":
         print_json(counts)

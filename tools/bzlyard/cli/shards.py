@@ -3,6 +3,7 @@
 import argparse
 import json
 import math
+from collections.abc import Sequence
 from pathlib import Path
 from statistics import median
 
@@ -16,8 +17,10 @@ from bzlyard.cli.reporting import add_report_options, publish
 from bzlyard.history.runs import runs_of
 from bzlyard.history.times import read_times
 from bzlyard.report.merge import merge_reports
+from bzlyard.report.model import Report
 from bzlyard.report.provenance import MAX_SHARDS
 from bzlyard.report.reading import REPORT_FILE, find_reports, read_report
+from bzlyard.vcs.git import Git
 
 _UNTIMED_SECONDS = 10
 
@@ -28,6 +31,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     command = add_subcommand(commands, "merge", "merge shards' reports into one verdict", _merge)
     reports = f"a {REPORT_FILE}, or a folder with such files in or below it"
     command.add_argument("reports", nargs="+", metavar="REPORT", help=reports)
+    commit = "the commit that the shards must be of; default: HEAD, in a clone that has theirs"
+    command.add_argument("--commit", metavar="REV", help=commit)
     add_report_options(command)
     add_history_option(command)
 
@@ -55,12 +60,22 @@ def _merge(args: argparse.Namespace) -> int:
             reports.append((str(path), report))
         elif report.plan.shard:
             raise UserError("--report would overwrite this shard's report", str(path))
-    merged = merge_reports(reports, errors)
+    merged = merge_reports(reports, errors, _commit(args, [report for _, report in reports]))
     root = find_root(start.resolve())
     code = publish(merged, args, root or start.resolve())
-    if merged.shards:
-        optional_history(args, root).record(runs_of(merged))
+    # Shards that do not belong together are still true runs, each of its own commit.
+    finished = [merged] if merged.run.id else [report for _, report in reports if report.run.id]
+    optional_history(args, root).record([run for report in finished for run in runs_of(report)])
     return code
+
+
+def _commit(args: argparse.Namespace, reports: Sequence[Report]) -> str:
+    """The commit to be judged. A folder may still hold a whole set of an earlier one's reports."""
+    git = Git.find(Path(args.directory))
+    if args.commit:
+        return str((git and git.commit(args.commit)) or args.commit)
+    is_their_clone = git and reports and git.commit(reports[0].run.commit)
+    return (git and is_their_clone and git.commit("HEAD")) or ""
 
 
 def _plan(args: argparse.Namespace) -> int:

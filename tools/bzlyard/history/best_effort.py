@@ -5,6 +5,7 @@ A run that could not be recorded waits in the user's data folder, and goes in wi
 
 import contextlib
 import importlib
+import re
 import sys
 import threading
 from collections.abc import Callable, Collection, Sequence
@@ -61,7 +62,7 @@ class BestEffortHistory:
         if self._address is None or self._is_down or self._address.is_absent:
             return otherwise
         try:
-            return _within(_READ_WAIT_SECONDS, partial(_read, self._address, question))
+            return within_deadline(_READ_WAIT_SECONDS, partial(_read, self._address, question))
         except UserError as error:
             self._is_down = True
             self._warn(f"going on without the history: {error}")
@@ -93,13 +94,13 @@ class BestEffortHistory:
         folder = _pending_folder(self._address)
         wait = _SERVER_WAIT_SECONDS if self._address.url else _FILE_WAIT_SECONDS
         try:
-            _within(wait, partial(_write, self._address, wait, runs))
+            within_deadline(wait, partial(_write, self._address, wait, runs))
         except UserError as error:
             fate = "; it goes in with the next one here" if _set_aside(folder, runs) else ""
             self._warn(f"this run is not in the history{fate}: {error}")
             return
         with contextlib.suppress(UserError):
-            _within(wait, partial(_write_pending, self._address, wait, folder))
+            within_deadline(wait, partial(_write_pending, self._address, wait, folder))
 
     def record_later(self, runs: Sequence[Run]) -> None:
         """For a command that may be about to be killed: its runs go in with the next one's."""
@@ -108,7 +109,9 @@ class BestEffortHistory:
 
 
 def _pending_folder(address: Address) -> Path:
-    return data_directory() / "history/pending" / digest(str(address))[:12]
+    """One for each store, whatever its password."""
+    server = re.findall(r"[?&]((?:dbname|host|hostaddr|port|service)=[^&]*)", address.url)
+    return data_directory() / "history/pending" / digest(str(address), *server)[:12]
 
 
 def _import_store() -> None:
@@ -152,7 +155,7 @@ def _write_pending(address: Address, wait: float, folder: Path) -> None:
                 path.unlink()
 
 
-def _within(wait: float, work: Callable[[], T]) -> T:
+def within_deadline(wait: float, work: Callable[[], T]) -> T:
     """Does `work` on a thread that can be left behind, since a frozen server ends no call.
 
     Whatever goes wrong there, also a fault of bzlyard's own, is a UserError here.

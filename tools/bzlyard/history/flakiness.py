@@ -54,6 +54,8 @@ def _failures(window: Window) -> sa.Select[Any]:
     same_test = same_test.join(results, results.c.run_id == other.c.id).where(
         results.c.test_id == failures.c.test_id, other.c.configuration == runs.c.configuration
     )
+    # A pass that skipped every case, as on a machine with no GPU, contradicts no failure.
+    same_test = same_test.where(~results.c.all_skipped)
     also_passed = same_test.where(other.c.tree == runs.c.tree, results.c.status.in_(PASSING))
     later = same_test.where(
         other.c.branch == runs.c.branch,

@@ -7,6 +7,8 @@ from bzlyard.graph.label import Label
 
 DAY_SECONDS = 86_400
 DEFAULT_WINDOW_DAYS = 14
+UNNAMED_JOB = "default"
+"""The job of a run with no `--job`."""
 
 
 class RecordedResult(msgspec.Struct, frozen=True, gc=False):
@@ -44,7 +46,9 @@ class Run(msgspec.Struct, frozen=True):
     filtered: bool = False
     """Only some cases of each test ran, so their times say nothing."""
     scope: str = ""
-    """A digest of all that the job covers, if this run passed all of that since `since`."""
+    """A digest of all that the job covers."""
+    passed_scope: bool = False
+    """Whether this run passed all of that, or all of it that changed since `since`."""
     since: str = ""
     """The commit whose tests this run took as passing; empty if it ran everything."""
 

@@ -22,6 +22,8 @@ class Entry(NamedTuple):
     reason: str
     expires: datetime.date
     location: str
+    is_merged: bool = True
+    """False while the change under test is what adds it."""
 
     def holds_on(self, day: datetime.date) -> bool:
         return day <= self.expires

@@ -47,6 +47,14 @@ def record_run(connection: sa.Connection, run: Run) -> str:
         green_scope=run.scope if _is_green(connection, run) else None,
     )
     connection.execute(row)
+    if run.status == "failed" and run.scope:
+        # A commit that has failed since it passed is no base from which to skip tests.
+        refuted = (
+            runs.c.tree == run.tree,
+            runs.c.green_scope == run.scope,
+            runs.c.start < run.start,
+        )
+        connection.execute(runs.update().where(*refuted).values(green_scope=None))
     run_id = connection.execute(sa.select(runs.c.id).where(runs.c.key == run.key)).scalar_one()
     if by_label:
         ids = _ensure_ids(connection, by_label)
@@ -89,7 +97,7 @@ def _first_day_kept(connection: sa.Connection) -> int:
 
 def _is_green(connection: sa.Connection, run: Run) -> bool:
     """A run that passed what changed since a commit proves its own only if that one was green."""
-    if not (run.scope and run.commit and run.tree == run.commit):
+    if not (run.passed_scope and run.scope and run.commit and run.tree == run.commit):
         return False
     base = sa.select(runs.c.id).where(runs.c.tree == run.since, runs.c.green_scope == run.scope)
     return not run.since or connection.execute(base.limit(1)).first() is not None

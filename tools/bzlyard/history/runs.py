@@ -8,16 +8,17 @@ import msgspec
 
 from bzlyard.base.cache import digest
 from bzlyard.bazel.results import Result, Status
-from bzlyard.history.model import RecordedResult, Run
+from bzlyard.history.model import UNNAMED_JOB, RecordedResult, Run
 from bzlyard.report.model import Report
 
 
 def runs_of(report: Report) -> list[Run]:
-    """None for a dry run. A merged report gives its shards' runs, and one for the verdict.
+    """A merged report gives its shards' runs, and one for the verdict.
 
-    A shard thus has one key whether it records itself or is imported as part of the whole.
+    A shard thus has one key whether it records itself or is imported as part of the whole. A dry
+    run gives none, and neither does a merge of shards that were not one whole run.
     """
-    if report.dry_run:
+    if report.dry_run or (report.shards and not report.run.id):
         return []
     source = report.run
     is_whole = not (source.partial or report.plan.shard)
@@ -28,16 +29,17 @@ def runs_of(report: Report) -> list[Run]:
         start=report.start or time.time(),
         status=report.status,
         seconds=report.seconds,
-        job=_text(report.plan.job),
+        job=_text(report.plan.job or UNNAMED_JOB),
         commit=source.commit,
         tree=source.tree,
         branch=_text(source.branch),
         configuration=source.configuration,
         filtered=source.filtered or any(f.startswith("--test_filter=") for f in report.plan.flags),
+        scope=source.scope,
+        since=report.plan.merge_base,
     )
-    verdict = run
-    if report.status == "passed" and is_whole and all_ran:
-        verdict = msgspec.structs.replace(run, scope=source.scope, since=report.plan.merge_base)
+    passed = report.status == "passed" and is_whole and all_ran
+    verdict = msgspec.structs.replace(run, passed_scope=passed)
     if not report.shards:
         return [msgspec.structs.replace(verdict, results=_results(report.tests))]
     tests = {test.label: test for test in report.tests}
@@ -51,7 +53,6 @@ def runs_of(report: Report) -> list[Run]:
             results=_results(tests[label] for label in shard.tests if label in tests),
         )
         for shard in report.shards
-        if shard.id
     ]
     return [*shards, verdict]
 

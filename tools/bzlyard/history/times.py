@@ -9,17 +9,15 @@ import msgspec
 from bzlyard.base.errors import UserError
 from bzlyard.bazel.results import Result, Status
 from bzlyard.graph.label import Label
-from bzlyard.report.reading import read_json
+from bzlyard.report.reading import MAX_SECONDS, read_json, read_report
 from bzlyard.report.record import RECORD_VERSION
-
-_MAX_SECONDS = 1e9
 
 
 class _File(msgspec.Struct):
     """A file of times has `times`, and a `report.json` has `tests`."""
 
-    times: dict[Label, Annotated[float, msgspec.Meta(ge=0, le=_MAX_SECONDS)]] | None = None
-    tests: list[Result] | None = None
+    times: dict[Label, Annotated[float, msgspec.Meta(ge=0, le=MAX_SECONDS)]] | None = None
+    tests: msgspec.Raw = msgspec.Raw()
 
 
 def times_of(results: Iterable[Result]) -> dict[Label, float]:
@@ -35,9 +33,9 @@ def read_times(path: Path) -> dict[Label, float]:
     """Reads what `render_times` wrote, or the `report.json` of a run."""
     what = "report.json of `bzlyard ci`, nor a file of `bzlyard history times`"
     file = read_json(path, _File, what)
-    if file.times is None and file.tests is None:
+    if file.times is None and not file.tests:
         raise UserError(f"not a {what}: it has no `times`", str(path))
-    return times_of(file.tests or ()) | (file.times or {})
+    return times_of(read_report(path).tests) if file.times is None else file.times
 
 
 def render_times(times: Mapping[Label, float]) -> bytes:

@@ -17,7 +17,7 @@ from bzlyard.pools.declared import Placement, names_gpu, placements
 from bzlyard.pools.dependents import device_users, untagged_dependents
 from bzlyard.pools.devices import NEVER_REMOTE_TAGS
 from bzlyard.pools.findings import TagFinding, fold_repeats, with_cause
-from bzlyard.pools.gpu_tags import skipped_gpu_tests, untagged_device_users
+from bzlyard.pools.gpu_tags import not_disproved, skipped_gpu_tests, untagged_device_users
 from bzlyard.pools.model import Policy
 from bzlyard.pools.policy import read_paths
 from bzlyard.pools.spelling import KnownTags, suggestion
@@ -76,11 +76,8 @@ def pool_findings(
     tests = [target for target in targets if target.is_test]
     reloads = [partial(_reload, workspace, overlay, p) for p in _PROFILES] if workspace else []
     skipping = [*skipped_gpu_tests(graph, policy, (t for t in tests if t.label in all_skipped))]
-    # A test that skips itself without its GPU does not waste it.
-    disproved = {("wasted-gpu", finding.label) for finding in skipping}
-    placed = _check_placements(graph, policy, tests, assume_remote)
     findings = [
-        *(finding for finding in placed if (finding.code, finding.label) not in disproved),
+        *not_disproved(_check_placements(graph, policy, tests, assume_remote), skipping),
         *skipping,
         *untagged_device_users(graph, policy, tests),
         *_check_spelling(policy, targets),

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
+from bzlyard.base.findings import Finding
 from bzlyard.graph.model import Graph, Target
 from bzlyard.pools.assign import assign
 from bzlyard.pools.dependents import device_users
@@ -42,6 +43,12 @@ def skipped_gpu_tests(
         if is_gpu_code and _is_on_cpu(policy, test):
             why = "skips every case on a pool with no GPU, so it tests nothing there"
             yield _needs_tag(graph, policy, test, SKIPPED_WITHOUT_GPU, why)
+
+
+def not_disproved(findings: Iterable[Finding], evidence: Iterable[Finding]) -> tuple[Finding, ...]:
+    """Leaves out `wasted-gpu` for the tests that `evidence` shows to skip without a GPU."""
+    skipping = {finding.label for finding in evidence if finding.code == SKIPPED_WITHOUT_GPU}
+    return tuple(f for f in findings if not (f.code == "wasted-gpu" and f.label in skipping))
 
 
 def _is_on_cpu(policy: Policy, test: Target) -> bool:

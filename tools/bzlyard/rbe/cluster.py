@@ -139,7 +139,10 @@ def _stop(paths: ClusterPaths) -> bool:
 
 
 def _is_alive(paths: ClusterPaths) -> bool:
-    """The supervisor holds a lock, which unlike a process number cannot outlive it."""
+    """The supervisor holds a lock, which unlike a process number cannot outlive it.
+
+    The probe is a shared lock, which `file_lock` lacks, so that two probes do not see each other.
+    """
     try:
         with open(paths.alive_lock) as file:
             fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)

@@ -10,8 +10,9 @@ from bzlyard.base.cache import digest
 from bzlyard.base.wording import listed
 from bzlyard.bazel.results import SEVERITY, Problem, Result, Status
 from bzlyard.graph.label import Label
+from bzlyard.pools.gpu_tags import not_disproved
 from bzlyard.report.model import PoolPlan, Report, Saving
-from bzlyard.report.provenance import MAX_SHARDS, Shard, ShardRun, split_digest
+from bzlyard.report.provenance import MAX_SHARDS, Provenance, Shard, ShardRun, split_digest
 
 T = TypeVar("T")
 
@@ -19,17 +20,24 @@ T = TypeVar("T")
 _COMMON: dict[str, Callable[[Report, Shard], object]] = {
     "are of different commits": lambda report, _: report.run.commit,
     "had different uncommitted edits": lambda report, _: report.run.tree,
+    "had different source files": lambda report, _: report.run.sources,
     "have different bases": lambda report, _: report.plan.merge_base,
     "are of different jobs": lambda report, _: report.plan.job,
-    "have different patterns, pools, platforms or flags": lambda report, _: report.run.scope,
+    "differ in patterns, pools, checks, flags, platform or environment": lambda r, _: r.run.scope,
     "are a dry run and a real one": lambda report, _: report.dry_run,
     "selected different tests, or had different --times": lambda _, shard: shard.tests_digest,
     "selected different targets to build": lambda _, shard: shard.builds_digest,
 }
 
 
-def merge_reports(reports: Sequence[tuple[str, Report]], errors: Sequence[Problem] = ()) -> Report:
-    """One report for all. `reports` come with their paths; `errors` name the unreadable."""
+def merge_reports(
+    reports: Sequence[tuple[str, Report]], errors: Sequence[Problem] = (), commit: str = ""
+) -> Report:
+    """One report for all. `reports` come with their paths; `errors` name the unreadable.
+
+    The shards must be of `commit`, if it is given. Unless they are one whole run, the result has
+    an empty `run`.
+    """
     problems = list(errors)
     shards: list[tuple[str, Report, Shard]] = []
     for path, report in reports:
@@ -43,7 +51,12 @@ def merge_reports(reports: Sequence[tuple[str, Report]], errors: Sequence[Proble
     problems += _gaps(shards)
     problems = problems or list(_mismatches([each[1:] for each in shards]))
     merged = _combine([report for _, report, _ in shards])
-    return replace(merged, errors=(*problems, *merged.errors))
+    if commit and not problems and merged.run.commit != commit:
+        stale = f"the shards are of {merged.run.commit[:10] or 'no commit'}, not {commit[:10]}"
+        problems.append(Problem("", f"{stale}; run them again, or name theirs with --commit"))
+    if problems:
+        return replace(merged, errors=(*problems, *merged.errors), run=Provenance())
+    return merged
 
 
 def _gaps(shards: Sequence[tuple[str, Report, Shard]]) -> Iterator[Problem]:
@@ -108,6 +121,8 @@ def _combine(reports: Sequence[Report]) -> Report:
         traced=_sum([report.savings.traced for report in reports]),
     )
     start = min(report.start for report in reports)
+    findings = _once(report.findings for report in reports)
+    warnings = _once(report.warnings for report in reports)
     return replace(
         first,
         plan=plan,
@@ -117,8 +132,8 @@ def _combine(reports: Sequence[Report]) -> Report:
             partial=any(report.run.partial for report in reports),
         ),
         shards=tuple(map(_shard_run, reports)),
-        findings=_once(report.findings for report in reports),
-        warnings=_once(report.warnings for report in reports),
+        findings=not_disproved(findings, (*findings, *warnings)),
+        warnings=not_disproved(warnings, (*findings, *warnings)),
         tests=tuple(tests[label] for label in sorted(tests)),
         errors=_once(report.errors for report in reports),
         savings=savings,

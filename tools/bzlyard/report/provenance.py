@@ -16,12 +16,14 @@ class Provenance(msgspec.Struct, frozen=True):
     id: str = ""
     commit: str = ""
     tree: str = ""
-    """The commit; with uncommitted edits, a digest of it and of them."""
+    """The commit; with uncommitted edits, a digest of it and of them. Empty if unknown."""
+    sources: str = ""
+    """For a shard with no `tree`, a digest of the files that the job's targets name."""
     branch: str = ""
     configuration: str = ""
-    """A digest of the flags that can change a test's result, those of rc files too."""
+    """A digest of the flags that can change a test's result, and of where it ran."""
     scope: str = ""
-    """A digest of the job's patterns, pools, profile and flags, and of the machine's platform."""
+    """A digest of the job's patterns, pools, checks and flags, and of the machine's platform."""
     filtered: bool = False
     """Only some cases of each test were asked for."""
     partial: bool = False

@@ -3,7 +3,7 @@
 import codecs
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import TypeVar
+from typing import Annotated, TypeVar
 
 import msgspec
 
@@ -15,18 +15,31 @@ from bzlyard.report.record import RECORD_VERSION
 T = TypeVar("T")
 
 REPORT_FILE = "report.json"
+MAX_SECONDS = 1e9
 _MAX_BYTES = 2**29
+_YEAR_2200 = 7_258_118_400
+# A clock that is set back during a run gives a negative time.
+_Seconds = Annotated[float, msgspec.Meta(ge=-MAX_SECONDS, le=MAX_SECONDS)]
 
 
 class _Versioned(msgspec.Struct):
     version: int
 
 
-class _Verdict(msgspec.Struct):
+class _Timed(msgspec.Struct):
+    """Times that no run can have would spoil every sum and date that the history makes of them."""
+
+    start: Annotated[float, msgspec.Meta(ge=0, le=_YEAR_2200)] = 0
+    seconds: _Seconds = 0
+    queue_seconds: _Seconds | None = None
+
+
+class _Verdict(_Timed, kw_only=True):
     """Every field of a `Report` has a default, so these tell a report from any other object."""
 
     status: str
-    tests: msgspec.Raw
+    tests: list[_Timed]
+    shards: list[_Timed] = []
 
 
 def read_report(path: Path, *, verify: bool = False) -> Report:

@@ -172,6 +172,7 @@ def _reply(answer: int, text: str) -> None:
 def main(paths: ClusterPaths) -> None:
     # A descriptor that the caller's caller left open, such as a CI runner's pipe, must not be held.
     os.closerange(3, os.sysconf("SC_OPEN_MAX"))
+    # Not `file_lock`: the cluster's Python has no filelock.
     alive = os.open(paths.alive_lock, os.O_RDWR | os.O_CREAT, 0o600)
     fcntl.flock(alive, fcntl.LOCK_EX)
     os.setsid()
