@@ -3,13 +3,16 @@
 import os
 import pickle
 import random
+import shutil
 import subprocess
 import sys
+import time
 
 import pytest
 
 from bzlyard.base.cache import Cache, digest
 from bzlyard.graph.memo import Memo
+from bzlyard.graph.static import known_files, tree
 from bzlyard.graph.static.workers import Workers
 from tests.bzlyard_tests.graph.generator import generate
 from tests.bzlyard_tests.graph.loaders import load, load_clean, make
@@ -51,6 +54,18 @@ EDITS = {
 }
 
 
+@pytest.fixture(autouse=True)
+def small_indexes(monkeypatch):
+    """The index and the record of files, which only a large workspace gets otherwise."""
+    monkeypatch.setattr(known_files, "WORTH_SAVING", 0)
+
+
+def settled(root):
+    """The state of a file that was written a moment ago is not trusted."""
+    time.sleep(0.03)
+    return root
+
+
 def results(graph):
     return {name: (p.targets, p.error) for name, p in graph.packages.items()}
 
@@ -62,7 +77,7 @@ def entries(cache_dir):
 @pytest.mark.parametrize("name", EDITS)
 def test_edits_are_seen(tmp_path, monkeypatch, name):
     edit, changed = EDITS[name]
-    root = make(tmp_path / "root", FILES)
+    root = settled(make(tmp_path / "root", FILES))
     before = load(root)
     overlay = {path: text if text is None else text.encode() for path, text in edit.items()}
     overlaid = load(root, overlay=overlay)
@@ -72,7 +87,7 @@ def test_edits_are_seen(tmp_path, monkeypatch, name):
     for path, old in times.items():
         if path.is_file():  # Some edits keep the size, so only the content tells.
             os.utime(path, ns=(old.st_atime_ns, old.st_mtime_ns))
-    warm = load(root)
+    warm = load(settled(root))
     monkeypatch.setenv("BZLYARD_CACHE_DIR", str(tmp_path / "cold"))
     assert results(warm) == results(overlaid) == results(load(root))
     old, new = results(before), results(warm)
@@ -101,6 +116,41 @@ def test_only_what_changed_is_evaluated(tmp_path, monkeypatch):
         evaluated.clear()
         load_clean(write_tree(root, edit))
         assert evaluated == expected
+
+
+def test_a_warm_load_reads_only_what_changed(tmp_path, monkeypatch):
+    root = settled(make(tmp_path, {**FILES, "d/later.bzl": 'N = "d"'}))
+    load_clean(root)
+    load_clean(root)  # The first time, only the children read the .bzl files.
+    write_tree(root, {"a/BUILD": ""})
+    read, read_bytes = [], tree.read_bytes
+    monkeypatch.setattr(tree, "read_bytes", lambda p, n: read.append(p) or read_bytes(p, n))
+    assert not load_clean(root).packages["//a"].targets
+    assert [path for path in read if path.endswith(("BUILD", ".bzl"))] == [f"{root}/a/BUILD"]
+
+
+@pytest.mark.parametrize("kind", ["file", "folder", "ancestor"])
+def test_what_a_link_leads_to_may_change(tmp_path, monkeypatch, kind):
+    root = make(tmp_path / "root", {**FILES, "spare/BUILD": 'filegroup(name = "s")'})
+    if kind == "file":
+        (root / "b/z.h").symlink_to("../spare/z.h")
+    elif kind == "folder":
+        (root / "b/more").symlink_to("../one/more")
+    before = load(settled(root))
+    write_tree(root, {"spare/z.h": "", "one/more/z.h": ""})
+    if kind == "ancestor":
+        (root / "b").rename(tmp_path / "outside")
+        (root / "b").symlink_to(tmp_path / "outside")
+    warm = load(settled(root))
+    monkeypatch.setenv("BZLYARD_CACHE_DIR", str(tmp_path / "cold"))
+    assert results(before) != results(warm) == results(load(root))
+
+
+def test_the_cache_may_go_while_a_graph_is_in_use(tmp_path, cache_dir):
+    root = make(tmp_path, FILES)
+    expected, graph = results(load(root)), load(root)
+    shutil.rmtree(cache_dir)
+    assert results(graph) == expected
 
 
 def test_equal_files_in_two_packages_are_two_entries(tmp_path):

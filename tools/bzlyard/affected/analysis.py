@@ -29,7 +29,7 @@ from bzlyard.graph.label import Label, package_of
 from bzlyard.graph.model import Graph, Repository
 from bzlyard.graph.patterns import Pattern, includes, match
 from bzlyard.graph.stored import targets_mentioning
-from bzlyard.graph.suites import tests_matching
+from bzlyard.graph.suites import traits_matching
 from bzlyard.graph.walks import reachable
 
 
@@ -231,7 +231,7 @@ class _Search:
 
     def _matched(self, graph: Graph) -> tuple[list[Label], set[Label]]:
         """The targets of a graph that the patterns match, and the tests among them."""
-        tests = {test.label for test in tests_matching(graph, self._question.patterns)}
+        tests = set(traits_matching(graph, self._question.patterns))
         others = (target.label for target in match(graph, self._question.patterns, manual=False))
         return sorted(tests.union(others)), tests
 

@@ -11,7 +11,7 @@ from bzlyard.affected.revisions import Revisions, folders_above, labels_of, plac
 from bzlyard.base.workspace import BUILD_NAMES
 from bzlyard.graph.label import Label, package_id, package_of, path_of, repo_of
 from bzlyard.graph.model import Graph, Package, Target
-from bzlyard.graph.stored import targets_mentioning
+from bzlyard.graph.stored import may_name
 
 # These defaults are part of each target's own attributes; any other applies to the whole package.
 _PER_TARGET_DEFAULTS = ("default_visibility", "default_testonly", "default_deprecation")
@@ -82,7 +82,7 @@ def _valid_labels(revisions: Revisions, path: str) -> Iterator[Label]:
 def _may_hold(graph: Graph, label: Label) -> bool:
     """False if the label's package does not mention it, which is told without decoding it."""
     package = graph.packages.get(package_of(label))
-    return package is not None and any(targets_mentioning([package], label))
+    return package is not None and may_name(package, label)
 
 
 def _differences(

@@ -5,7 +5,9 @@ from collections.abc import Mapping
 from bzlyard.affected import absent_macros, packages
 from bzlyard.affected.reach import Reach
 from bzlyard.affected.revisions import Revisions
+from bzlyard.graph.label import Label, package_of
 from bzlyard.graph.model import Graph, Package, Target
+from bzlyard.graph.stored import edges_of
 
 
 def link(graph: Graph, others: Mapping[str, Revisions], reach: Reach) -> None:
@@ -13,15 +15,17 @@ def link(graph: Graph, others: Mapping[str, Revisions], reach: Reach) -> None:
 
     def add_edges(package: Package) -> None:
         own = graph.packages.get(package.name)
-        known = {target.label: target for target in own.targets} if own else {}
-        for target in package.targets:
-            twin = known.get(target.label)
-            if twin is None or twin.deps != target.deps:
-                for dep in sorted(set(target.deps).difference(twin.deps if twin else ())):
-                    reach.link(dep, target.label)
-            if twin is None or twin.outs != target.outs:
-                for out in target.outs:
-                    reach.link(target.label, out)
+        twins = (
+            {k: (deps, outs) for k, deps, outs in zip(*edges_of(own), strict=True)} if own else {}
+        )
+        for label, deps, outs in zip(*edges_of(package), strict=True):
+            own_deps, own_outs = twins.get(label, ((), ()))
+            if deps != own_deps:
+                for dep in sorted(set(deps).difference(own_deps)):
+                    reach.link(dep, label)
+            if outs != own_outs:
+                for out in outs:
+                    reach.link(label, out)
 
     for other in others.values():
         for name, package in other.head.packages.items():
@@ -37,9 +41,13 @@ def add_changed_targets(others: Mapping[str, Revisions], reach: Reach) -> None:
 
 def foreign_targets(graph: Graph, others: Mapping[str, Revisions], reach: Reach) -> list[Target]:
     """The affected targets that only another profile has."""
-    unknown = [step for step in reach.causes if graph.target(step) is None] if others else []
-    found = (other.head.target(step) for step in unknown for other in others.values())
-    return list({target.label: target for target in found if target}.values())
+    unknown = {step for step in reach.causes if step not in graph.targets} if others else set()
+    found: dict[Label, Target] = {}
+    for name in sorted(set(map(package_of, unknown))):
+        for other in (each.head for each in others.values()):
+            if (twin := other.packages.get(name)) and not _is_same(graph.packages.get(name), twin):
+                found |= {k: other.targets[k] for k in unknown.intersection(edges_of(twin).labels)}
+    return list(found.values())
 
 
 def is_fixed(target: Target, graph: Graph, others: Mapping[str, Revisions]) -> bool:

@@ -11,11 +11,11 @@ from functools import cached_property
 from itertools import islice
 
 from bzlyard.affected import known
-from bzlyard.affected.edges import ReverseEdges
 from bzlyard.affected.selection import Guess
 from bzlyard.graph import selects
 from bzlyard.graph.label import Label, package_of, repo_of
 from bzlyard.graph.model import Graph, Target
+from bzlyard.graph.reverse_edges import ReverseEdges
 
 UNKNOWN_USE = "an absent repository may use it"
 
@@ -73,7 +73,7 @@ class Reach:
         self._queue: deque[str] = deque()
         self._follows_absent_macros = False
         self._searched: set[str] = set()
-        self._links: set[tuple[str, str]] = set()
+        self._links: dict[str, set[str]] = defaultdict(set)
         self._loose = {loose_step(p.name): p for p in graph.packages.values() if p.loose_deps}
 
     def link(self, step: str, user: str) -> None:
@@ -83,7 +83,7 @@ class Reach:
             labels = self.by_repository.setdefault(repo_of(step), [])
             if ":" in step and step not in labels:
                 labels.append(step)
-        self._links.add((step, user))
+        self._links[step].add(user)
         self._searched.discard(package_of(step))
         if step in self.files:
             self.add(step, self.files[step])
@@ -153,9 +153,12 @@ class Reach:
         """Searches breadth first, so that chains are short."""
         while self._queue:
             step = self._queue.popleft()
-            for user in sorted(self.edges.users(step)):
+            users, linked = set(self.edges.users(step)), self._links.get(step, ())
+            if not self.documentation:  # Most edges then lead to nothing new.
+                users = users.difference(self.causes).union(linked)
+            for user in sorted(users):
                 if not self._skips(step, user):
-                    (self.add if (step, user) in self._links else self._follow)(user, step)
+                    (self.add if user in linked else self._follow)(user, step)
             if target := self._graph.target(step):
                 for out in target.outs:
                     self._follow(out, step)

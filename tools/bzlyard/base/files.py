@@ -3,11 +3,15 @@
 import contextlib
 import os
 import stat
+import time
 from pathlib import Path
 
 from bzlyard.base.errors import UserError
 
 MAX_TEXT_BYTES = 32 * 2**20
+UNSETTLED, _ABSENT = -1, -2
+_TICK_NANOSECONDS = 20_000_000
+_COARSE_NANOSECONDS = 2_000_000_000
 
 
 def read_bytes(path: str | Path, limit: int = MAX_TEXT_BYTES) -> bytes:
@@ -27,6 +31,22 @@ def read_bytes(path: str | Path, limit: int = MAX_TEXT_BYTES) -> bytes:
             return data + file.readall()
     finally:
         os.close(descriptor)
+
+
+def file_state(path: str) -> int:
+    """A number that changes whenever a file does, or the names in a folder.
+
+    A file may change again within one tick of the file system's clock, so the state of one that
+    is that new is `UNSETTLED`, which matches nothing later.
+    """
+    try:
+        info = os.stat(path)
+    except (OSError, ValueError):
+        return _ABSENT
+    changed = info.st_ctime_ns
+    if time.time_ns() - changed < (_TICK_NANOSECONDS if changed % 10**9 else _COARSE_NANOSECONDS):
+        return UNSETTLED
+    return hash((changed, info.st_mtime_ns, info.st_size, info.st_ino)) & (2**62 - 1)
 
 
 def decode(data: bytes) -> str:

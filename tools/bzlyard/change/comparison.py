@@ -27,6 +27,8 @@ class Comparison(NamedTuple):
     base: Graph
     overlay: Overlay
     """Turns the working tree into the merge base, as far as a loader can tell."""
+    memo: Memo
+    """Makes further loads of either side cheap."""
 
     def narrowed(self, patterns: Sequence[Pattern]) -> "Comparison":
         """Both graphs as a load of only these patterns gives them, for one of several analyses."""
@@ -52,12 +54,12 @@ def compare(
 
     head, parsed = load(patterns, more, None)
     if not (overlay := _overlay(head, change)):
-        return Comparison(change, parsed, head, head, overlay)
+        return Comparison(change, parsed, head, head, overlay, memo)
     try:
         base = load(patterns, more, overlay).graph
     except UserError:  # A pattern may name a package that is new.
         base = load(["//..."], (), overlay).graph
-    return Comparison(change, parsed, with_new_refusals(head, base), base, overlay)
+    return Comparison(change, parsed, with_new_refusals(head, base), base, overlay, memo)
 
 
 def _overlay(head: Graph, change: Change) -> dict[str, bytes | None]:
@@ -81,7 +83,9 @@ def _is_evaluated(head: Graph, path: str) -> bool:
 
 def _narrowed(graph: Graph, patterns: Sequence[Pattern]) -> Graph:
     packages = graph.packages
-    asked = (name for name in packages if asks_for(patterns, name))
+    asked = [name for name in packages if asks_for(patterns, name)]
+    if len(asked) == len(packages):
+        return graph
     kept = set(reachable(asked, lambda name: filter(packages.__contains__, packages[name].reaches)))
     if len(kept) == len(packages):
         return graph

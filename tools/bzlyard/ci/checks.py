@@ -42,6 +42,7 @@ CHECKS: dict[str, Callable[[Scope], Iterable[Finding]]] = {
         workspace=s.workspace,
         assume_remote=s.remote,
         overlay=s.overlay,
+        memo=s.comparison.memo if s.comparison else None,
     ),
     "generated-pools": lambda s: check_drift(s.workspace, s.policy),
     "deps": _lint,

@@ -1,6 +1,7 @@
 """Which tests to run and which targets to build, and the static graph's own answer to that."""
 
-from collections.abc import Container, Iterable, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
+from functools import cache, partial
 from typing import NamedTuple
 
 from bzlyard.affected.reach import loose_step
@@ -16,8 +17,8 @@ from bzlyard.graph.label import Label, package_of
 from bzlyard.graph.loading import Loaded
 from bzlyard.graph.model import Graph, Target
 from bzlyard.graph.patterns import Pattern, includes, match
-from bzlyard.graph.suites import tests_matching
-from bzlyard.pools.assign import Assignment, assign
+from bzlyard.graph.suites import traits_matching
+from bzlyard.pools.assign import Assignment, assigner
 from bzlyard.report.model import Correction
 from bzlyard.report.provenance import Shard
 from bzlyard.trace.model import TraceUse
@@ -30,6 +31,26 @@ class Candidate(NamedTuple):
 
     target: Target
     place: Assignment
+
+
+class _PlacedTests(Mapping[Label, Candidate]):
+    """Decodes a test only when it is asked for. Of most, a plan needs no more than the `places`."""
+
+    def __init__(self, graph: Graph, places: Mapping[Label, Assignment]) -> None:
+        self._targets, self.places = graph.targets, places
+
+    def __getitem__(self, label: Label) -> Candidate:
+        place = self.places[label]
+        return Candidate(self._targets[label], place)
+
+    def __contains__(self, label: object) -> bool:
+        return label in self.places
+
+    def __iter__(self) -> Iterator[Label]:
+        return iter(sorted(self.places))
+
+    def __len__(self) -> int:
+        return len(self.places)
 
 
 class Choice(NamedTuple):
@@ -64,20 +85,22 @@ class Choice(NamedTuple):
     in_other_shards: Container[Label] = ()
 
 
-def place_tests(
-    request: Request, tests: Iterable[Target], known: Mapping[Label, Candidate]
-) -> dict[Label, Candidate]:
-    """Leaves out the tests of pools that are not the job's. `known` saves placing one again."""
+def gpus_needed(candidates: Mapping[Label, Candidate]) -> dict[Label, int]:
+    """For the tests that need any."""
+    if isinstance(candidates, _PlacedTests):
+        places = candidates.places
+    else:
+        places = {label: test.place for label, test in candidates.items()}
+    return {label: place.needs.gpus for label, place in places.items() if place.needs.gpus}
+
+
+def place_tests(request: Request, tests: Mapping[Label, Target]) -> dict[Label, Assignment]:
+    """Leaves out the tests of pools that are not the job's. A test's traits may stand for it."""
     pools = request.job.pools
-    placed = (
-        old
-        if (old := known.get(t.label)) and old.target is t
-        else Candidate(t, assign(request.policy, t))
-        for t in tests
-    )
-    return {
-        c.target.label: c for c in placed if not pools or c.place.pool in pools or c.place.error
-    }
+    places = dict(zip(tests, map(assigner(request.policy), tests, tests.values()), strict=True))
+    if not pools:
+        return places
+    return {label: place for label, place in places.items() if place.pool in pools or place.error}
 
 
 def static_choice(request: Request, proposal: Proposal) -> Choice:
@@ -85,15 +108,19 @@ def static_choice(request: Request, proposal: Proposal) -> Choice:
     job, loaded = request.job, proposal.loaded
     selection = proposal.selected.selection if proposal.selected else None
     flags = effective_flags(request.workspace.root, job.bazel_flags)
-    filters, matched = active_filters(flags), tests_matching(*loaded)
-    runnable = {test.label: test for test in matched if passes_test_filters(test, filters)}
-    candidates = place_tests(request, runnable.values(), {})
-    affected = None if selection is None else set(selection.targets)
+    filters, matched = active_filters(flags), traits_matching(*loaded)
+    passes = cache(partial(passes_test_filters, flags=filters))
+    runnable = (
+        {k: traits for k, traits in matched.items() if passes(traits)} if filters else matched
+    )
+    candidates = place_tests(request, runnable)
+    affected = selection.targets if selection else None
+    others = None if affected is None else [label for label in affected if label not in runnable]
+    is_built = not is_on(flags, "build_tests_only")
     builds = {
         target.label: target.location
-        for target in (() if is_on(flags, "build_tests_only") else match(*loaded, manual=False))
-        if (affected is None or target.label in affected)
-        and target.label not in runnable
+        for target in (match(*loaded, manual=False, among=others) if is_built else ())
+        if target.label not in runnable
         and target.kind not in ("test_suite", "package_group")
         and passes_build_filters(target, filters)
     }
@@ -109,8 +136,8 @@ def static_choice(request: Request, proposal: Proposal) -> Choice:
     if wants_tests and not (candidates or errors or _open_packages(loaded, None)):
         errors.append(NO_TEST_MATCHES)
     return Choice(
-        candidates,
-        [label for label in candidates if affected is None or label in affected],
+        _PlacedTests(loaded.graph, candidates),
+        sorted(candidates) if affected is None else [k for k in affected if k in candidates],
         builds,
         flags,
         everything=selection is None or selection.everything,
@@ -162,4 +189,5 @@ def _open_packages(loaded: Loaded, selection: Selection | None) -> list[str]:
 
 def _touched(graph: Graph, selection: Selection) -> set[str]:
     touched = {*map(package_of, selection.targets), *selection.seeds.packages}
-    return touched | {name for name in graph.packages if loose_step(name) in selection.causes}
+    loose = (name for name, package in graph.packages.items() if package.loose_deps)
+    return touched | {name for name in loose if loose_step(name) in selection.causes}

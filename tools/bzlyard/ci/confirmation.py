@@ -14,7 +14,7 @@ from bzlyard.bazel.analysis import Analysis, TopLevel
 from bzlyard.bazel.labels import repository_of
 from bzlyard.bazel.results import Problem, Result, Status
 from bzlyard.ci.breakage import Baseline, Blame
-from bzlyard.ci.choice import NO_TEST_MATCHES, Choice, place_tests, static_choice
+from bzlyard.ci.choice import NO_TEST_MATCHES, Candidate, Choice, place_tests, static_choice
 from bzlyard.ci.filters import active_filters, passes_test_filters
 from bzlyard.ci.impact.spread import Impact, affected_targets
 from bzlyard.ci.proposal import Proposal, Request
@@ -57,7 +57,8 @@ class Confirmation:
         filters = active_filters(analysis.options)
         tests = [target for target in targets if target.is_test]
         runnable = {test.label: test for test in tests if passes_test_filters(test, filters)}
-        candidates = place_tests(self._request, runnable.values(), static.candidates)
+        places = place_tests(self._request, runnable)
+        candidates = {label: Candidate(runnable[label], place) for label, place in places.items()}
         reasons, notes = self._affected()
         affected = {k: reasons[v] for k, v in self._spellings.items() if v in reasons}
         incompatible = {k for k, v in self._spellings.items() if v in analysis.incompatible}

@@ -13,6 +13,8 @@ from bzlyard.base.wording import listed
 from bzlyard.graph import selects
 from bzlyard.graph.label import Label, path_of
 from bzlyard.graph.model import Graph, Target
+from bzlyard.graph.reverse_edges import ReverseEdges
+from bzlyard.graph.stored import targets_mentioning
 from bzlyard.graph.walks import reachable
 
 _SELF_CONTAINED = "self-contained"
@@ -109,13 +111,14 @@ def _tests_using(label: Label, users: dict[Label, list[Label]], tests: set[Label
 
 def _runfiles_users(graph: Graph, ends: Iterable[Target]) -> dict[Label, list[Label]]:
     """For each of `ends` and each target above them, the targets that put it in their runfiles."""
-    dependents: dict[Label, list[Label]] = defaultdict(list)
-    for target in graph.targets.values():
-        for dep in target.deps:
-            dependents[graph.generated.get(dep, dep)].append(target.label)
+    edges = ReverseEdges(graph)
+
+    def dependents(label: Label) -> list[Label]:
+        return [user for used in (label, *graph.targets[label].outs) for user in edges.users(used)]
+
     # Reading attributes is slow, and few targets lie above a copy.
     users: dict[Label, list[Label]] = defaultdict(list)
-    for user in reachable((end.label for end in ends), lambda label: dependents.get(label, ())):
+    for user in reachable((end.label for end in ends), dependents):
         for target in _carried(graph, graph.targets[user]):
             users[target.label].append(user)
     return users
@@ -131,7 +134,7 @@ def check_copied_binaries(graph: Graph, targets: Sequence[Target]) -> list[Findi
         return []
     copies = [
         (target, original)
-        for target in graph.targets.values()
+        for target in targets_mentioning(graph.packages.values(), "genrule", "copy_")
         if _is_copier(target)
         and _SELF_CONTAINED not in target.tags
         and (original := _original(graph, target))

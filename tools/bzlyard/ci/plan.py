@@ -10,7 +10,7 @@ from bzlyard.base.findings import Finding
 from bzlyard.base.secrets import mask_flags
 from bzlyard.bazel.results import Problem, Result, Status
 from bzlyard.ci.checks import CHECKS, Scope, run_checks
-from bzlyard.ci.choice import Candidate, Choice
+from bzlyard.ci.choice import Candidate, Choice, gpus_needed
 from bzlyard.ci.excuses import excuses, expiry_notes
 from bzlyard.ci.proposal import Proposal, Request
 from bzlyard.graph.label import Label
@@ -50,7 +50,7 @@ def make_plan(request: Request, proposal: Proposal, choice: Choice) -> Planned:
     settled = {result.label: result for result in choice.settled}
     tests = [_planned(test, devices, settled.pop(label, None)) for label, test in chosen.items()]
     excused = excuses(request.quarantine)
-    tests = [replace(test, quarantine=excused.get(test.label, "")) for test in tests]
+    tests = [replace(t, quarantine=excused[t.label]) if t.label in excused else t for t in tests]
 
     findings, warnings, notes = _check(request, proposal, chosen)
     notes += expiry_notes(request.quarantine, chosen)
@@ -73,12 +73,8 @@ def make_plan(request: Request, proposal: Proposal, choice: Choice) -> Planned:
         shard=choice.shard,
         trace=choice.trace,
     )
-    needs = {
-        label: test.place.needs.gpus
-        for label, test in choice.candidates.items()
-        if label not in choice.in_other_shards
-    }
-    traced = {label: needs.pop(label) for label in choice.traced_seconds}
+    needs = gpus_needed(choice.candidates)
+    traced = {label: needs.pop(label, 0) for label in choice.traced_seconds}
     return Planned(
         plan,
         [*tests, *settled.values()],
@@ -87,7 +83,7 @@ def make_plan(request: Request, proposal: Proposal, choice: Choice) -> Planned:
         list(choice.errors),
         choice.builds,
         choice.spellings,
-        {label: gpus for label, gpus in needs.items() if gpus and label not in chosen},
+        {k: n for k, n in needs.items() if k not in chosen and k not in choice.in_other_shards},
         {label: 1 for label, test in chosen.items() if _is_rerouted(test, policy)},
         traced,
     )
@@ -129,13 +125,13 @@ def _check(
 
 def _to_check(request: Request, proposal: Proposal, tests: Iterable[Label]) -> list[Target]:
     """The targets that the change affects; a changed policy bears on all of them."""
-    targets, known = match(*proposal.loaded), proposal.loaded.graph.targets
     selection = proposal.selected.selection if proposal.selected else None
+    among = None
     if selection and not selection.everything and request.policy.source not in selection.changed:
-        affected = set(selection.targets)
-        targets = [target for target in targets if target.label in affected]
-    labels = dict.fromkeys([*(target.label for target in targets), *tests])
-    return [known[label] for label in labels if label in known]
+        among = selection.targets
+    targets = {target.label: target for target in match(*proposal.loaded, among=among)}
+    others = map(proposal.loaded.graph.targets.get, (k for k in tests if k not in targets))
+    return [*targets.values(), *filter(None, others)]
 
 
 def _as_text(texts: Iterable[str]) -> tuple[str, ...]:

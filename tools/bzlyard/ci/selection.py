@@ -60,7 +60,8 @@ def compare(
     """
     root, settings = workspace.root, read_settings(workspace)
     change = read_change(root, base, settings.ignore) if isinstance(base, str) else base
-    externals = load_externals(workspace)
+    memo = Memo()
+    externals = load_externals(workspace, memo=memo)
     inputs = repository_inputs(root, externals)
     options = BuildOptions(root, externals, flags, any_config)
     roots = options.roots()
@@ -71,7 +72,6 @@ def compare(
     asked = parse_patterns(patterns, workspace.directory, externals.names)
     shared = [text for text in also(externals) if not text.startswith("-")]
 
-    memo = Memo()
     wider = _patterns_for(Graph(root, (), externals), hidden, asked)
     while True:  # So do transitions and computed defaults, which only a loaded graph shows.
         whole = comparison.compare(workspace, change, patterns, [*wider, *shared], memo)

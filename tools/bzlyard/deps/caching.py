@@ -5,14 +5,13 @@ were read for it stay the same. The results of its calls also need their files, 
 the keys that they looked up, to be unchanged. The last report holds while all results do.
 """
 
-import os
 import sys
-import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 import msgspec
 
 from bzlyard.base.cache import Cache, code_digest, digest
+from bzlyard.base.files import UNSETTLED, file_state
 from bzlyard.deps.analysis.index import Index, PackageProvides, provides_of_package
 from bzlyard.deps.analysis.per_call import PackageChecker
 from bzlyard.deps.analysis.reach import Links
@@ -23,8 +22,9 @@ from bzlyard.deps.model import CallResult, Import, LintReport
 from bzlyard.deps.parallel import map_forked
 from bzlyard.deps.settings import DepsSettings
 from bzlyard.deps.sources import Expander, Overlay, Reader, Scanner
-from bzlyard.graph.label import Label
+from bzlyard.graph.label import Label, package_of
 from bzlyard.graph.model import Graph, Package
+from bzlyard.graph.reverse_edges import ReverseEdges
 from bzlyard.graph.walks import reachable
 
 _Scans = dict[str, tuple[int, list[Import] | None]]
@@ -32,11 +32,6 @@ _Scans = dict[str, tuple[int, list[Import] | None]]
 
 _PROVIDES = msgspec.msgpack.Decoder(PackageProvides)
 _RESULTS = msgspec.msgpack.Decoder(list[CallResult])
-
-# A file may change again within one tick of the file system's clock, with no new stamp.
-_RACY_NANOSECONDS = 20_000_000
-_COARSE_NANOSECONDS = 2_000_000_000
-_RACY, _ABSENT = -1, -2
 
 
 class _StoredProvides(msgspec.Struct, array_like=True, gc=False):
@@ -186,6 +181,8 @@ class LintCache:
         """Copies the packages that hold to `new`. Returns the others, with the calls that hold."""
         is_same_basis = new.basis == old.basis
         labels, names = self._differences(index, old, new) if is_same_basis else (set(), set())
+        users: set[Label] = set().union(*map(ReverseEdges(graph).users, labels) if labels else ())
+        used_in = set(map(package_of, users))
         stale: dict[str, dict[int, CallResult]] = {}
         for name, package in graph.packages.items():
             if graph.checkout_path(name) is None:
@@ -199,10 +196,10 @@ class LintCache:
             ):
                 stale[name] = {}
                 continue
-            users = {t.label for t in package.targets if labels and not labels.isdisjoint(t.deps)}
             edited = self._edited(known.stamps) | (overlay.keys() & known.stamps.keys())
             is_same = package.fingerprint == known.fingerprint != ""
-            if is_same and not (edited or users) and _is_current(graph, known.consulted_uncached):
+            is_touched = edited or name in used_in
+            if is_same and not is_touched and _is_current(graph, known.consulted_uncached):
                 new.packages[name] = known
                 continue
             calls = _RESULTS.decode(known.results)
@@ -237,9 +234,8 @@ class LintCache:
     def _edited(self, stamps: Mapping[str, int]) -> set[str]:
         """The files that no longer have these stamps."""
         now = self._stamps
-        for path in stamps.keys() - now.keys():
-            now[path] = _stamp_of(self._root, path)
-        return {path for path, stamp in stamps.items() if now[path] != stamp}
+        now |= {path: _stamp_of(self._root, path) for path in stamps if path not in now}
+        return {path for path, stamp in stamps.items() if now[path] != stamp or stamp == UNSETTLED}
 
 
 class _Results(Mapping[str, Sequence[CallResult]]):
@@ -282,14 +278,14 @@ class _StampingReader(Reader):
             return None
         if path not in self.scans:
             stamp, known = self._stamp(path), self.earlier.get(path)
-            if known is None or known[0] != stamp or stamp == _RACY:
+            if known is None or known[0] != stamp or stamp == UNSETTLED:
                 known, self.has_scanned = (stamp, super().imports(path, scanner)), True
             self.scans[path] = known
         return self.scans[path][1]
 
     def derived(self, question: str, paths: Sequence[str], compute: Callable[[], int]) -> int:
         stamps = [self._stamp(path) for path in paths]
-        if _RACY in stamps:
+        if UNSETTLED in stamps:
             return compute()
         key = digest(question, repr((paths, stamps)))
         if key not in self.answers:
@@ -300,20 +296,12 @@ class _StampingReader(Reader):
     def _stamp(self, path: str) -> int:
         if path not in self.stamps:
             is_real = path not in self.overlay
-            self.stamps[path] = _stamp_of(self.root, path, time.time_ns()) if is_real else _RACY
+            self.stamps[path] = _stamp_of(self.root, path) if is_real else UNSETTLED
         return self.stamps[path]
 
 
-def _stamp_of(root: str, path: str, now: int = 0) -> int:
-    """A number that changes whenever the file does. With `now`, a new file matches nothing."""
-    try:
-        info = os.stat(path if path[:1] == "/" else f"{root}/{path}")
-    except (OSError, ValueError):
-        return _ABSENT
-    changed = info.st_ctime_ns
-    if now and now - changed < (_RACY_NANOSECONDS if changed % 10**9 else _COARSE_NANOSECONDS):
-        return _RACY
-    return hash((changed, info.st_mtime_ns, info.st_size, info.st_ino)) & (2**62 - 1)
+def _stamp_of(root: str, path: str) -> int:
+    return file_state(path if path[:1] == "/" else f"{root}/{path}")
 
 
 def _checked_package(

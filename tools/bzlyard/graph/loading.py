@@ -49,12 +49,14 @@ def load_graph(
 
 
 def load_externals(
-    workspace: Workspace, overlay: Mapping[str, bytes | None] | None = None
+    workspace: Workspace,
+    overlay: Mapping[str, bytes | None] | None = None,
+    memo: Memo | None = None,
 ) -> Externals:
     """Evaluates only WORKSPACE, MODULE.bazel and the module extensions."""
     from bzlyard.graph.static.loader import StaticLoader
 
-    with StaticLoader(workspace, overlay or {}, Memo()) as loader:
+    with StaticLoader(workspace, overlay or {}, memo or Memo()) as loader:
         return loader.externals
 
 

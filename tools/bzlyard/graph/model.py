@@ -1,15 +1,17 @@
 """Targets, packages, repositories and the graph that holds them."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, ItemsView, Iterable, Iterator, Mapping, Sequence, ValuesView
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 
 from bzlyard.graph import selects
 from bzlyard.graph.label import Label, package_of, path_of, repo_of
 from bzlyard.graph.walks import reachable
+
+T = TypeVar("T")
 
 
 class Target(msgspec.Struct, frozen=True, array_like=True, gc=False):
@@ -167,6 +169,52 @@ def merged_errors(errors: Iterable[tuple[str, LoadError]]) -> list[LoadError]:
     return [LoadError(e.location, e.message, tuple(names)) for e, names in stopped.items()]
 
 
+class _ByLabel(Mapping[Label, T]):
+    """Looking a label up decodes only its package. Going through the mapping decodes them all."""
+
+    def __init__(
+        self, packages: Mapping[str, Package], index: Callable[[Package], dict[Label, T]]
+    ) -> None:
+        self._packages, self._index = packages, index
+        self._waiting = dict(packages)
+        self._known: dict[Label, T] = {}
+
+    def get(self, label: Label, default: Any = None) -> Any:
+        if label in self._known:
+            return self._known[label]
+        if self._waiting and (package := self._waiting.pop(label.partition(":")[0], None)):
+            self._known |= self._index(package)
+            return self._known.get(label, default)
+        return default
+
+    def __getitem__(self, label: Label) -> T:
+        self.get(label)
+        return self._known[label]
+
+    def __contains__(self, label: Any) -> bool:
+        return self.get(label) is not None
+
+    def __iter__(self) -> Iterator[Label]:
+        return iter(self._whole)
+
+    def __len__(self) -> int:
+        return len(self._whole)
+
+    def values(self) -> ValuesView[T]:
+        return self._whole.values()
+
+    def items(self) -> ItemsView[Label, T]:
+        return self._whole.items()
+
+    @cached_property
+    def _whole(self) -> dict[Label, T]:
+        whole: dict[Label, T] = {}
+        for package in self._packages.values():
+            whole |= self._index(package)
+        self._known, self._waiting = whole, {}
+        return whole
+
+
 class Graph:
     """Loaded packages, with the indexes that analyses share."""
 
@@ -176,34 +224,22 @@ class Graph:
         self.root = root
         self.packages = {package.name: package for package in packages}
         self.externals = externals or Externals()
-        self._by_package: dict[str, dict[Label, Target]] = {}
-        self._outs: dict[str, set[Label]] = {}
 
     @cached_property
     def targets(self) -> Mapping[Label, Target]:
-        return {t.label: t for package in self.packages.values() for t in package.targets}
+        return _ByLabel(self.packages, lambda p: {t.label: t for t in p.targets})
 
     @cached_property
     def generated(self) -> Mapping[Label, Label]:
         """The target that makes each generated file."""
-        return {out: t.label for t in self.targets.values() for out in t.outs}
+        return _ByLabel(self.packages, lambda p: {o: t.label for t in p.targets for o in t.outs})
 
     def target(self, label: str) -> Target | None:
-        """As `targets.get`, but it decodes only the label's package."""
-        name = label.partition(":")[0]
-        if (known := self._by_package.get(name)) is None:
-            package = self.packages.get(name)
-            known = self._by_package[name] = (
-                {t.label: t for t in package.targets} if package else {}
-            )
-        return known.get(label)
+        return self.targets.get(label)
 
     def declares(self, label: Label) -> bool:
-        """Whether a label is a target or a generated file. It decodes only the label's package."""
-        if (name := package_of(label)) not in self._outs:
-            targets = self.packages[name].targets if name in self.packages else ()
-            self._outs[name] = {out for target in targets for out in target.outs}
-        return label in self._outs[name] or self.target(label) is not None
+        """Whether a label is a target or a generated file."""
+        return label in self.targets or label in self.generated
 
     @property
     def errors(self) -> list[LoadError]:

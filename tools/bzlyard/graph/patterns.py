@@ -1,10 +1,11 @@
 """Bazel's target patterns."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
 from typing import NamedTuple
 
 from bzlyard.base.errors import UserError
-from bzlyard.graph.label import package_id, package_of, resolve
+from bzlyard.graph.label import Label, package_id, package_of, resolve
 from bzlyard.graph.model import Graph, Target
 
 _WILDCARDS = ("all", "*", "all-targets")
@@ -78,31 +79,42 @@ def includes(patterns: Sequence[Pattern], label: str) -> bool:
     return next((not p.negative for p in reversed(patterns) if p.matches(label)), False)
 
 
-def match(graph: Graph, patterns: Sequence[Pattern], *, manual: bool = True) -> list[Target]:
+def match(
+    graph: Graph,
+    patterns: Sequence[Pattern],
+    *,
+    manual: bool = True,
+    among: Iterable[Label] | None = None,
+) -> list[Target]:
     """The targets that the patterns select, sorted by label.
 
-    With `manual=False` a wildcard skips targets tagged `manual`, as `bazel test` does.
+    With `manual=False` a wildcard skips targets tagged `manual`, as `bazel test` does. With
+    `among`, only those labels are looked at.
     """
+    some = None if among is None else {k: t for k in among if (t := graph.targets.get(k))}
     chosen: dict[str, Target] = {}
     for pattern in patterns:
-        found = _named(graph, pattern) if pattern.name else _wildcard(graph, pattern)
-        for target in found:
-            if pattern.negative:
+        found = _named(graph, pattern) if pattern.name else _wildcard(graph, pattern, some)
+        if pattern.negative:
+            for target in found:
                 chosen.pop(target.label, None)
-            elif manual or pattern.name or "manual" not in target.tags:
-                chosen[target.label] = target
-    return [chosen[label] for label in sorted(chosen)]
+        else:
+            takes_all = manual or pattern.name
+            chosen |= {t.label: t for t in found if takes_all or "manual" not in t.tags}
+    return [chosen[label] for label in sorted(chosen) if some is None or label in some]
 
 
-def _wildcard(graph: Graph, pattern: Pattern) -> list[Target]:
+def _wildcard(graph: Graph, pattern: Pattern, some: Mapping[Label, Target] | None) -> list[Target]:
+    targets: Iterable[Target]
+    if some is None:
+        targets = (
+            t for name, p in graph.packages.items() if pattern.covers(name) for t in p.targets
+        )
+    else:
+        covers = cache(pattern.covers)
+        targets = (target for label, target in some.items() if covers(label.partition(":")[0]))
     groups = pattern.text.endswith(("*", "all-targets"))
-    return [
-        target
-        for package in graph.packages.values()
-        if pattern.covers(package.name)
-        for target in package.targets
-        if groups or target.kind != "package_group"
-    ]
+    return [target for target in targets if groups or target.kind != "package_group"]
 
 
 def _named(graph: Graph, pattern: Pattern) -> list[Target]:

@@ -1,75 +1,156 @@
-"""Packages as the cache holds them. Their targets, which are most of the bytes, stay encoded
-until something asks for them, so a small change is answered without decoding the whole graph."""
+"""Packages as the cache holds them: in columns, each decoded when something asks for it.
 
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+A small change is answered from the outlines and the edges of a few packages. The `bulk`, which has
+the attributes, is not even read from the disk until a package's targets are wanted.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain
+from typing import Any, NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 
+from bzlyard.base.cache import digest
+from bzlyard.graph.census import Census, take_census
+from bzlyard.graph.label import Label
 from bzlyard.graph.model import Package, Target
 
-_TARGETS = msgspec.msgpack.Decoder(tuple[Target, ...])
-_OUTLINES: msgspec.msgpack.Decoder[Any] = msgspec.msgpack.Decoder(
-    msgspec.defstruct(
-        "Outline",
-        [
-            (field.name, msgspec.Raw if field.name == "targets" else field.type)
-            for field in msgspec.structs.fields(Package)
-        ],
-        array_like=True,
-    )
-)
+_Texts = tuple[str, ...]
 
 
-class StoredTargets(Sequence[Target]):
-    """The targets of one package, decoded on first use."""
+class Edges(NamedTuple):
+    """The label, the `deps` and the `outs` of each target of a package."""
 
-    __slots__ = ("_decoded", "data")
+    labels: Sequence[Label]
+    deps: Sequence[tuple[Label, ...]]
+    outs: Sequence[tuple[Label, ...]]
 
-    def __init__(self, data: bytes) -> None:
-        self.data = data
-        self._decoded: tuple[Target, ...] | None = None
+
+class _EncodedEdges(msgspec.Struct, array_like=True, gc=False):
+    """A macro's targets have most of their edges in common, so each label stands here once."""
+
+    labels: list[Label]
+    used: list[Label]
+    deps: list[list[int]]
+    """Indices into `used`."""
+    outs: list[tuple[Label, ...]]
+
+
+class _Bulk(NamedTuple):
+    kinds: list[str]
+    locations: list[str]
+    tags: list[_Texts]
+    uncertain: list[_Texts]
+    macros: list[str]
+    definitions: list[str]
+    encoded_attrs: list[bytes]
+
+
+class Columns(msgspec.Struct, array_like=True, gc=False):
+    """All of a package but its bulk."""
+
+    outline: Package
+    """With no targets."""
+    words: str
+    """Each kind, tag, rule definition and stand-in of its targets, once."""
+    edges: bytes
+    census: bytes
+
+
+_EDGES = msgspec.msgpack.Decoder(_EncodedEdges)
+_BULK = msgspec.msgpack.Decoder(_Bulk)
+_CENSUS = msgspec.msgpack.Decoder(Census)
+
+
+def encode_package(package: Package) -> tuple[Columns, bytes]:
+    """The columns and the bulk. The outline gets its fingerprint here."""
+    encode, targets = msgspec.msgpack.encode, package.targets
+    rows = [msgspec.structs.astuple(target) for target in targets]
+    fields = list(zip(*rows, strict=True)) or [()] * len(Target.__struct_fields__)
+    labels, kinds, locations, tags, deps, outs, uncertain, macros, definitions, attrs = fields
+    used = {label: index for index, label in enumerate(dict.fromkeys(chain(*deps)))}
+    edges = encode((labels, list(used), [list(map(used.__getitem__, d)) for d in deps], outs))
+    bulk = encode((kinds, locations, tags, uncertain, macros, definitions, attrs))
+    words = "\n".join(dict.fromkeys(chain(kinds, definitions, *tags, *uncertain)))
+    outline = replace(package, targets=())
+    outline = replace(outline, fingerprint=digest(encode(outline), edges, bulk))
+    return Columns(outline, words, edges, encode(take_census(targets))), bulk
+
+
+def decode_package(columns: Columns, read_bulk: Callable[[str], bytes]) -> Package:
+    """`read_bulk` is given the package's fingerprint when its targets are first used."""
+    return replace(columns.outline, targets=_StoredTargets(columns, read_bulk))
+
+
+class _StoredTargets(Sequence[Target]):
+    __slots__ = ("_edges", "_read_bulk", "_targets", "columns")
+
+    def __init__(self, columns: Columns, read_bulk: Callable[[str], bytes]) -> None:
+        self.columns, self._read_bulk = columns, read_bulk
+        self._edges: Edges | None = None
+        self._targets: tuple[Target, ...] | None = None
 
     def __iter__(self) -> Iterator[Target]:
-        return iter(self._targets())
+        return iter(self._decoded())
 
     def __len__(self) -> int:
-        return len(self._targets())
+        return len(self.edges().labels)
 
     def __getitem__(self, index: Any) -> Any:
-        return self._targets()[index]
+        return self._decoded()[index]
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Sequence) and self._targets() == tuple(other)
+        return isinstance(other, Sequence) and self._decoded() == tuple(other)
 
     def __repr__(self) -> str:
-        return repr(self._targets())
+        return repr(self._decoded())
 
-    def _targets(self) -> tuple[Target, ...]:
-        if self._decoded is None:
-            self._decoded = _TARGETS.decode(self.data)
-            self.data = b""
-        return self._decoded
+    def edges(self) -> Edges:
+        if self._edges is None:
+            edges = _EDGES.decode(self.columns.edges)
+            label_at = edges.used.__getitem__
+            deps = [tuple(map(label_at, indices)) for indices in edges.deps]
+            self._edges = Edges(edges.labels, deps, edges.outs)
+        return self._edges
+
+    def _decoded(self) -> tuple[Target, ...]:
+        if self._targets is None:
+            labels, deps, outs = self.edges()
+            bulk = _BULK.decode(self._read_bulk(self.columns.outline.fingerprint))
+            self._targets = tuple(map(Target, labels, *bulk[:3], deps, outs, *bulk[3:]))
+        return self._targets
 
 
-def decode_package(data: bytes) -> Package:
-    outline = _OUTLINES.decode(data)
-    outline.targets = StoredTargets(bytes(outline.targets))
-    return Package(*msgspec.structs.astuple(outline))
+def edges_of(package: Package) -> Edges:
+    """Cheaper than the targets themselves."""
+    if isinstance(targets := package.targets, _StoredTargets):
+        return targets.edges()
+    return Edges([t.label for t in targets], [t.deps for t in targets], [t.outs for t in targets])
 
 
-def encoded_targets(package: Package) -> bytes:
-    """Bytes in which every label, tag and name of the package's targets stands as UTF-8.
+def census_of(package: Package) -> Census:
+    if isinstance(targets := package.targets, _StoredTargets):
+        return _CENSUS.decode(targets.columns.census)
+    return take_census(targets)
 
-    Empty once the targets are decoded, and so cheap to look at.
-    """
-    return package.targets.data if isinstance(package.targets, StoredTargets) else b""
+
+def is_stored(package: Package) -> bool:
+    """Whether `reaches` and `may_name` can rule anything out."""
+    return isinstance(package.targets, _StoredTargets)
+
+
+def may_name(package: Package, label: Label) -> bool:
+    """False only if no target has the label as its own, as an edge or as an output."""
+    if not isinstance(targets := package.targets, _StoredTargets):
+        return True
+    return label.encode(errors="surrogateescape") in targets.columns.edges
 
 
 def targets_mentioning(packages: Iterable[Package], *texts: str) -> Iterator[Target]:
-    """All the targets that hold one of the texts in any field, and some that do not."""
-    needles = [text.encode() for text in texts]
-    for package in packages if needles else ():
-        data = encoded_targets(package)
-        if not data or any(needle in data for needle in needles):
-            yield from package.targets
+    """All targets with a text in their kind, tags, `definition` or `uncertain`, and some others."""
+    for package in packages if texts else ():
+        targets = package.targets
+        words = targets.columns.words if isinstance(targets, _StoredTargets) else None
+        if words is None or any(map(words.__contains__, texts)):
+            yield from targets

@@ -2,51 +2,37 @@
 
 from collections.abc import Sequence
 
+from bzlyard.graph.census import suite_members, traits_of
 from bzlyard.graph.label import Label
 from bzlyard.graph.model import Graph, Target
 from bzlyard.graph.patterns import Pattern, match
-from bzlyard.graph.walks import reachable
+from bzlyard.graph.stored import census_of
 
 
 def tests_matching(graph: Graph, patterns: Sequence[Pattern]) -> list[Target]:
     """Sorted by label. A wildcard skips `manual` tests, unless a `test_suite` lists them."""
+    return [graph.targets[label] for label in sorted(traits_matching(graph, patterns))]
+
+
+def traits_matching(graph: Graph, patterns: Sequence[Pattern]) -> dict[Label, Target]:
+    """The same tests, each with only its `census.traits_of`. A wildcard decodes few packages."""
     chosen: dict[Label, Target] = {}
     for pattern in patterns:
+        covered = [package for name, package in graph.packages.items() if pattern.covers(name)]
         if pattern.negative:
-            found = [t for t in graph.targets.values() if pattern.matches(t.label)]
+            found = [t for package in covered for t in package.targets if pattern.matches(t.label)]
+        elif pattern.name:
+            found = match(graph, [pattern])
         else:
-            found = match(graph, [pattern], manual=False)
-        tests = [target for target in found if target.is_test]
-        for suite in found:
-            if suite.kind == "test_suite":
-                tests += _members(graph, suite)
-        for test in tests:
+            found = []
+            for census in map(census_of, covered):
+                found += map(graph.targets.__getitem__, census.outward_suites)
+                for group in census.groups:
+                    chosen.update(dict.fromkeys(group.labels * group.in_wildcard, group.traits))
+        suites = [target for target in found if target.kind == "test_suite"]
+        for test in (*(t for t in found if t.is_test), *suite_members(graph.targets.get, suites)):
             if pattern.negative:
                 chosen.pop(test.label, None)
-            else:
-                chosen[test.label] = test
-    return [chosen[label] for label in sorted(chosen)]
-
-
-def _members(graph: Graph, suite: Target) -> list[Target]:
-    def listed(label: Label) -> list[Target]:
-        return list(filter(None, map(graph.targets.get, graph.targets[label].deps)))
-
-    def nested(label: Label) -> list[Label]:
-        return [member.label for member in listed(label) if member.kind == "test_suite"]
-
-    return [
-        member
-        for label in reachable([suite.label], nested)
-        for member in listed(label)
-        if member.is_test and _passes(member, graph.targets[label].tags)
-    ]
-
-
-def _passes(test: Target, filters: Sequence[str]) -> bool:
-    """A suite's tags filter its own tests, not those of nested suites; a size counts as a tag."""
-    filters = [tag for tag in filters if tag != "manual"]
-    if not filters:
-        return True
-    tags = [*test.tags, test.attrs.get("size") or "medium"]
-    return all(t[1:] not in tags if t[:1] == "-" else t.removeprefix("+") in tags for t in filters)
+            elif test.label not in chosen:
+                chosen[test.label] = traits_of(test)
+    return chosen

@@ -1,10 +1,12 @@
 """Decides a test's pool. `templates/pools.bzl.j2` takes the same steps in Starlark."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
 
 import msgspec
 
+from bzlyard.graph.census import traits_of
+from bzlyard.graph.label import Label
 from bzlyard.graph.model import Target
 from bzlyard.graph.patterns import Pattern, includes, parse_patterns
 from bzlyard.pools import globs
@@ -61,6 +63,27 @@ def assign(policy: Policy, target: Target) -> Assignment:
         + (f"add a rule for pool {able[0]}" if able else "no pool can run it: declare one")
     )
     return Assignment("", rule.name, tags, needs, error, UNSATISFIABLE)
+
+
+def assigner(policy: Policy) -> Callable[[Label, Target], Assignment]:
+    """`assign` for many tests: those that no rule can tell apart are decided once.
+
+    The label is apart from the test, so that one set of traits can stand for many.
+    """
+    scopes = [label_patterns(rule.labels) for rule in policy.rules if rule.labels]
+    reads_size = any(rule.sizes for rule in policy.rules)
+    decided: dict[object, Assignment] = {}
+
+    def place(label: Label, test: Target) -> Assignment:
+        key: object = test.tags
+        if scopes or reads_size:
+            size = traits_of(test).encoded_attrs if reads_size else b""
+            key = test.tags, size, *(includes(scope, label) for scope in scopes)
+        if key not in decided:
+            decided[key] = assign(policy, msgspec.structs.replace(test, label=label))
+        return decided[key]
+
+    return place
 
 
 def routing_facts(policy: Policy, target: Target) -> RoutingFacts:

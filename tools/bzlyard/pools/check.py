@@ -7,12 +7,15 @@ from bzlyard.base.baseline import key_of, read_baseline
 from bzlyard.base.findings import Finding, split_location
 from bzlyard.base.workspace import Workspace
 from bzlyard.graph import selects
+from bzlyard.graph.census import traits_of
 from bzlyard.graph.label import Label
 from bzlyard.graph.loading import Loaded, load_graph
+from bzlyard.graph.memo import Memo
 from bzlyard.graph.model import Graph, Target
 from bzlyard.graph.patterns import match
+from bzlyard.graph.stored import census_of
 from bzlyard.graph.suites import tests_matching
-from bzlyard.pools.assign import Assignment, assign
+from bzlyard.pools.assign import Assignment, assigner
 from bzlyard.pools.declared import Placement, names_gpu, placements
 from bzlyard.pools.dependents import device_users, untagged_dependents
 from bzlyard.pools.devices import NEVER_REMOTE_TAGS
@@ -40,10 +43,17 @@ def check_pools(
     workspace: Workspace | None = None,
     assume_remote: bool = False,
     overlay: Mapping[str, bytes | None] | None = None,
+    memo: Memo | None = None,
 ) -> list[Finding]:
     """`pool_findings` as they are reported: less the workspace's baseline, with repeats folded."""
     findings = pool_findings(
-        graph, policy, targets, workspace=workspace, assume_remote=assume_remote, overlay=overlay
+        graph,
+        policy,
+        targets,
+        workspace=workspace,
+        assume_remote=assume_remote,
+        overlay=overlay,
+        memo=memo,
     )
     return fold_repeats(not_baselined(workspace, findings) if workspace else findings)
 
@@ -63,18 +73,21 @@ def pool_findings(
     workspace: Workspace | None = None,
     assume_remote: bool = False,
     overlay: Mapping[str, bytes | None] | None = None,
+    memo: Memo | None = None,
     all_skipped: Collection[Label] = (),
 ) -> list[Finding]:
     """All findings on the targets, by location. Load the graph with `closure=True`.
 
     With `workspace`, a dependency is checked under every profile before it is called
     unconditional. A workspace with no policy and no pool property may run everything locally, so
-    its GPU tests are reported only with `assume_remote`. `overlay` is the one that the graph was
-    loaded with. `all_skipped` are the tests that are known to skip every case.
+    its GPU tests are reported only with `assume_remote`. `overlay` and `memo` are those that
+    the graph was loaded with. `all_skipped` are the tests that are known to skip every case.
     """
     targets = list(targets)
     tests = [target for target in targets if target.is_test]
-    reloads = [partial(_reload, workspace, overlay, p) for p in _PROFILES] if workspace else []
+    reloads = (
+        [partial(_reload, workspace, overlay, memo, p) for p in _PROFILES] if workspace else []
+    )
     skipping = [*skipped_gpu_tests(graph, policy, (t for t in tests if t.label in all_skipped))]
     findings = [
         *not_disproved(_check_placements(graph, policy, tests, assume_remote), skipping),
@@ -91,11 +104,13 @@ def pool_findings(
 def _reload(
     workspace: Workspace,
     overlay: Mapping[str, bytes | None] | None,
+    memo: Memo | None,
     profile: str,
     packages: Sequence[str],
 ) -> Graph:
     elsewhere = workspace._replace(loader="static", profile=profile)
-    return load_graph(elsewhere, [f"{package}:all" for package in packages], overlay=overlay).graph
+    patterns = [f"{package}:all" for package in packages]
+    return load_graph(elsewhere, patterns, overlay=overlay, memo=memo).graph
 
 
 def _check_placements(
@@ -103,12 +118,13 @@ def _check_placements(
 ) -> Iterator[Finding]:
     may_use = device_users(graph, policy, always=False)
     unrouted: list[Finding] = []
+    assign, declared = assigner(policy), cache(partial(placements, policy))
     for test in tests:
         finding = partial(_finding, test)
-        assignment = assign(policy, test)
+        assignment = assign(test.label, test)
         if assignment.error:
             yield finding(assignment.code, assignment.error)
-        places = placements(policy, test)
+        places = declared(traits_of(test))
         for place in places:
             if place.pool is None or not place.pool.workers:
                 unserved = finding("no-such-pool", _no_worker(policy, place))
@@ -190,19 +206,20 @@ def _no_worker(policy: Policy, place: Placement) -> str:
 
 
 def _uses_pools(graph: Graph, policy: Policy) -> bool:
-    return any(
-        place.properties
-        for target in graph.targets.values()
-        if target.is_test
-        for place in placements(policy, target)
-    )
+    traits = {group.traits for p in graph.packages.values() for group in census_of(p).groups}
+    return any(place.properties for test in traits for place in placements(policy, test))
 
 
 def _check_spelling(policy: Policy, targets: Iterable[Target]) -> Iterator[Finding]:
     known_tags = KnownTags(policy)
     correction, is_known = cache(known_tags.correction), cache(known_tags.knows)
     hint = cache(lambda tag: suggestion(tag, known_tags.literals))
-    for target in targets:
+
+    @cache
+    def is_plain(tags: tuple[str, ...]) -> bool:
+        return all(tag[:1] not in "+-" and is_known(tag) and not correction(tag) for tag in tags)
+
+    for target in (each for each in targets if not is_plain(each.tags)):
         finding = partial(TagFinding, "unknown-tag", target.label, target.location)
         for written in target.tags:
             # A suite's tags are filters, which may carry a sign.

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache
 
 from bzlyard.base.findings import Finding
 from bzlyard.graph import selects
@@ -20,24 +21,27 @@ _RUN = (*_LINKED, "data", "dynamic_deps", "actual")
 
 
 def untagged_dependents(
-    graph: Graph, policy: Policy, targets: Iterable[Target], reloads: Iterable[Reload]
+    graph: Graph, policy: Policy, targets: Sequence[Target], reloads: Iterable[Reload]
 ) -> list[Finding]:
     """Finds targets that lack an inherited tag, such as `gpu`, of an unconditional dependency.
 
     A filter on that tag keeps such a target, and so still builds what it was meant to drop.
     """
     inherited = frozenset(policy.inherited_tags)
-    tagged = {
-        target.label: tags
-        for target in graph.targets.values()
-        if (tags := _tags_through_aliases(graph, target, inherited))
-    }
+    used = filter(None, map(graph.targets.get, set().union(*(target.deps for target in targets))))
+    tagged = {t.label: tags for t in used if (tags := _tags_through_aliases(graph, t, inherited))}
+
+    @cache
+    def beyond(tags: tuple[str, ...]) -> set[Label]:
+        return {label for label, own in tagged.items() if not own.issubset(tags)}
+
     suspects = [
-        (target, dep, missing)
+        (target, dep, tagged[dep].difference(target.tags))
         for target in targets
-        if any(tagged[dep].difference(target.tags) for dep in target.deps if dep in tagged)
+        for deps in [beyond(tuple(filter(inherited.__contains__, target.tags)))]
+        if not deps.isdisjoint(target.deps)
         for dep in _unconditional_deps(target, _LINKED)
-        if dep in tagged and (missing := tagged[dep].difference(target.tags))
+        if dep in deps
     ]
     # A macro such as `if_cuda_is_configured` returns a plain list, so in one profile's graph a
     # conditional edge looks like any other.

@@ -12,6 +12,7 @@ from bzlyard.deps.languages.interface import Context
 from bzlyard.deps.model import CallResult, MissingDep
 from bzlyard.graph.label import Label, package_id, package_of
 from bzlyard.graph.model import Graph, Package
+from bzlyard.graph.reverse_edges import ReverseEdges
 from bzlyard.graph.walks import reachable
 
 
@@ -35,15 +36,18 @@ def touched_targets(
                 changed.add(label)
     if not changed:
         return touched
-    groups = defaultdict(list)
-    for target in head.targets.values():
-        for dep in target.deps if target.kind == "filegroup" else ():
-            groups[dep].append(target.label)
-    for label, provided in index.provides.items():
-        for schema in provided.schemas if provided != old_index.provides.get(label) else ():
-            groups[schema].append(label)
-    changed = set(reachable(changed, lambda k: (*groups.get(k, ()), *index.forwarders.get(k, ()))))
-    return touched | {t.label for t in head.targets.values() if not changed.isdisjoint(t.deps)}
+    generated_from = defaultdict(list)
+    for label, provided in index.provides.items() if index is not old_index else ():
+        if provided.schemas and provided != old_index.provides.get(label):
+            for schema in provided.schemas:
+                generated_from[schema].append(label)
+    users = ReverseEdges(head).users
+
+    def passing_on(label: Label) -> list[Label]:
+        groups = (user for user in users(label) if head.targets[user].kind == "filegroup")
+        return [*groups, *generated_from.get(label, ()), *index.forwarders.get(label, ())]
+
+    return touched.union(*map(users, reachable(changed, passing_on)))
 
 
 def rewritten_targets(package: Package, old_text: str, new_text: str) -> Iterator[Label]:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Self
 
 import msgspec
 
-from bzlyard.base.cache import Cache, code_digest, digest
+from bzlyard.base.cache import code_digest, digest
 from bzlyard.base.errors import UserError
 from bzlyard.base.workspace import ROOT_MARKERS, Workspace
 from bzlyard.graph.label import repo_of
@@ -18,15 +18,13 @@ from bzlyard.graph.static.output_base import bazels_copies
 from bzlyard.graph.static.pin_keys import PinKeys
 from bzlyard.graph.static.protocol import EXTERNALS, Layout, Result, Setup
 from bzlyard.graph.static.repositories import Repositories
+from bzlyard.graph.static.result_store import ResultStore
 from bzlyard.graph.static.settings import read_settings
 from bzlyard.graph.static.tree import Tree
-from bzlyard.graph.stored import decode_package
 
 if TYPE_CHECKING:
     from bzlyard.graph.static.workers import Workers
 
-# One BUILD file is often loaded over two or three versions of its macros: a change and its base.
-_VERSIONS_KEPT = 3
 _EXTERNALS = msgspec.msgpack.Decoder(Externals)
 
 
@@ -42,7 +40,6 @@ class StaticLoader:
         self._reads_output_base = workspace.read_fetched and self._setup.settings.read_fetched
         self._tree = Tree(self._setup.root, overlay, self._setup.settings.stamp, memo.files)
         self._repositories = Repositories(self._tree)
-        self._cache = Cache("graph", list[Result])
         self._workers: Workers | None = None
         self._layout: Layout | None = None
         # Each profile has its own entries on disk. In memory, a result serves every profile that
@@ -51,12 +48,13 @@ class StaticLoader:
         self._profile = digest(msgspec.msgpack.encode(settings))
         bare = msgspec.structs.replace(settings, profile={}, symbols={})
         self._salt = digest(code_digest(), msgspec.msgpack.encode(bare))
+        self._store = self._open_store()
 
     def __enter__(self) -> Self:
         try:
             self._lay_out()
         except BaseException:
-            self.__exit__(None, None, None)
+            self.close()
             raise
         return self
 
@@ -66,11 +64,17 @@ class StaticLoader:
         error: BaseException | None,
         traceback: TracebackType | None,
     ) -> None:
+        self.close()
+
+    def close(self) -> None:
         if self._workers is not None:
             self._workers.close()
-            self._cache.prune()
+            self._workers = None
+            self._store.prune()
 
     def load(self, patterns: Sequence[Pattern], closure: bool) -> Graph:
+        if any(pattern.recursive for pattern in patterns):
+            self._tree.recall()
         wanted = sorted({name for p in patterns if not p.negative for name in self._named(p)})
         if any(pattern.negative for pattern in patterns):
             wanted = [name for name in wanted if asks_for(patterns, name)]
@@ -85,19 +89,20 @@ class StaticLoader:
             tried |= reached
             fresh = [
                 package
-                for package in self._packages(
-                    filter(self._repositories.build_file, sorted(reached))
-                )
+                for package in self._packages(sorted(reached))
                 # A fetched package that we cannot evaluate counts as absent: it is not the user's.
                 if not (package.error and repo_of(package.name) in self._repositories.fetched)
             ]
             packages.update((package.name, package) for package in fresh)
+        if not self._setup.overlay:
+            self._store.save_index()
+            self._memo.files.save(self._setup.root)
         return Graph(self._root, (packages[name] for name in sorted(packages)), self.externals)
 
     def _lay_out(self) -> None:
         settings = self._setup.settings
         self._tree.allow(settings.mapped.values())
-        key = digest(self._salt, self._setup.root, *map(self._tree.stamp, ROOT_MARKERS))
+        key = digest(self._setup.root, *map(self._tree.stamp, ROOT_MARKERS))
         externals = dict(self._results({EXTERNALS: key}))[EXTERNALS]
         if isinstance(externals, LoadError):
             raise UserError(externals.message, externals.location or "WORKSPACE or MODULE.bazel")
@@ -119,8 +124,12 @@ class StaticLoader:
         )
         self._repositories.lay_out(self._layout)
         self._salt = digest(self._salt, msgspec.msgpack.encode(self._layout))
+        self._store = self._open_store()
         if self._workers is not None:
             self._workers.broadcast(self._layout)
+
+    def _open_store(self) -> ResultStore:
+        return ResultStore(self._salt + self._profile, self._repositories)
 
     def _copies(self, externals: Externals) -> dict[str, Copy]:
         """The copies of pinned repositories that match their pins, the preferred source last."""
@@ -163,15 +172,11 @@ class StaticLoader:
         )
 
     def _packages(self, names: Iterable[str]) -> list[Package]:
+        """Those that have a BUILD file."""
         repositories = self._repositories
-        build_files = {name: repositories.build_file(name) or "" for name in names}
-        keys = {
-            name: digest(self._salt, label, self._tree.stamp(repositories.path(source) or ""))
-            for name, label in build_files.items()
-            for source in [repositories.source_of(label)]
-        }
+        build_files = {name: label for name in names if (label := repositories.build_file(name))}
         packages = []
-        for name, result in self._results(keys):
+        for name, result in self._results(build_files):
             if isinstance(result, LoadError):
                 shown = repositories.shown(build_files[name])
                 error = LoadError(result.location or f"{shown}:1", result.message)
@@ -181,16 +186,18 @@ class StaticLoader:
         return packages
 
     def _results(
-        self, keys: Mapping[str, str]
+        self, sources: Mapping[str, str]
     ) -> Iterator[tuple[str, Package | Externals | LoadError]]:
-        """The result of each job: from the memo, else from the cache, else from a child."""
+        """The result of each job, given its BUILD file: from the memo, the cache or a child."""
+        remembered = self._memo.results.setdefault(self._salt, {})
         wanted = {}
-        for name, key in keys.items():
-            versions = self._memo.results.get(key, ())
-            if known := next((v for v in versions if self._tree.is_current(v.inputs)), None):
-                yield name, known.value
+        for name, source in sources.items():
+            for known in remembered.get(source, ()):
+                if self._tree.is_current(known.inputs):
+                    yield name, known.value
+                    break
             else:
-                wanted[name] = key + self._profile
+                wanted[name] = source
         for name, result in self._evaluate(wanted):
             if isinstance(result, LoadError):
                 yield name, result
@@ -198,38 +205,28 @@ class StaticLoader:
             value = (
                 _EXTERNALS.decode(result.value)
                 if name == EXTERNALS
-                else decode_package(result.value)
+                else self._store.package(result, self._evaluate_again)
             )
-            self._memo.results.setdefault(keys[name], []).append(Remembered(result.inputs, value))
+            remembered.setdefault(sources[name], []).append(Remembered(result.inputs, value))
             yield name, value
 
-    def _evaluate(self, keys: Mapping[str, str]) -> Iterator[tuple[str, Result | LoadError]]:
-        # An edited BUILD file has a new key. It is evaluated while the other entries are read.
-        unseen = {name: key for name, key in keys.items() if not self._cache.has(key)}
-        early = self._start_workers().run(list(unseen)) if unseen else ()
-        stale: dict[str, list[Result]] = {}
-        for name, key in keys.items():
-            if name in unseen:
-                continue
-            versions = self._cache.get(key) or []
-            if current := next((v for v in versions if self._tree.is_current(v.inputs)), None):
-                yield name, current
-            else:
-                stale[name] = versions
-        yield from self._stored(early, keys, {})
-        if stale:
-            yield from self._stored(self._start_workers().run(list(stale)), keys, stale)
-
-    def _stored(
-        self,
-        results: Iterable[tuple[str, Result | LoadError]],
-        keys: Mapping[str, str],
-        earlier: Mapping[str, list[Result]],
-    ) -> Iterator[tuple[str, Result | LoadError]]:
-        for name, result in results:
-            if isinstance(result, Result) and result.cacheable:
-                self._cache.put(keys[name], [result, *earlier.get(name, ())][:_VERSIONS_KEPT])
+    def _evaluate(self, sources: Mapping[str, str]) -> Iterator[tuple[str, Result | LoadError]]:
+        found = self._store.find(sources.values())
+        missing = [name for name, source in sources.items() if source not in found]
+        # The children work while the caller decodes what was found.
+        evaluated = self._start_workers().run(missing) if missing else ()
+        yield from ((name, found[source]) for name, source in sources.items() if source in found)
+        for name, result in evaluated:
+            if isinstance(result, Result):
+                self._store.add(sources[name], result)
             yield name, result
+
+    def _evaluate_again(self, names: Sequence[str]) -> Iterator[Result]:
+        """For packages whose bulk has gone from the cache since they were loaded."""
+        try:
+            yield from (r for _, r in self._start_workers().run(names) if isinstance(r, Result))
+        finally:
+            self.close()
 
     def _start_workers(self) -> "Workers":
         if self._workers is None:

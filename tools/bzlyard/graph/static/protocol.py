@@ -78,10 +78,11 @@ class Fatal(msgspec.Struct, tag=True):
 
 
 class Result(msgspec.Struct, tag=True):
-    """An encoded Package or Externals, and the stamps of all that it was made from."""
+    """Encoded Externals or `stored.Columns`, and the stamps of all that they were made from."""
 
     inputs: dict[str, str]
-    value: bytes
+    value: msgspec.Raw
+    bulk: bytes = b""
     cacheable: bool = True
 
 

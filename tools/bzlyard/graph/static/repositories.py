@@ -2,14 +2,15 @@
 
 import os
 from collections.abc import Iterator, Mapping
+from itertools import compress
 
+from bzlyard.base.workspace import BUILD_NAMES
 from bzlyard.graph.label import package_id, path_of, repo_of
 from bzlyard.graph.model import Externals
 from bzlyard.graph.static import layout
 from bzlyard.graph.static.eval.attributes import Labels
 from bzlyard.graph.static.protocol import Layout
 from bzlyard.graph.static.tree import Tree, join
-from bzlyard.graph.walks import reachable
 
 _TOP_BUILD_FILE = "//:BUILD.bazel"
 
@@ -121,7 +122,7 @@ class Repositories:
         return package.endswith("//") and any(repo_of(package) in some for some in given)
 
     def packages_beneath(self, package: str) -> Iterator[str]:
-        """The packages at and beneath one, as `/...` finds them."""
+        """The packages at and beneath one, as `/...` finds them. One may come twice."""
         repo, top = repo_of(package), self.path(package_id(repo_of(package), ""))
         if top is None:
             return
@@ -130,11 +131,15 @@ class Repositories:
             is_nested = not repo and folder in self._nested
             return not is_nested and not self.is_ignored(package_id(repo, folder))
 
-        def subfolders(folder: str) -> Iterator[str]:
-            entries = self.tree.listing(join(top, folder)).items()
-            names = (n for n, is_folder in entries if is_folder and ":" not in n)
-            return filter(is_searched, (join(folder, n) for n in names if n.isprintable()))
-
-        for folder in reachable(filter(is_searched, [path_of(package)]), subfolders):
-            if self.build_file(package_id(repo, folder)):
+        # As `build_file` and `walks.reachable`, written out: this runs for every folder.
+        if self._has_given_build_file(package) and self.build_file(package):
+            yield package
+        folders = list(filter(is_searched, [path_of(package)]))
+        for folder in folders:
+            entries = self.tree.listing(join(top, folder))
+            has_build_file = False in map(entries.get, BUILD_NAMES)
+            if has_build_file and package_id(repo, folder) not in self._deleted:
                 yield package_id(repo, folder)
+            for name in compress(entries, entries.values()):
+                if ":" not in name and name.isprintable() and is_searched(join(folder, name)):
+                    folders.append(join(folder, name))

@@ -5,11 +5,11 @@ import os
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Mapping
 from fnmatch import fnmatchcase
-from typing import NamedTuple
 
 from bzlyard.base.cache import digest
-from bzlyard.base.files import read_bytes
+from bzlyard.base.files import UNSETTLED, file_state, read_bytes
 from bzlyard.base.workspace import BUILD_NAMES
+from bzlyard.graph.static.known_files import KnownFiles
 
 _MAX_FILE_BYTES = 16 * 2**20
 _MAX_NESTED_LINKS = 10_000
@@ -17,13 +17,6 @@ _MAX_NESTED_LINKS = 10_000
 
 def join(folder: str, name: str) -> str:
     return f"{folder}/{name}" if folder and name else folder or name
-
-
-class Known(NamedTuple):
-    """What the trees of one checkout share: the folders and files that no overlay changes."""
-
-    listings: dict[str, dict[str, bool]]
-    stamps: dict[str, str]
 
 
 class Tree:
@@ -39,9 +32,9 @@ class Tree:
         root: str,
         overlay: Mapping[str, bytes | None],
         profile: Callable[[str], str] = lambda key: "",
-        known: Known | None = None,
+        known: KnownFiles | None = None,
     ) -> None:
-        known = known or Known({}, {})
+        self._known = known or KnownFiles()
         self._profile = profile
         self.root = root
         self.seen: dict[str, str] = {}
@@ -49,11 +42,9 @@ class Tree:
         self._allowed = {root.rstrip("/") + "/"}
         self._ignored: tuple[str, ...] = ()
         self._ignored_globs: list[str] = []
-        self._listings = known.listings
         self._changed_listings: dict[str, dict[str, bool]] = {}
         self._sorted_names: dict[str, list[str]] = {}
-        self._stamps = {} if overlay else known.stamps
-        self._profile_stamps: dict[str, str] = {}
+        self._stamps: dict[str, str] = {}
         self._real_folders: dict[str, str] = {}
         self._nested_links = 0
         self._changed: dict[str, set[str]] = {}
@@ -61,6 +52,19 @@ class Tree:
             while path:
                 path, _, name = path.rpartition("/")
                 self._changed.setdefault(path, set()).add(name)
+        self._take_known_stamps()
+
+    def recall(self) -> None:
+        """Takes over what an earlier run saw of the files that have not changed since."""
+        if self._known.restore(self.root):
+            self._take_known_stamps()
+
+    def _take_known_stamps(self) -> None:
+        stamps, plain = self._known.stamps, self._known.states.keys()
+        if self._overlay:  # A link may lead into the overlay.
+            kept = plain - self._overlay.keys() - self._changed.keys()
+            stamps = {key: stamp for key, stamp in stamps.items() if key.rstrip("/") in kept}
+        self._stamps |= stamps
 
     def allow(self, folders: Iterable[str]) -> None:
         """Lets reads, and symbolic links, reach these folders too."""
@@ -115,7 +119,7 @@ class Tree:
 
     def listing(self, folder: str) -> Mapping[str, bool]:
         """As `entries`, with no record."""
-        listings = self._changed_listings if folder in self._changed else self._listings
+        listings = self._changed_listings if folder in self._changed else self._known.listings
         if folder not in listings:
             listings[folder] = self._list(folder)
         return listings[folder]
@@ -129,26 +133,30 @@ class Tree:
 
     def stamp(self, key: str) -> str:
         """The present stamp of a key of `seen`."""
-        if key[:1] == "\0":
-            if key not in self._profile_stamps:
-                self._profile_stamps[key] = self._profile(key)
-            return self._profile_stamps[key]
         if key not in self._stamps:
-            if key.endswith("//"):
-                self._stamps[key] = "package" if self.build_file(key[:-2]) else ""
-            elif key.endswith("/"):
-                listing = self.listing(key[:-1]).items()
-                self._stamps[key] = digest("\0".join(sorted(n + "/" * d for n, d in listing)))
+            if key[:1] == "\0":
+                self._stamps[key] = self._profile(key)
             else:
-                try:
-                    self._stamps[key] = digest(self._read(key))
-                except OSError as error:
-                    self._stamps[key] = f"error {error.errno}"
+                self._stamps[key] = self._stamp_of_path(key)
+                if not self._overlay:
+                    self._known.stamps[key] = self._stamps[key]
         return self._stamps[key]
 
     def is_current(self, inputs: Mapping[str, str]) -> bool:
-        known = self._stamps
-        return all((known.get(key) or self.stamp(key)) == stamp for key, stamp in inputs.items())
+        return inputs.items() <= self._stamps.items() or all(
+            self.stamp(key) == stamp for key, stamp in inputs.items()
+        )
+
+    def _stamp_of_path(self, key: str) -> str:
+        if key.endswith("//"):
+            return "package" if self.build_file(key[:-2]) else ""
+        if key.endswith("/"):
+            listing = self.listing(key[:-1]).items()
+            return digest("\0".join(sorted(name + "/" * is_folder for name, is_folder in listing)))
+        try:
+            return digest(self._read(key))
+        except OSError as error:
+            return f"error {error.errno}"
 
     def _read(self, path: str) -> bytes:
         if path not in self._overlay:
@@ -158,17 +166,21 @@ class Tree:
                 real = os.path.realpath(real)
             if not self._is_allowed(real):
                 raise OSError(errno.EACCES, "it lies outside the known repositories")
-            path = real.removeprefix(self.root + "/")
+            written, path = path, real.removeprefix(self.root + "/")
             if path not in self._overlay:
-                return read_bytes(real, _MAX_FILE_BYTES)
-        data = self._overlay[path]
-        if data is None:
+                state = file_state(real)
+                data = read_bytes(real, _MAX_FILE_BYTES)
+                if path == written and not os.path.isabs(path):
+                    self._known.states.setdefault(path, state)
+                return data
+        if (overlaid := self._overlay[path]) is None:
             raise OSError(errno.ENOENT, os.strerror(errno.ENOENT))
-        return data
+        return overlaid
 
     def _list(self, folder: str) -> dict[str, bool]:
         found: dict[str, bool] = {}
         real = self._real(folder)
+        state = file_state(real)
         try:
             with os.scandir(real) as scan:
                 for entry in scan if self._is_allowed(real + "/") else ():
@@ -176,12 +188,16 @@ class Tree:
                         found[entry.name] = entry.is_dir()
                         if found[entry.name]:
                             self._real_folders[join(folder, entry.name)] = entry.path
-                    elif os.path.isfile(entry.path):
+                        continue
+                    state = UNSETTLED  # What a link leads to can change with no sign here.
+                    if os.path.isfile(entry.path):
                         found[entry.name] = False
                     elif self._may_follow(folder, entry.path):
                         found[entry.name] = True
         except OSError:
-            pass  # As for an absent folder: nothing is in it.
+            state = UNSETTLED  # As for an absent folder: nothing is in it.
+        if real == join(self.root, folder) and folder not in self._changed:
+            self._known.states[folder] = state
         for name in self._changed.get(folder, ()):
             path = join(folder, name)
             if self._overlay.get(path) is not None:
@@ -210,7 +226,8 @@ class Tree:
 
     def _real(self, folder: str) -> str:
         if folder not in self._real_folders:
-            self._real_folders[folder] = os.path.realpath(os.path.join(self.root, folder))
+            resolve = os.path.normpath if folder in self._known.states else os.path.realpath
+            self._real_folders[folder] = resolve(os.path.join(self.root, folder))
         return self._real_folders[folder]
 
     def _is_allowed(self, real: str) -> bool:

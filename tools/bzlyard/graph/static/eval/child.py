@@ -29,6 +29,7 @@ from bzlyard.graph.static.protocol import (
 )
 from bzlyard.graph.static.repositories import Repositories
 from bzlyard.graph.static.tree import Tree
+from bzlyard.graph.stored import encode_package
 
 
 def main() -> None:
@@ -69,16 +70,18 @@ def _run(interpreter: Interpreter, job: Job, seconds: float) -> Result:
     share = (0.25 if job.hurry else 1.2) / (2 if job.trace else 1)
     interpreter.clock.heartbeat = partial(signal.setitimer, signal.ITIMER_PROF, seconds * share)
     interpreter.start_job((lambda where: _send(Progress(where))) if job.trace else None)
-    value = (
-        evaluate_externals(interpreter)
+    value, bulk = (
+        (evaluate_externals(interpreter), b"")
         if job.name == EXTERNALS
-        else evaluate_package(interpreter, job.name)
+        else encode_package(evaluate_package(interpreter, job.name))
     )
     signal.setitimer(signal.ITIMER_PROF, 0)
     if job.trace:
         interpreter.forget_modules()  # They ran a statement at a time, with the wrong lines.
     inputs = interpreter.repositories.tree.seen
-    return Result(inputs, msgspec.msgpack.encode(value), not interpreter.timed_out)
+    return Result(
+        inputs, msgspec.Raw(msgspec.msgpack.encode(value)), bulk, not interpreter.timed_out
+    )
 
 
 def _requests() -> Iterator[Request]:

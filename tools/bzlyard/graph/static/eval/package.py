@@ -9,7 +9,6 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from bzlyard.base.cache import digest
 from bzlyard.base.errors import UserError
 from bzlyard.graph import selects
 from bzlyard.graph.label import Label, name_of, package_of, repo_of
@@ -62,10 +61,9 @@ def evaluate_package(interpreter: Interpreter, name: str) -> Package:
         package = builder.finish()
     except UserError as error:
         package = Package(name, unit.path, error=LoadError(error.location, error.message))
-    package = replace(
+    return replace(
         package, loads=tuple(sorted(unit.loads)), absent_loads=tuple(sorted(unit.absent_loads))
     )
-    return replace(package, fingerprint=digest(msgspec.msgpack.encode(package)))
 
 
 class _Builder(Context):

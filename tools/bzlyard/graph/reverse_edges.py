@@ -6,7 +6,7 @@ from itertools import islice
 
 from bzlyard.graph.label import Label, repo_of
 from bzlyard.graph.model import Graph, Package
-from bzlyard.graph.stored import encoded_targets
+from bzlyard.graph.stored import edges_of, is_stored, may_name
 
 # Searching a package's bytes for a label is far cheaper than decoding it, but not without end.
 _SEARCHES_PER_PACKAGE = 6
@@ -27,10 +27,9 @@ class _Deferred:
             self.add = None
             add(self.package)
 
-    def may_name(self, label: bytes) -> bool:
+    def may_name(self, label: Label) -> bool:
         self.searches += 1
-        data = encoded_targets(self.package)
-        return not data or self.searches > _SEARCHES_PER_PACKAGE or label in data
+        return self.searches > _SEARCHES_PER_PACKAGE or may_name(self.package, label)
 
 
 class ReverseEdges:
@@ -51,12 +50,12 @@ class ReverseEdges:
         If such an answer has been given already, that is now.
         """
         deferred = _Deferred(package, add)
-        if not encoded_targets(package):
+        if not is_stored(package):
             deferred.run()
             return
         for name in (package.name, *package.reaches):
             asked = self._asked.get(name, ())
-            if name in self._whole or (asked and any(deferred.may_name(_utf8(x)) for x in asked)):
+            if name in self._whole or (asked and any(map(deferred.may_name, asked))):
                 deferred.run()
                 return
             self._deferred[name].append(deferred)
@@ -69,9 +68,8 @@ class ReverseEdges:
         if step not in (asked := self._asked[package]):
             asked.add(step)
             if waiting := self._deferred.get(package):
-                label = _utf8(step)
                 for deferred in waiting:
-                    if deferred.add and deferred.may_name(label):
+                    if deferred.add and deferred.may_name(step):
                         deferred.run()
                 self._deferred[package] = [deferred for deferred in waiting if deferred.add]
         return self._users.get(step) or []
@@ -99,12 +97,7 @@ class ReverseEdges:
         return found
 
     def _index(self, package: Package) -> None:
-        users = self._users
-        for target in package.targets:
-            label = target.label
-            for dep in target.deps:
+        users, edges = self._users, edges_of(package)
+        for label, deps in zip(edges.labels, edges.deps, strict=True):
+            for dep in deps:
                 users[dep].append(label)
-
-
-def _utf8(step: str) -> bytes:
-    return step.encode(errors="surrogateescape")
