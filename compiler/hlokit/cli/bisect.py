@@ -49,7 +49,8 @@ def _describe(name: str, found: Bisection, args: argparse.Namespace) -> list[str
     if found.culprit is None:
         skipped = f", {len(found.skipped)} not" if found.skipped else ""
         changes = f"{count} change{'s' * (count != 1)} compared{skipped}"
-        return [f"{name}: no pass changes the results ({changes})", *lines]
+        outcome = "found no wrong pass" if found.skipped else "no pass changes the results"
+        return [f"{name}: {outcome} ({changes})", *lines]
     if found.modules and verdict.inputs:
         if verdict.mismatches:
             before, after = locate.first_divergent_pair(*found.modules, verdict.inputs)

@@ -74,7 +74,7 @@ def _parameters(module: Module) -> str:
 
 
 def _pair(first: str, second: str, args: argparse.Namespace) -> _Report:
-    a, b = judging.read(first, args), judging.read(second, args)
+    a, b = judging.read_all([first, second], args)
     if _parameters(a) != _parameters(b):
         raise HloError(f"{first} takes {_parameters(a)}, but {second} takes {_parameters(b)}")
     verdict = compare(a, opponents.other_module(b, second), judging.trials(a, args), args.timeout)

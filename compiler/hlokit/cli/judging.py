@@ -4,7 +4,8 @@ import argparse
 import contextlib
 import hashlib
 import os
-from collections.abc import Iterable, Iterator
+import sys
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -79,10 +80,19 @@ def opponent(name: str, args: argparse.Namespace) -> Iterator[Opponent]:
 
 def read(path: str, args: argparse.Namespace) -> Module:
     """The verified module, with seeded values for the constants that its text leaves out."""
-    module = options.read_verified(path)
-    check_sizes(module)
-    inputs.fill_elided(module, args.seed)
-    return module
+    return read_all([path], args)[0]
+
+
+def read_all(paths: Sequence[str], args: argparse.Namespace) -> list[Module]:
+    """Elided constants correspond by name, if all modules have the same names, or else by shape."""
+    modules = [options.read_verified(path) for path in paths]
+    names = {frozenset(c.name for c in inputs.elided_constants(module)) for module in modules}
+    for path, module in zip(paths, modules, strict=True):
+        check_sizes(module)
+        if count := len(inputs.fill_elided(module, args.seed, by_name=len(names) == 1)):
+            filled = f"{count} constant{'s' * (count != 1)} printed as {{...}}"
+            print(f"hlokit: {path}: made up values for {filled}", file=sys.stderr)
+    return modules
 
 
 def trials(module: Module, args: argparse.Namespace) -> Iterable[Inputs]:

@@ -4,6 +4,7 @@ import numpy as np
 
 from hlokit.interpreter.kernels import Consuming, Context, Kernel, Value, kernel
 from hlokit.ir import Instruction
+from hlokit.ir.errors import TimeLimitError
 from hlokit.ir.nodes import instructions_within
 
 _FIRST_CHECK = 1 << 10
@@ -51,7 +52,8 @@ def _while(instruction: Instruction, context: Context) -> Kernel:
             values = [body(values)]
             if before is not None:
                 if before == _fingerprint(values[0]):
-                    raise instruction.error("never ends: its state has stopped changing")
+                    message = f"{instruction!r}: never ends: its state has stopped changing"
+                    raise TimeLimitError(message, instruction.location)
                 next_check *= 4
         return values[0]
 

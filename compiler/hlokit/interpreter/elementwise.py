@@ -78,6 +78,7 @@ _PRED: dict[str, Function] = {
 _FLOAT: dict[str, Function] = {
     "maximum": functools.partial(numerics.extremum, np.maximum),
     "minimum": functools.partial(numerics.extremum, np.minimum),
+    "power": numerics.power_floats,
 }
 _COMPLEX: dict[str, Function] = {
     "atan2": lambda y, x: -1j * np.log((x + 1j * y) / np.sqrt(x * x + y * y)),

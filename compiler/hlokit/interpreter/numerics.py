@@ -91,6 +91,13 @@ def power_integers(base: Array, exponent: Array) -> Array:
     return np.where(negative & (np.abs(base) != 1), base.dtype.type(0), result)
 
 
+def power_floats(base: Array, exponent: Array) -> Array:
+    """NumPy may take a square root for the power ½, and so get -0 and -inf wrong."""
+    if (halves := exponent == 0.5).any():
+        base = np.where(halves & ((base == 0) | np.isinf(base)), np.abs(base), base)
+    return np.asarray(np.power(base, exponent))
+
+
 def multiply_high(a: Array, b: Array, bits: int) -> Array:
     if bits < 64:
         wide = np.dtype(f"{a.dtype.kind}8")

@@ -43,3 +43,7 @@ class HloError(Exception):
 
     def __str__(self) -> str:
         return self.location.describe(self.message) if self.location else self.message
+
+
+class TimeLimitError(HloError):
+    """A run that has not ended in time, or never would."""

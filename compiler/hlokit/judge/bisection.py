@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from hlokit.ir import HloError, Module, Shape, print_module, verify
+from hlokit.ir import HloError, Instruction, Module, Shape, print_module, verify
 from hlokit.judge import opponents
 from hlokit.judge.compare import Verdict, compare
 from hlokit.judge.inputs import Inputs, fill_elided
@@ -24,6 +24,7 @@ _DUMP = re.compile(
     r"|(?P<first>before_optimizations)|\S*after_optimizations"
     r")\.(?:txt|hlo\.pb)"
 )
+_FOLDS_ELIDED = "it may have folded an elided constant; dump with --xla_dump_large_constants"
 
 
 class Stage(NamedTuple):
@@ -87,6 +88,17 @@ def _signature(module: Module) -> list[Shape]:
     return [Shape(s.dtype, s.dims) for s in array_shapes(p.shape for p in module.entry.parameters)]
 
 
+def _derived_from(elided: Sequence[Instruction], module: Module) -> set[str]:
+    """The names of these constants, and of all that a pass could compute from their true values."""
+    constant, derived = set[Instruction](), set(elided)
+    for op in (op for computation in module.computations for op in computation):
+        if op.opcode != "parameter" and constant.issuperset(op.operands):
+            constant.add(op)
+            if not derived.isdisjoint(op.operands):
+                derived.add(op)
+    return {op.name for op in derived}
+
+
 def find_culprit(
     stages: Iterable[Stage],
     trials: Callable[[Module], Iterable[Inputs]],
@@ -103,24 +115,15 @@ def find_culprit(
     """
     found = Bisection()
     baseline = last_good = None
-    elided: set[Shape] = set()
-    previous = ""
+    previous, last_unknown = "", set[str]()
     for stage in stages:
         try:
             module = stage.load()
             text, previous = previous, print_module(module)
             if text == previous:
                 continue
-            filled = {Shape(c.shape.dtype, c.shape.dims) for c in fill_elided(module, seed)}
-            if baseline is None or filled - elided or _signature(module) != _signature(baseline):
-                opponents.reference(module)
-                if baseline is not None:
-                    found.skipped.append((stage, "it changes the parameters or elided constants"))
-                baseline, last_good, elided = module, module, filled
-                continue
+            unknown = _derived_from(fill_elided(module, seed, by_name=False), module)
             opponent = opponents.other_module(module, stage.name)
-            opponent = dataclasses.replace(opponent, relaxed=foreign, excess_precision=foreign)
-            verdict = compare(baseline, opponent, trials(baseline), timeout)
         except HloError as error:
             if foreign:
                 found.skipped.append((stage, str(error).splitlines()[0]))
@@ -128,10 +131,26 @@ def find_culprit(
             if baseline is None:
                 raise
             return Bisection(found.compared, stage, Verdict("crash", message=str(error)))
-        found.compared += 1
-        assert last_good is not None
-        if verdict.is_fault:
-            return Bisection(found.compared, stage, verdict, (last_good, module), found.skipped)
-        found.verdict.unspecified |= verdict.unspecified
-        last_good = module
+        if baseline is None or last_good is None:
+            baseline = module
+        elif _signature(module) != _signature(baseline):
+            found.skipped.append((stage, "it changes the parameters"))
+            baseline = module
+        else:
+            opponent = dataclasses.replace(opponent, relaxed=foreign, excess_precision=foreign)
+            try:
+                verdict = compare(baseline, opponent, trials(baseline), timeout)
+            except HloError as error:  # The first stage does not run: that is no pass's fault.
+                found.skipped.append((stage, str(error).splitlines()[0]))
+                continue
+            if verdict.is_fault and unknown != last_unknown:
+                found.skipped.append((stage, _FOLDS_ELIDED))
+                baseline = module
+            elif verdict.is_fault:
+                modules = last_good, module
+                return Bisection(found.compared + 1, stage, verdict, modules, found.skipped)
+            else:
+                found.compared += 1
+                found.verdict.unspecified |= verdict.unspecified
+        last_good, last_unknown = module, unknown
     return found

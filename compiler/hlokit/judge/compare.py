@@ -7,10 +7,11 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from hlokit.ir import Array, HloError, Instruction, Module, Shape
+from hlokit.ir.errors import TimeLimitError
 from hlokit.judge.envelope import Envelope, Mismatch
 from hlokit.judge.inputs import Inputs
 from hlokit.judge.opponents import Opponent, OpponentFailure, reference
-from hlokit.runtime.limits import TimeLimitError, time_limit
+from hlokit.runtime.limits import time_limit
 
 FAULTS = ("different", "crash", "hang")
 # Awkward inputs can make a loop run for ever. They get this many times what the first inputs took.
@@ -49,7 +50,7 @@ def compare(
     )
     with time_limit(timeout, cpu=True):
         expected_of = reference(module)
-    actual_of = opponent.compile(module)
+    actual_of = None
     loops = any(instruction.opcode == "while" for instruction in module.instructions())
     limit, refusal = timeout, HloError("there are no inputs to try")
     for inputs in trials:
@@ -67,10 +68,10 @@ def compare(
         verdict.trials += 1
         try:
             with time_limit(0 if opponent.has_own_time_limit else timeout, cpu=True):
+                actual_of = actual_of or opponent.compile(module)
                 actual = [np.asarray(x) for x in actual_of(*inputs.arrays)]
-        except TimeLimitError:
-            message = f"{opponent.name} gave no answer in {timeout:g} s"
-            return Verdict("hang", verdict.trials, inputs, message)
+        except TimeLimitError as error:
+            return Verdict("hang", verdict.trials, inputs, f"{opponent.name}: {error.message}")
         except OpponentFailure as failure:
             return Verdict(failure.outcome, verdict.trials, inputs, str(failure))
         if _signature(expected) != _signature(actual):

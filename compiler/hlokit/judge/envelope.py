@@ -9,18 +9,23 @@ import numpy as np
 
 from hlokit.interpreter import evaluator
 from hlokit.interpreter.kernels import Context, Value
-from hlokit.interpreter.numerics import widen
 from hlokit.ir import Array, HloError, Instruction, Module, Shape
+from hlokit.ir.errors import TimeLimitError
+from hlokit.ir.nodes import instructions_within
 from hlokit.judge import rounding
 from hlokit.judge.rounding import Dice, Function
 from hlokit.judge.unspecified import FREEDOMS, RANDOM, Freedom, bits_differ
-from hlokit.runtime.limits import TimeLimitError, time_limit
-from hlokit.runtime.program import flatten, unflatten
+from hlokit.runtime.limits import time_limit
+from hlokit.runtime.program import array_shapes, flatten, unflatten
 
 _ROUNDING_RUNS = 16
 _FREEDOM_RUNS = 12
 # An element may be this many times as far from the reference as the furthest run put it.
 _MARGIN = 4
+# An element that an unspecified choice moves by this share of itself may have any value.
+_FAR = 1e-3
+# An integer that moves in some runs and stays in this many is on an edge, where it may jump far.
+_EDGE_RUNS = 4
 
 
 @dataclass(frozen=True)
@@ -45,14 +50,25 @@ def _wide(x: Array) -> Array:
     return np.asarray(rounding.cast(x, rounding.wide_shape(Shape.of(x))))
 
 
-class _Spread:
-    """How far each element of one result has moved from the reference, over the runs so far."""
+def _half_ulp(x: Array, dtype: str) -> Array:
+    size = np.where(np.isfinite(x), np.abs(x), 0)
+    power = np.where(size > 0, np.ldexp(0.25, np.frexp(size)[1]), 0)
+    return np.asarray(power * float(rounding.limits(dtype).eps))
 
-    def __init__(self, expected: Array, actual: Array) -> None:
+
+class _Spread:
+    """How far each element of one result has moved from the reference, over the runs so far.
+
+    Integers that are `chosen` by comparing floats, such as indices, are not near or far.
+    """
+
+    def __init__(self, expected: Array, actual: Array, chosen: bool) -> None:
         self.shape = Shape.of(expected)
+        self._chosen = chosen
         self._where = np.flatnonzero(bits_differ(expected, actual))
         self._expected, self._actual = expected.reshape(-1), actual.reshape(-1)
         self._tolerance = np.zeros(len(self._where))
+        self._stays = np.zeros(len(self._where), int)
 
     @property
     def is_explained(self) -> bool:
@@ -67,10 +83,11 @@ class _Spread:
             rounded = _wide(rounding.cast(run, self.shape))
             distance = np.maximum(np.abs(run - expected), np.abs(rounded - expected))
             settled = moved & np.isfinite(distance) & (distance > 0)
-            if unspecified:  # An element that moves further than rounding takes it has no value.
-                settled &= distance <= self._tolerance
+            if unspecified:
+                settled &= distance <= np.maximum(self._tolerance, _FAR * np.abs(expected))
             self._tolerance[settled] = np.maximum(self._tolerance, _MARGIN * distance)[settled]
-            within = (np.abs(actual - expected) <= self._tolerance) & (self._tolerance > 0)
+            rounds = _half_ulp(actual, self.shape.dtype)  # The opponent's value was rounded too.
+            within = (np.abs(actual - expected) <= self._tolerance + rounds) & (self._tolerance > 0)
             # A zero that changes its sign excuses the other zero, and nothing more.
             zero = (distance == 0) & (run == 0)
             overflows = bits_differ(rounded, expected) | np.isfinite(expected)
@@ -79,16 +96,19 @@ class _Spread:
             if expected.dtype.kind == "c":  # Beside a part that is not finite, the other is noise.
                 explained |= np.isnan(expected) & np.isnan(actual)
                 explained |= np.isinf(expected) & np.isinf(actual)
-        else:
+        elif unspecified or self._chosen:
             explained = moved
-        self._where, self._tolerance = self._where[~explained], self._tolerance[~explained]
+        else:
+            run, expected, actual = (x.astype(np.float64) for x in (run, expected, actual))
+            distance = np.maximum(np.abs(run - expected), moved)
+            self._tolerance = np.maximum(self._tolerance, _MARGIN * distance)
+            self._stays += ~moved
+            within = np.abs(actual - expected) <= self._tolerance
+            explained = (self._tolerance > 0) & (within | (self._stays >= _EDGE_RUNS))
+        self._where, self._tolerance, self._stays = (
+            x[~explained] for x in (self._where, self._tolerance, self._stays)
+        )
         return bool(explained.any())
-
-    def excuse_overflow(self, *, everywhere: bool) -> None:
-        """One overflow spoils many elements, and no few runs go every way that it can."""
-        expected, actual = (widen(x[self._where]) for x in (self._expected, self._actual))
-        finite = np.isfinite(expected) & np.isfinite(actual) & (not everywhere)
-        self._where, self._tolerance = self._where[finite], self._tolerance[finite]
 
     def mismatch(self, result: int) -> Mismatch:
         first = self._where[0]
@@ -108,6 +128,7 @@ class Envelope:
         self, module: Module, *, relaxed: bool = False, excess_precision: bool = False
     ) -> None:
         self._module = module
+        self._chosen = _chosen_by_comparison(module)
         self._dice = Dice(np.random.default_rng(0), may_skip_overflow=excess_precision)
         self._allowed = [f for f in FREEDOMS if relaxed or not f.only_relaxed]
         self._present: set[Freedom] = set()
@@ -153,11 +174,12 @@ class Envelope:
         arguments = [unflatten(p.shape, arrays) for p in module.entry.parameters]
 
         def run() -> list[Array]:
+            self._dice.turn += 1
             with time_limit(seconds, cpu=True):
                 return list(flatten(module.entry.root.shape, executable(*arguments)))
 
         self._dice.rng = np.random.default_rng(0)
-        self._dice.inexact = self._dice.overflowed = False
+        self._dice.inexact, self._dice.turn = False, -1
         self._active, self._used = (), {}
         for _ in range(_ROUNDING_RUNS):
             try:
@@ -193,17 +215,15 @@ class Envelope:
         """
         needed: dict[str, Instruction] = {}
         with np.errstate(all="ignore"):
-            spreads = [_Spread(*pair) for pair in zip(expected, actual, strict=True)]
+            results = zip(expected, actual, self._chosen, strict=True)
+            spreads = [_Spread(*result) for result in results]
             if all(spread.is_explained for spread in spreads):
                 return Assessment([], needed)
-            is_huge = any(map(_is_huge, inputs))
-            for freedom, results in self._runs(inputs, seconds):
-                for spread, result in zip(spreads, results, strict=True):
+            for freedom, run in self._runs(inputs, seconds):
+                for spread, result in zip(spreads, run, strict=True):
                     helps = spread.add(result, unspecified=freedom is not None)
                     if helps and freedom and not freedom.is_rounding:
                         needed.setdefault(freedom.reason, self._used[freedom])
-                    if self._dice.overflowed:
-                        spread.excuse_overflow(everywhere=is_huge)
                 if all(spread.is_explained for spread in spreads):
                     break
         for instruction in self._module.instructions():
@@ -213,13 +233,26 @@ class Envelope:
         return Assessment(mismatches, needed)
 
 
-def _is_huge(x: Array) -> bool:
-    """Whether it holds a finite value near the end of its type's range."""
-    dtype = Shape.of(x).dtype
-    if not rounding.is_inexact(dtype) or float(rounding.limits(dtype).max) < 1e30:
-        return False
-    sizes = np.abs(_wide(x))
-    return bool((np.isfinite(sizes) & (sizes > float(rounding.limits(dtype).max) ** 0.5 / 2)).any())
+def _chosen_by_comparison(module: Module) -> list[bool]:
+    """For each array of the results, whether a comparison of floats may decide it."""
+
+    def compares(op: Instruction) -> bool:
+        is_float = any(rounding.is_inexact(operand.shape.dtype) for operand in op.operands)
+        return is_float and op.opcode in ("compare", "custom-call", "topk")
+
+    chosen: set[Instruction] = set()
+    for op in module.entry:
+        if not chosen.isdisjoint(op.operands) or any(
+            map(compares, [op, *instructions_within(op.called)])
+        ):
+            chosen.add(op)
+
+    def flags(value: Instruction) -> list[bool]:
+        if value.opcode == "tuple":
+            return [flag for operand in value.operands for flag in flags(operand)]
+        return [value in chosen] * len(array_shapes([value.shape]))
+
+    return flags(module.entry.root)
 
 
 def _bytes(x: Array) -> bytes:

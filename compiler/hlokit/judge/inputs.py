@@ -1,20 +1,23 @@
 """Seeded arguments for a module, and seeded values for the constants that its text leaves out."""
 
+import math
 import zlib
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-import ml_dtypes
 import numpy as np
 
 from hlokit.interpreter import combiners, numerics
 from hlokit.interpreter.support import is_elided
 from hlokit.ir import Array, Instruction, Module, Shape, dtypes
 from hlokit.ir.nodes import instructions_within
+from hlokit.judge.rounding import is_inexact, limits, term_count
+from hlokit.judge.unspecified import is_factorization
 from hlokit.runtime.program import array_shapes
 
 # ordinary: normal floats, small integers, indices in range. positive: inside the domain of `log`
-# and `sqrt`. ties: a few whole numbers and both zeros. wide: many orders of magnitude.
+# and `sqrt`, and of `cholesky`. ties: a few whole numbers and both zeros, so that sums are exact.
+# wide: many orders of magnitude.
 # sparse, awkward: a few, or many, NaNs, infinities, indices out of range and values next to the
 # module's constants. extreme: the ends of each type's range.
 KINDS = ("ordinary", "positive", "ties", "sparse", "wide", "awkward", "extreme")
@@ -50,6 +53,8 @@ def make_inputs(
     """An array for each parameter, with tuples flattened."""
     rng = np.random.default_rng([seed, KINDS.index(kind), turn])
     constants = _scalar_constants(module) if kind in ("sparse", "awkward") else np.zeros(0)
+    share = _exact_share(module) if kind == "ties" else 1
+    solves = kind == "positive" and any(map(is_factorization, module.instructions()))
     arrays = []
     with np.errstate(all="ignore"):
         for parameter in module.entry.parameters:
@@ -57,14 +62,48 @@ def make_inputs(
                 identity = _identity_for(parameter)
                 bound = _index_bound(parameter) if dtypes.is_integer(shape.dtype) else None
                 made = _array(shape, kind, rng, constants, bound)
+                if is_inexact(shape.dtype) and share < 1 and shape.size * share > 1:
+                    made[rng.random(shape.dims) > share] = 0
+                if is_inexact(shape.dtype) and solves:
+                    made = _positive_definite(made)
                 arrays.append(made if identity is None else identity)
     return arrays
 
 
-def fill_elided(module: Module, seed: int = 0) -> list[Instruction]:
-    """Gives values to the constants printed as `{...}`, and returns those constants.
+def _exact_share(module: Module) -> float:
+    """How many of the values may be other than zero, for every sum of small ones to be exact.
 
-    The values depend only on the shape, since passes rename, copy and move constants.
+    A long sum in a narrow type may lose nearly all to rounding, which would hide any fault in it.
+    """
+    sums = [
+        op
+        for op in module.instructions()
+        if op.opcode in ("reduce", "reduce-window")
+        and dtypes.is_float(op.shape.dtype)
+        and combiners.ufunc_of(op.callee.root) is np.add
+    ]
+    growth = (4 * term_count(op) * float(limits(op.shape.dtype).eps) for op in sums)
+    return 1 / max([1, *growth])
+
+
+def _positive_definite(x: Array) -> Array:
+    """Square matrices get a dominant diagonal, since nearly no random one has a Cholesky factor."""
+    if x.ndim < 2 or x.shape[-1] != x.shape[-2]:
+        return x
+    wide = numerics.widen(x)
+    hermitian = (wide + wide.conj().swapaxes(-1, -2)) / 2
+    return np.asarray(hermitian + math.sqrt(2) * x.shape[-1] * np.eye(x.shape[-1])).astype(x.dtype)
+
+
+def elided_constants(module: Module) -> list[Instruction]:
+    """Those printed as `{...}`."""
+    return [i for i in module.instructions() if i.opcode == "constant" and is_elided(i.literal)]
+
+
+def fill_elided(module: Module, seed: int = 0, *, by_name: bool = True) -> list[Instruction]:
+    """Gives values to the elided constants, and returns those constants.
+
+    The values depend on the shape and, unless passes may have renamed the constants, on the name.
     """
 
     def filled(literal: Any, shape: Shape, rng: np.random.Generator) -> Any:
@@ -75,9 +114,10 @@ def fill_elided(module: Module, seed: int = 0) -> list[Instruction]:
             literal.flags.writeable = False
         return literal
 
-    elided = [i for i in module.instructions() if i.opcode == "constant" and is_elided(i.literal)]
+    elided = elided_constants(module)
     for constant in elided:
-        rng = np.random.default_rng([seed, zlib.crc32(constant.shape.text(layout=False).encode())])
+        key = constant.shape.text(layout=False) + constant.name * by_name
+        rng = np.random.default_rng([seed, zlib.crc32(key.encode())])
         constant.literal = filled(constant.literal, constant.shape, rng)
     return elided
 
@@ -95,7 +135,13 @@ def _identity_for(parameter: Instruction) -> Array | None:
         is_init = user.opcode in ("reduce", "reduce-window") and user.operands[1:] == [parameter]
         if is_init and (ufunc := combiners.ufunc_of(user.callee.root)):
             working = dtypes.to_numpy(numerics.working_type(parameter.shape.dtype))
-            return combiners.identity(ufunc, working).astype(parameter.shape.numpy_dtype)
+            identity, dtype = combiners.identity(ufunc, working), parameter.shape.numpy_dtype
+            if np.isinf(identity) and not np.isinf(identity.astype(dtype)):  # Some fp8 has none.
+                info = limits(parameter.shape.dtype)
+                identity = np.array(info.max if identity > 0 else info.min)
+            elif dtypes.is_integer(parameter.shape.dtype) and ufunc in (np.maximum, np.minimum):
+                identity = np.clip(identity, *dtypes.integer_range(parameter.shape.dtype))
+            return np.asarray(identity).astype(dtype)
     return None
 
 
@@ -140,9 +186,8 @@ def _sprinkle(values: Array, special: Array, kind: str, rng: np.random.Generator
 
 
 def _floats(shape: Shape, kind: str, rng: np.random.Generator, constants: Array) -> Array:
-    finfo: Any = ml_dtypes.finfo
-    limits, size = finfo(shape.numpy_dtype), shape.size
-    top, tiny = float(limits.max), float(limits.smallest_normal)
+    info, size = limits(shape.dtype), shape.size
+    top, tiny = float(info.max), float(info.smallest_normal)
     if kind == "ties":
         values = rng.choice([-2.0, -1.0, -0.0, 0.0, 1.0, 2.0], size)
     elif kind == "positive":
@@ -151,7 +196,7 @@ def _floats(shape: Shape, kind: str, rng: np.random.Generator, constants: Array)
         values = rng.standard_normal(size)
     if kind == "wide":
         values *= 10 ** rng.uniform(-4, 3, size)
-    if float(limits.min) > 0:  # f8e8m0fnu has no sign and no zero.
+    if float(info.min) > 0:  # f8e8m0fnu has no sign and no zero.
         values = np.maximum(np.abs(values), 2.0**-8)
     values = np.clip(values, -top, top)
     if kind == "sparse":

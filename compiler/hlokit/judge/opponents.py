@@ -25,9 +25,7 @@ class Opponent:
     name: str
     compile: Callable[[Module], Run]
     relaxed: bool = False  # It may flush subnormals and lose a zero's sign.
-    excess_precision: bool = (
-        False  # It may hold values in a wider type, where they do not overflow.
-    )
+    excess_precision: bool = False  # It may hold values in a wider type, and not overflow.
     has_own_time_limit: bool = False
 
 
@@ -36,13 +34,19 @@ def reference(module: Module) -> Run:
     return interpret(module)
 
 
-def passes(flags: Sequence[str] = (), names: Sequence[str] = ("default",)) -> Opponent:
+def passes(flags: Sequence[str] = ()) -> Opponent:
     """The CPU back end after hlokit's own passes."""
 
     def compile_module(module: Module) -> Run:
-        copy = module.clone()
-        run_passes(copy, names, Flags.parse(flags))
-        verify(copy)
+        copy, parsed = module.clone(), Flags.parse(flags)
+        try:
+            run_passes(copy, ["default"], parsed)
+            verify(copy)
+        except MemoryError:
+            raise
+        except Exception as error:
+            message = f"the passes fail with {type(error).__name__}: {error}"
+            raise OpponentFailure("crash", message.splitlines()[0]) from error
         return compile_verified(copy, optimize=False)
 
     return Opponent("the passes", compile_module)
@@ -58,4 +62,5 @@ def gpu(flags: Sequence[str] = ()) -> Opponent:
 
 def other_module(other: Module, name: str) -> Opponent:
     """Runs `other`, whichever module it is held against."""
-    return Opponent(name, lambda _: reference(other))
+    run = reference(other)
+    return Opponent(name, lambda _: run)

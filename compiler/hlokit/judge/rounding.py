@@ -39,7 +39,8 @@ _NORMWISE = frozenset(
     triangular-solve""".split()
 )
 _FUNCTION_ULPS = 2.0
-_F64_ROOT = 1e150  # No wider type shows that f64 overflowed; operands above this may make it.
+# What stands for a value of which an overflow has left nothing, run after run.
+_LOST_VALUES = (1.0, math.nan, math.inf, -math.inf, 0.0, -1.0, 0.5)
 
 
 @dataclass
@@ -49,9 +50,20 @@ class Dice:
     rng: np.random.Generator
     may_skip_overflow: bool = False  # A compiler that keeps excess precision does not overflow.
     inexact: bool = False
-    overflowed: bool = (
-        False  # A value overflowed that need not have, in another order or precision.
-    )
+    turn: int = 0  # The run's number. On the first, nothing is rounded that need not be.
+
+    def lose(self, x: Array, where: Array) -> Array:
+        """In the first runs all lost values are alike, since a mixture always adds up to NaN."""
+        if not where.any():
+            return x
+        self.inexact = True
+        alike = self.turn < len(_LOST_VALUES)
+        lost = _LOST_VALUES[self.turn] if alike else self.rng.choice(_LOST_VALUES, x.shape)
+        return np.where(where, lost, x)
+
+    def skips_overflow(self) -> bool:
+        """Chosen for a whole instruction, since one overflow among many terms spoils a sum."""
+        return self.may_skip_overflow and (self.turn % 2 == 0 or self.rng.random() < 0.5)
 
 
 def is_inexact(dtype: str) -> bool:
@@ -123,13 +135,10 @@ def _noisy(x: Array, deviation: Any, dice: Dice) -> Array:
     if x.dtype.kind == "c":
         noise = noise + 1j * dice.rng.standard_normal(x.shape)
     noisy = np.where((deviation != 0) & np.isfinite(x), x + noise * deviation, x)
-    if not (lost := np.isnan(deviation)).any():
-        return noisy
-    dice.overflowed = True
-    return np.where(lost, dice.rng.choice([np.nan, np.inf, -np.inf, 0, 1]), noisy)
+    return dice.lose(noisy, np.isnan(deviation))
 
 
-def _maybe_rounded(x: Array, dtype: str, dice: Dice, is_conversion: bool = False) -> Array:
+def _maybe_rounded(x: Array, dtype: str, dice: Dice) -> Array:
     if x.dtype.kind not in "fc":
         return x
     rounded = x.astype(dtypes.to_numpy(dtype if x.dtype.kind == "c" else dtypes.real_of(dtype)))
@@ -137,12 +146,9 @@ def _maybe_rounded(x: Array, dtype: str, dice: Dice, is_conversion: bool = False
     if np.array_equal(rounded, x, equal_nan=True):
         return x
     dice.inexact = True
-    keeps = dice.rng.random(x.shape) < 0.5
-    if not dice.may_skip_overflow:
-        keeps &= np.isfinite(rounded) & (rounded != 0)
-    elif not is_conversion and (np.isfinite(x) & ~np.isfinite(rounded)).any():
-        dice.overflowed = True
-    return np.where(keeps, x, rounded)
+    in_range = np.isfinite(rounded) & (rounded != 0)
+    keeps = dice.rng.random(x.shape) < (0.5 if dice.turn else 1)
+    return np.where(np.where(in_range, keeps, dice.skips_overflow()), x, rounded)
 
 
 def _is_whole(x: Array) -> bool:
@@ -153,7 +159,7 @@ def _finite_size(x: Array) -> Array:
     return np.where(np.isfinite(x), np.abs(x), 0).astype(x.dtype)
 
 
-def _terms(instruction: Instruction) -> float:
+def term_count(instruction: Instruction) -> float:
     """About how many values are combined into each element of the result."""
     first, *others = (operand.shape for operand in instruction.operands)
     if instruction.opcode == "convolution":
@@ -189,7 +195,7 @@ def _sum_error(
     sized = [_finite_size(x) if x.dtype.kind in "fc" else x for x in values[kept:]]
     if instruction.opcode in _PRODUCTS:
         sized = [np.abs(numerics.widen(x)).astype(x.dtype) for x in sized]
-    whole, root, errors = all(map(_is_whole, floats)), math.sqrt(_terms(instruction)), []
+    whole, root, errors = all(map(_is_whole, floats)), math.sqrt(term_count(instruction)), []
     for result, total in zip(results, leaves(run(*values[:kept], *sized)), strict=True):
         total, eps = np.abs(total), float(limits(dtype).eps)
         error = eps * (total / 2 + np.abs(_finite_size(result)) * root / 3)
@@ -208,7 +214,7 @@ def _product_error(
         bounded = [ufunc(x + (x == 0), 1) if x.dtype.kind in "fc" else x for x in sizes]
         return [np.abs(x) for x in leaves(run(*bounded))]
 
-    info, scale = limits(dtype), math.sqrt(_terms(instruction))
+    info, scale = limits(dtype), math.sqrt(term_count(instruction))
     return [
         np.where(
             (high > float(info.max)) | (low < float(info.smallest_normal)),
@@ -221,6 +227,11 @@ def _product_error(
 
 def leaves(value: Value) -> list[Array]:
     return [np.asarray(x) for x in value] if isinstance(value, tuple) else [np.asarray(value)]
+
+
+def _overflowed(result: Array, operands: Value) -> Array:
+    ordinary = (np.isfinite(x) & (x != 0) for x in operands)
+    return functools.reduce(np.logical_and, ordinary, np.isinf(result))
 
 
 def _elementwise(instruction: Instruction, run: Function, dtype: str, dice: Dice) -> Function:
@@ -242,11 +253,8 @@ def _elementwise(instruction: Instruction, run: Function, dtype: str, dice: Dice
         elif opcode in ("cosh", "exponential", "power", "sinh"):  # The exponent may be rounded.
             error = error * (1 + np.nan_to_num(np.abs(np.log(np.abs(x))), posinf=0) / 4)
         if dice.may_skip_overflow and dtypes.bits(dtypes.real_of(dtype)) == 64:
-            huge = (
-                np.isfinite(v) & (np.abs(v) > _F64_ROOT) for v in values if v.dtype.kind in "fc"
-            )
-            dice.overflowed |= any(map(np.any, huge))
-        return _maybe_rounded(_noisy(x, error, dice), dtype, dice, opcode == "convert")
+            error = np.where(_overflowed(x, values), np.nan, error)  # No type is wider.
+        return _maybe_rounded(_noisy(x, error, dice), dtype, dice)
 
     return function
 

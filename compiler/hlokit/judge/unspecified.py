@@ -16,7 +16,11 @@ from hlokit.judge.rounding import DECLARED, Dice, Function, leaves, limits
 RANDOM = "random or uninitialised values"
 
 _MAX_WINDOW_ELEMENTS = 1 << 24
-_SUMS = frozenset("convolution dot fft triangular-solve cholesky".split())
+_MAX_IN_ORDER = 1 << 11
+_SUMS = frozenset(
+    """batch-norm-grad batch-norm-inference batch-norm-training cholesky convolution dot fft
+    triangular-solve""".split()
+)
 _COMPUTES = (
     opcodes.UNARY | opcodes.BINARY | _SUMS | {"clamp", "convert", "reduce", "reduce-window", "scan"}
 ) | {"custom-call", "scatter", "select-and-scatter"}
@@ -130,7 +134,7 @@ def _resorted(*, ties: bool) -> Callable[[Instruction, Function, Context, Dice],
 
 
 def _regrouped(op: Instruction, run: Function, context: Context, dice: Dice) -> Function:
-    """Combines the elements in a random order and grouping, from several initial values."""
+    """Combines the elements in a random order: one by one, or in groups that each start anew."""
     count, dims = len(op.operands) // 2, next(op.shape.leaves()).dims
     combine = combiners.combiner(op.callee, context)
     length = math.prod(w.size for w in op.window)
@@ -148,11 +152,17 @@ def _regrouped(op: Instruction, run: Function, context: Context, dice: Dice) -> 
         too_large = op.opcode != "reduce" and length * math.prod(dims) > _MAX_WINDOW_ELEMENTS
         if combiners.ufunc_of(op.callee.root) or too_large or not values[0].size or 0 in dims:
             return packed(op, combine(inits, leaves(run(*values))))
-        order = dice.rng.permutation(length)
+        order = np.arange(length) if dice.turn % 6 == 0 else dice.rng.permutation(length)
         rows = [rows_of(x, init)[order] for x, init in zip(values, values[count:], strict=False)]
-        cut = dice.rng.integers(length + 1)
+        in_order = dice.turn % 2 == 0
+        cut = max(length - _MAX_IN_ORDER, 0) if in_order else int(dice.rng.integers(length + 1))
         first = combiners.fold(combine, inits, [x[:cut] for x in rows])
-        return packed(op, combine(first, combiners.fold(combine, inits, [x[cut:] for x in rows])))
+        if not in_order:
+            second = combiners.fold(combine, inits, [x[cut:] for x in rows])
+            return packed(op, combine(first, second))
+        for place in range(cut, length):
+            first = combine(first, [x[place, ...] for x in rows])
+        return packed(op, first)
 
     return function
 
@@ -228,7 +238,7 @@ def _is_arbitrary(op: Instruction) -> bool:
     return op.opcode == "rng" or _target(op) == "AllocateBuffer"
 
 
-def _is_factorization(op: Instruction) -> bool:
+def is_factorization(op: Instruction) -> bool:
     return op.opcode in ("cholesky", "fft", "triangular-solve") or _target(op).startswith("lapack_")
 
 
@@ -315,16 +325,36 @@ def _sorted_as_zeros(sort: Instruction, run: Function, context: Context, dice: D
 
 
 def _flushed(op: Instruction, run: Function, context: Context, dice: Dice) -> Function:
+    # A sum's terms are flushed too, which shows in a result that is not much larger than they.
+    reach = 2.0**24 if op.opcode in _SUMS else 1
+
     def flush(x: Array, instruction: Instruction) -> Array:
         if not isinstance(x, np.ndarray) or x.dtype.kind not in "fc" or dice.rng.random() < 0.3:
             return x
-        tiny = _least_normal(instruction)
+        tiny = _least_normal(instruction) * (reach if instruction is op else 1)
         return _parts(lambda part: np.where(np.abs(part) < tiny, part * 0, part))(x)
 
     def function(*values: Array) -> Value:
         return run(*map(flush, values, op.operands))
 
     return _each_result(function, lambda x: flush(x, op))
+
+
+def _undoes_exponential(op: Instruction) -> bool:
+    """XLA makes x of log(exp(x)), exp(x - y) of exp(x) / exp(y), and so on."""
+    grown = [operand.opcode in ("exponential", "power") for operand in op.operands]
+    if op.opcode in ("divide", "multiply"):
+        return all(grown) and _has_floats(op)
+    return op.opcode in ("log", "power") and grown[0] and _has_floats(op)
+
+
+def _never_overflowed(op: Instruction, run: Function, context: Context, dice: Dice) -> Function:
+    def function(*values: Array) -> Value:
+        result = np.asarray(run(*values))
+        ends = np.logical_or.reduce([(x == 0) | np.isinf(x) for x in np.broadcast_arrays(*values)])
+        return np.where(ends, _garbage(result, dice), result)
+
+    return function
 
 
 def _complex_limits(op: Instruction, run: Function, context: Context, dice: Dice) -> Function:
@@ -334,7 +364,7 @@ def _complex_limits(op: Instruction, run: Function, context: Context, dice: Dice
 
     def function(*values: Array) -> Value:
         result = np.asarray(run(*values))
-        edge = np.zeros(result.shape, bool)
+        edge = values[0] == 0 if op.opcode == "power" else np.zeros(result.shape, bool)
         for x in (*values, result):
             beyond = ~(np.abs(x) < top) | ((x != 0) & (np.abs(x) < tiny))
             edge = edge | (beyond if x.shape == result.shape else beyond.any())
@@ -387,6 +417,8 @@ FREEDOMS = (
         _padded_with_zeros,
     ),
     Freedom(RANDOM, _is_arbitrary, _arbitrary),
+    # This comes before the next two, whose arbitrary values it would take for a failure.
+    Freedom("linear algebra that fails, or meets NaN or infinity", is_factorization, _failed),
     Freedom(
         "the unused triangle of a Cholesky factor",
         lambda op: op.opcode == "cholesky" or "potrf" in _target(op),
@@ -397,10 +429,9 @@ FREEDOMS = (
         lambda op: _target(op).endswith(("evd_ffi", "gesdd_ffi", "gesvd_ffi", "geev_ffi")),
         _negated_vectors,
     ),
-    Freedom("linear algebra that fails, or meets NaN or infinity", _is_factorization, _failed),
     Freedom(
         "the sign of a sum that is zero",
-        lambda op: op.opcode in _SUMS or _is_factorization(op) or _is_complex_function(op),
+        lambda op: op.opcode in _SUMS or is_factorization(op) or _is_complex_function(op),
         _negating(lambda x: x == 0),
         is_rounding=True,
     ),
@@ -417,6 +448,12 @@ FREEDOMS = (
         _sorted_as_zeros,
         only_relaxed=True,
         is_rounding=True,
+    ),
+    Freedom(
+        "whether an exponential leaves the type's range, where the next step brings it back",
+        _undoes_exponential,
+        _never_overflowed,
+        only_relaxed=True,
     ),
     Freedom("the sign of a zero", _computes_floats, _negating(lambda x: x == 0), only_relaxed=True),
     Freedom("the sign of a NaN", _computes_floats, _negating(np.isnan)),

@@ -8,6 +8,7 @@ import threading
 from collections.abc import Iterator
 
 from hlokit.ir import HloError, Instruction, Module, Shape
+from hlokit.ir.errors import TimeLimitError
 from hlokit.ir.nodes import instructions_within
 
 _VARIABLE = "HLOKIT_MAX_BYTES"
@@ -49,10 +50,6 @@ def check_sizes(module: Module) -> None:
             # NumPy cannot describe an empty array either, if its other dimensions overflow.
             if math.prod(filter(None, shape.dims)) >> 56:
                 raise instruction.error(f"{shape.text(layout=False)} has too large dimensions")
-
-
-class TimeLimitError(HloError):
-    pass
 
 
 @contextlib.contextmanager

@@ -161,3 +161,11 @@ def test_a_running_sum_that_saturates_is_not_regrouped(size):
     x = np.random.default_rng(0).integers(-90, 91, size, np.int32)
     expected = itertools.accumulate(x.tolist(), lambda a, b: min(max(a + b, -100), 100))
     assert both_ways(text, x)[0].tolist() == list(expected)
+
+
+@pytest.mark.parametrize("optimize", [False, True])
+def test_the_power_one_half_is_no_square_root(optimize):
+    text = """ENTRY e { x = f32[3] parameter(0)  half = f32[] constant(0.5)
+      ROOT p = power(x, f32[3] broadcast(half)) }"""
+    (result,) = hlokit.load(text, optimize=optimize)(np.float32([-0.0, -np.inf, 4]))
+    assert result.tobytes() == np.float32([0, np.inf, 2]).tobytes()

@@ -32,7 +32,7 @@ sum {
 ENTRY main {
   x = f32[1,4,4,2]{1,3,2,0:T(8,128)S(1)} parameter(0), sharding={devices=[1,2,1,1]<=[2]}
   w = f32[2,2,2,3]{3,2,1,0} parameter(1), backend_config={a=[1, (2)], b="}"}
-  z = f32[] constant(-0)
+  z = f32[] constant(-0.0)
   c = f32[1,2,4,3]{3,2,1,0} convolution(x, w), window={size=2x2 stride=2x1 pad=0_0x1_0}, dim_labels=b01f_01io->b01f
   s = f32[1,1,2,3]{3,2,1,0} slice(c), slice={[0:1:1], [1:2:1], [0:4:2], [0:3:1]}
   p = f32[1,1,3,2]{3,2,1,0} pad(s, z), padding=0_0_0x0_0_0x0_0_1x-1_0_0, control-predecessors={c}

@@ -81,6 +81,74 @@ def test_finds_a_fault_and_saves_inputs_that_show_it(diff, a, b, kind):
     assert diff(*modules, options=["--inputs", report["inputs"]])[0] == 1
 
 
+@pytest.mark.parametrize(
+    ("head", "a", "b"),
+    [
+        pytest.param(
+            XY,
+            "r = s32[64] bitcast-convert(tanh(x))",
+            "r = s32[64] bitcast-convert(sine(x))",
+            id="integers that rounding moves",
+        ),
+        pytest.param(
+            f"{XY}i = s32[64] parameter(2)\nd = f32[] dot(x, y), {DOT}\n"
+            "c = s32[] constant(2)\ntwo = s32[64] broadcast(c)\n",
+            "r = tuple(d, divide(multiply(i, two), two))",
+            "r = tuple(d, i)",
+            id="beside a sum that overflows",
+        ),
+        pytest.param(
+            "x = bf16[8,4096] parameter(0)\nz = bf16[] constant(0)\n"
+            "most = slice(x), slice={[0:8], [0:3700]}\n",
+            "r = reduce(x, z), dimensions={1}, to_apply=narrow_sum",
+            "r = reduce(most, z), dimensions={1}, to_apply=narrow_sum",
+            id="a long sum in a narrow type",
+        ),
+        pytest.param(
+            "x = f32[6,6] parameter(0)\nc = cholesky(x), lower=true\n",
+            "r = copy(c)",
+            "r = negate(c)",
+            id="a Cholesky factor",
+        ),
+        pytest.param(
+            f"{XY}c = f32[64] constant({{...}})\nd = f32[64] constant({{...}})\n",
+            "r = add(x, c)",
+            "r = add(x, d)",
+            id="elided constants of one shape",
+        ),
+        pytest.param(
+            "x = f8e4m3fn[8] parameter(0)\nleast = f8e4m3fn[] parameter(1)\nn = negate(x)\n",
+            "r = reduce(x, least), dimensions={0}, to_apply=top",
+            "r = reduce(n, least), dimensions={0}, to_apply=top",
+            id="a maximum in a type with no infinity",
+        ),
+    ],
+)
+def test_no_tolerance_hides_a_fault(diff, head, a, b):
+    reducers = ADD.replace("f32", "bf16").replace("sum", "narrow_sum")
+    reducers += ADD.replace("f32", "f8e4m3fn").replace("sum", "top").replace("add", "maximum")
+    code, report = diff(entry(head + a, reducers), entry(head + b, reducers))
+    assert (code, report["outcome"]) == (1, "different")
+
+
+def test_a_loop_that_ends_only_in_the_first_module_is_a_hang(diff):
+    loop = """test { s = s32[] parameter(0)  n = s32[] constant(3)
+      ROOT l = compare(s, n), direction=LT }
+    step { s = s32[] parameter(0)  k = s32[] constant(1)  ROOT t = add(s, k) }
+    ENTRY e { z = s32[] constant(0)  ROOT w = while(z), condition=test, body=step }"""
+    code, report = diff(loop, loop.replace("constant(1)", "constant(0)"))
+    assert (code, report["outcome"]) == (1, "hang")
+
+
+def test_async_operands_may_be_bound_late(diff):
+    late = """start = ((), (), s32[]) async-start(), calls=less
+    one = ((f32[]), (), s32[]) async-update(start, x)
+    both = ((f32[], f32[]), f32[], s32[]) async-update(one, y)
+    ROOT done = f32[] async-done(both)"""
+    head, less = XY.replace("64", ""), ADD.replace("sum", "less").replace("add", "subtract")
+    assert diff(entry(head + late, less), entry(head + "r = subtract(x, y)"))[0] == 0
+
+
 def test_indices_go_out_of_range(diff):
     head = "x = f32[8] parameter(0)\ni = s32[] parameter(1)\n"
     take = "ROOT r = dynamic-slice(x, j), dynamic_slice_sizes={1}"

@@ -61,17 +61,46 @@ def test_bisect_blames_no_right_pass(capsys):
     assert main(["bisect", "m.hlo", "--passes", "csee"]) == 2
 
 
-def test_bisect_fills_the_elided_constants_of_a_dump_alike(folder, capsys):
+def test_bisect_blames_no_pass_for_inputs_that_do_not_fit(folder):
+    (folder / "in.npz").write_text("")
+    assert main(["bisect", "m.hlo", "--inputs", "in.npz"]) == 2
+
+
+def test_a_pass_that_raises_is_a_crash(monkeypatch, capsys):
+    monkeypatch.setattr(cse, "run", lambda module, flags: 1 / 0)
+    assert main(["diff", "m.hlo", "--against", "no-opt"]) == 1
+    assert "the passes fail with ZeroDivisionError" in capsys.readouterr().out
+
+
+def write_dump(folder, bodies):
     (folder / "dump").mkdir()
+    for stage, body in bodies.items():
+        text = f"ENTRY e {{ x = f32[99] parameter(0)  {body} }}"
+        (folder / f"dump/module_0003.jit_f.{stage}.txt").write_text(text)
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("y = divide(x, c)", "d = f32[99] constant({...})  y = multiply(x, d)"),
+        ("y = slice(c), slice={[0:1]}", "k = f32[1] constant({7})"),
+    ],
+)
+def test_bisect_does_not_blame_the_folding_of_an_elided_constant(before, after, folder, capsys):
+    elided = "c = f32[99] constant({...})  "
+    write_dump(folder, {"0001.p.after_a": elided + before, "0002.p.after_fold": elided + after})
+    assert main(["bisect", "dump"]) == 2
+    assert "fold (in p): it may have folded an elided constant" in capsys.readouterr().out
+
+
+def test_bisect_fills_the_elided_constants_of_a_dump_alike(folder, capsys):
     bodies = {
         "before_optimizations": "c = f32[99] constant({...})  ROOT y = add(x, c)",
         "0001.p.after_rename.before_x": "c.1 = f32[99] constant({...})  ROOT y = add(c.1, x)",
         "0002.p.after_lower.before_x": 'ROOT y = f32[99] custom-call(x), custom_call_target="k"',
-        "0010.p.after_wrong.before_x": "c = f32[99] constant({...})  ROOT y = subtract(x, c)",
+        "0010.p.after_wrong.before_x": "c.1 = f32[99] constant({...})  y = subtract(x, c.1)",
     }
-    for stage, body in bodies.items():
-        text = f"ENTRY e {{ x = f32[99] parameter(0)  {body} }}"
-        (folder / f"dump/module_0003.jit_f.{stage}.txt").write_text(text)
+    write_dump(folder, bodies)
     assert main(["bisect", "dump"]) == 1
     out = capsys.readouterr().out
     assert "module_0003.jit_f: wrong (in p) changes the results" in out

@@ -48,10 +48,27 @@ def held(text, opponent):
         lambda x: (jnp.argsort(x), (x * 3).astype(int) // 2, x.argmax(0)),
         lambda x: jax.lax.sort(x, is_stable=False),
         lambda x: jnp.linalg.eigh(x @ x.T),
+        lambda x: (jnp.log(jnp.exp(x)), jnp.linalg.solve(x @ x.T, x)),
+        lambda x: (jax.nn.log_softmax(x.astype(jnp.float16) ** 2), jax.lax.complex(x, -x) ** x),
     ],
 )
 def test_everyday_programs_show_no_fault(f, opponent):
     assert not held(hlokit.jit(f).hlo(X), opponent).is_fault
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "ENTRY e { c = f32[2] constant({7, -0.0})  ROOT b = s32[2] bitcast-convert(c) }",
+        """last { a = s32[] parameter(0)  b = s32[] parameter(1)  c = s32[] parameter(2)
+          d = s32[] parameter(3)  ROOT t = tuple(maximum(a, b), maximum(c, d)) }
+        ENTRY e { x = s32[32,40] parameter(0)  y = s32[32,40] parameter(1)  z = s32[] constant(0)
+          ROOT r = reduce(x, y, z, z), dimensions={1}, to_apply=last }""",
+    ],
+    ids=["a negative zero in the text", "a reducer that shows its grouping"],
+)
+def test_no_false_alarm(text, opponent):
+    assert not held(text, opponent).is_fault
 
 
 def test_tokens_and_tuples_cross_over(opponent):

@@ -93,7 +93,8 @@ def _float_words(values: Array) -> list[str]:
         words: list[str] = values.astype(str).tolist()
     else:
         words = [f"{value:.4g}" for value in values.astype(np.float32).tolist()]
-    words = [word.removesuffix(".0") for word in words]
+    # XLA reads `-0` as an integer, which has no sign.
+    words = ["-0.0" if word in ("-0", "-0.0") else word.removesuffix(".0") for word in words]
     bits = values.view(f"u{values.itemsize}")
     for position in np.flatnonzero(values != values):
         pattern = int(bits[position])

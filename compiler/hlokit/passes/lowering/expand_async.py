@@ -1,5 +1,7 @@
 """Rewrites each pair of start and done so that the work is done at its start."""
 
+from collections.abc import Sequence
+
 from hlokit.ir import Builder, HloError, Instruction, Module, Shape
 from hlokit.ir.rules.collectives import result_shape, yields_only_results
 from hlokit.passes.flags import Flags
@@ -20,7 +22,11 @@ def make_synchronous(module: Module) -> bool:
     """A start keeps its shape, so that it can still be carried through loops and tuples."""
     found = list(filter(is_asynchronous, module.instructions()))
     for old in found:
-        assert old.parent is not None
+        if old.opcode.endswith("-done"):
+            _join_late_bindings(old)
+    for old in found:
+        if old.parent is None:
+            continue
         kind, _, stage = old.opcode.rpartition("-")
         rewrite = _start if stage == "start" else _later
         try:
@@ -30,15 +36,43 @@ def make_synchronous(module: Module) -> bool:
     return bool(found)
 
 
-def _start(builder: Builder, old: Instruction, kind: str) -> Instruction:
-    if kind == "async" and ("calls" not in old.attrs or len(old.shape.elements) < 2):
-        raise old.error("needs `calls`, and yields a tuple of its operands and its result")
-    work = builder.computation.add(old.clone(shape=result_shape(old)))
-    work.opcode = kind
+def _join_late_bindings(done: Instruction) -> None:
+    """Updates may bring operands, or the result's shape, that the start lacked. Then the work waits
+    for the done, and the stages must follow each other directly."""
+    stages = [done]
+    while not stages[0].opcode.endswith("-start"):
+        if not stages[0].operands or not is_asynchronous(before := stages[0].operands[0]):
+            return
+        if before.user_count > 1 or before.is_root or before.opcode.endswith("-done"):
+            return
+        stages.insert(0, before)
+    start, *updates, _ = stages
+    late = [operand for update in updates for operand in update.operands[1:]]
+    if late or start.shape.elements[1:2] == (Shape.tuple_of([]),):
+        assert done.parent is not None
+        builder = Builder(done.parent)
+        done.parent.replace(done, _work(builder, start, [*start.operands, *late], done.shape))
+        for stage in reversed(stages[:-1]):
+            if stage.parent is not None:
+                builder.computation.remove(stage)
+
+
+def _work(
+    builder: Builder, start: Instruction, operands: Sequence[Instruction], shape: Shape
+) -> Instruction:
+    work = builder.computation.add(start.clone(operands, shape))
+    work.opcode = start.opcode.removesuffix("-start")
     for key in ("async_execution_thread", "output_to_operand_aliasing", "sharding"):
         work.attrs.pop(key, None)
-    if kind == "async":
-        work.opcode, work.attrs = "call", {"to_apply": old.callee}
+    if work.opcode == "async":
+        if "calls" not in start.attrs:
+            raise start.error("needs `calls`")
+        work.opcode, work.attrs = "call", {"to_apply": start.callee}
+    return work
+
+
+def _start(builder: Builder, old: Instruction, kind: str) -> Instruction:
+    work = _work(builder, old, old.operands, result_shape(old))
     if yields_only_results(kind, old.shape):
         return work
     operands, _, *contexts = old.shape.elements
@@ -49,7 +83,7 @@ def _start(builder: Builder, old: Instruction, kind: str) -> Instruction:
 
 def _later(builder: Builder, old: Instruction, kind: str) -> Instruction:
     if len(old.operands) != 1:
-        raise old.error("takes 1 operand")
+        raise old.error("takes more than 1 operand only in a direct line from start to done")
     if yields_only_results(kind, old.operands[0].shape) or old.opcode.endswith("-update"):
         return old.operands[0]
     return builder.get(old.operands[0], 1)
