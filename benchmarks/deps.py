@@ -84,8 +84,8 @@ class Export:
         if (done := process.run([*argv, *clones], cwd=self.root, timeout=3600)).code:
             print(done.stdout.decode(), done.stderr.decode(), file=sys.stderr)
 
-    def check(self) -> dict[str, Any]:
-        argv = [*_CHECK, "--format=json", "--show-withheld"]
+    def check(self, *patterns: str) -> dict[str, Any]:
+        argv = [*_CHECK, "--format=json", "--show-withheld", *patterns]
         return dict(json.loads(_run(argv, self.root, codes=(0, 2, 3))))
 
 
@@ -169,12 +169,14 @@ def history(export: Export, files: Sequence[Path], clones: Mapping[str, str]) ->
             )
             is_build_only = all(b"BUILD" in path for path in changed.splitlines())
             export.show(commit["parent" if is_build_only else "commit"])
-            for path in {edit["build_file"] for edit in commit["edits"]}:
+            build_files = sorted({edit["build_file"] for edit in commit["edits"]})
+            for path in build_files:
                 (export.root / path).write_bytes(export.git("show", f"{commit['parent']}:{path}"))
             if clones:
                 export.fetch(clones)
-            result = export.check()
-            graph = load_graph(open_workspace(export.root), closure=True).graph
+            patterns = [f"//{os.path.dirname(path)}:all" for path in build_files]
+            result = export.check(*patterns)
+            graph = load_graph(open_workspace(export.root), patterns, closure=True).graph
             for edit in commit["edits"]:
                 target, dep = (
                     resolve(edit[k], "//", graph.externals.names) for k in ("target", "dep")
