@@ -81,6 +81,12 @@ def test_a_system_header_is_not_taken_for_a_namesake(tmp_path):
     assert edits(tmp_path, {"u.cc": "#include <own.h>\n"}) == ["u +shim"]
 
 
+def test_a_vendored_header_may_be_that_of_an_absent_dependency(tmp_path):
+    copy = cc("copy", hdrs=["third_party/x/ssl/e.h"], includes=["third_party/x"])
+    assert edits(tmp_path, user(includes("ssl/e.h"), copy)) == ["u +copy"]
+    assert edits(tmp_path, user(includes("ssl/e.h"), copy, deps=["@fork//:crypto"])) == []
+
+
 def test_a_header_under_a_longer_path_keeps_its_library(tmp_path):
     files = user(includes("third_party/x/c.h"), cc("c", hdrs=["x/c.h"]), deps=[":a", ":c"])
     assert edits(tmp_path, files) == ["u -a"]

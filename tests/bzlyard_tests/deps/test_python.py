@@ -87,6 +87,18 @@ def test_pip_packages(tmp_path):
     ]
 
 
+def test_a_new_pip_package_comes_from_the_targets_hub_and_is_spelt_as_its_others(tmp_path):
+    hubs = (rule("pip_parse", hub, requirements_lock="//:lock.txt") for hub in ("app", "tool"))
+    files = {
+        "WORKSPACE": 'load("@rules_python//python:pip.bzl", "pip_parse")\n' + "".join(hubs),
+        "lock.txt": "rich==1\nyew==1\n",
+        "BUILD": py("u", deps=["@tool_rich//:pkg"]) + py("v", deps=["@app_yew//:pkg"]),
+        "u.py": "import rich, yew",
+        "v.py": "import yew",
+    }
+    assert [f["dep"] for f in report(write(tmp_path, files))["findings"]] == ["@tool_yew//:pkg"]
+
+
 MARKED = "yew==1 ; python_version < '3.14' \\\n    --hash=sha256:00\n"
 
 

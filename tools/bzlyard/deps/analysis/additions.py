@@ -178,8 +178,13 @@ class Chooser:
             return ()
         if dep not in self._graph.targets or _is_installed(missing):
             repos = {repo_of(k) for user in missing.targets for k in self._links.possible(user)}
-            is_bundle = bool(provided.forwards)
-            return is_bundle, repo_of(dep) not in repos, path_of(package_of(dep)) != file[1:]
+            return (
+                bool(provided.forwards),
+                repo_of(dep) not in repos,
+                not self._is_reached(missing, dep, self._links.in_some_build),
+                not any(_are_siblings(repo_of(dep), repo) for repo in repos),
+                path_of(package_of(dep)) != file[1:],
+            )
         return (
             self._is_avoided(dep),
             dep not in self._private_deps(missing),
@@ -212,6 +217,11 @@ class Chooser:
 
 def _is_proper_subset(some: Sequence[str], files: Sequence[str]) -> bool:
     return 0 < len(some) < len(files) and all(file in files for file in some)
+
+
+def _are_siblings(repo: str, other: str) -> bool:
+    """Whether two repositories are named as those of one pip hub are: `HUB_NAME`."""
+    return bool(other) and repo.partition("_")[0] == other.partition("_")[0]
 
 
 def _is_installed(missing: MissingDep) -> bool:

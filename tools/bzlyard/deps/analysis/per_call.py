@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import re
+import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import cached_property
@@ -23,6 +24,8 @@ from bzlyard.graph.model import Package, Target
 ANY_ABSENT = "@"
 """Among a target's transitive uses: some absent target, with no telling which."""
 
+# A copy of an outside library has the headers of its original, and of that one's forks.
+_VENDORED = re.compile(r"(?:^|/)(?:third[_-]?party|3rd[_-]?party|vendor(?:ed)?)/")
 _OPT_OUT_TAGS = frozenset(("nofixdeps", "no-dwyu", "dwyu:skip"))
 _STRING = re.compile(r"""["']([^"'\s]+)["']""")
 _LOCATION = re.compile(r"\$\((?:location|execpath|rootpath|rlocationpath)s? +([^\s)]+)")
@@ -301,7 +304,9 @@ class _CallChecker:
             return use.system  # A path from the top of a repository is not searched like these.
         if use.system and self._language.is_toolchain_key(key):
             return True
-        return bool(absent) and ("/" not in key or bool(absent & self._index.guess_absent(key)))
+        is_vendored = all(map(_VENDORED.search, match.providers.values()))
+        is_likely = is_vendored or "/" not in key or absent & self._index.guess_absent(key)
+        return bool(absent and is_likely)
 
     def _is_written_false(self, argument: str) -> bool:
         is_written = argument in self._package.build_file.excerpt(self._result.line)

@@ -15,6 +15,7 @@ from bzlyard.graph.model import Graph, Repository
 from bzlyard.graph.requirements import normalize, parse_lock
 
 _HUB_NAME = re.compile(r"(?:\w+_)?(?:pypi|pip)(?:_deps)?")
+_FORMS = ("@{hub}//{name}:{name}", "@{hub}//{name}:pkg", "@{hub}_{name}//:pkg")
 _LOCK_ATTRIBUTES = ("requirements_lock", "requirements_linux", "requirements_by_platform")
 _AFFIX = re.compile(r"^(?:python_|py_?)|_(?:python|py|binary|headless|cpu|nightly|cuda\d+x)$")
 # These do their work with no import: plug-ins, type stubs, back ends and native libraries.
@@ -65,19 +66,20 @@ def installed_packages(
     declared = [r for r in graph.externals.declared if r.attrs.keys() & _LOCK_ATTRIBUTES]
     hubs = {_hub_of(graph, repository) for repository in declared}
     hubs.update(filter(_HUB_NAME.fullmatch, map(repo_of, used)))
-    names = {label: name for label in used if (name := _distribution(label, hubs))}
-    in_use = {(repo_of(label), name) for label, name in names.items()}
+    names = {label: found for label in used if (found := _distribution(label, hubs))}
+    in_use = set(names.values())
     partial: set[tuple[str, str]] = set()
     for hub, paths in _locks(graph, declared).items():
         locks = [lock for path in dict.fromkeys(paths) if (lock := _locked(graph, path))]
-        forms = Counter(name_of(label) == "pkg" for label in names if repo_of(label) == hub)
+        forms = Counter(_form(label, hub) for label, (home, _) in names.items() if home == hub)
+        form = max(_FORMS, key=forms.__getitem__)
         for name in set().union(*locks):
             if not all(lock.get(name) for lock in locks):
                 partial.add((hub, name))
             if (hub, name) not in in_use:
-                names[f"@{hub}//{name}:{'pkg' if forms[True] > forms[False] else name}"] = name
+                names[form.format(hub=hub, name=name)] = hub, name
     more = {normalize(name): values for name, values in settings.python_modules.items()}
-    distributions = set(names.values())
+    distributions = {name for _, name in names.values()}
     return {
         label: Provides(
             NAME,
@@ -85,9 +87,9 @@ def installed_packages(
             keep=_UNIMPORTED.fullmatch(name) is not None,
             # The checkout may be the very source of the distribution.
             proposable=f"//{name}" not in graph.packages,
-            is_partial=(repo_of(label), name) in partial,
+            is_partial=(hub, name) in partial,
         )
-        for label, name in sorted(names.items())
+        for label, (hub, name) in sorted(names.items())
     }
 
 
@@ -100,12 +102,17 @@ def _hub_of(graph: Graph, repository: Repository) -> str:
     return hub
 
 
-def _distribution(label: Label, hubs: set[str]) -> str:
+def _form(label: Label, hub: str) -> str:
+    return _FORMS[2 if repo_of(label) != hub else name_of(label) == "pkg"]
+
+
+def _distribution(label: Label, hubs: set[str]) -> tuple[str, str] | None:
+    """The hub and the distribution that a label names."""
     repo, folder, name = repo_of(label), path_of(package_of(label)), name_of(label)
     if repo in hubs and folder and "/" not in folder and name in ("pkg", folder):
-        return normalize(folder)
-    hub = next((hub for hub in sorted(hubs) if repo.startswith(f"{hub}_")), "")
-    return normalize(repo[len(hub) + 1 :]) if hub and not folder and name == "pkg" else ""
+        return repo, normalize(folder)
+    hub = max((hub for hub in hubs if repo.startswith(f"{hub}_")), key=len, default="")
+    return (hub, normalize(repo[len(hub) + 1 :])) if hub and not folder and name == "pkg" else None
 
 
 def _locks(graph: Graph, declared: Sequence[Repository]) -> dict[str, list[str]]:
