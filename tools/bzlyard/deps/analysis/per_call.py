@@ -3,7 +3,6 @@
 import contextlib
 import hashlib
 import re
-import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import cached_property
