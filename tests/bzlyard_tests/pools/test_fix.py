@@ -99,6 +99,8 @@ cc_test(
         ('helped(name = "t", deps = ["//k"])', None),
         ('cc_test(name = "t", tags = ["manual", "manaul"])', None),
         ('test_suite(name = "t", tags = ["-multi-gpu"])', None),
+        ('cc_test(name = "t", deps = ["//k"], tags = ["a"] if True else [])', None),
+        ('cc_test(name = "t", deps = ["//k"], tags = [t for t in ["a"]])', None),
         ('both(name = "t", deps = ["//k"])', "also makes //p:t_cpu"),
         ('[cc_library(name = n, deps = d) for n, d in [("a", ["//k"]), ("b", [])]]', "also makes"),
         ('deaf(name = "t", deps = ["//k"])', "does not pass `tags` on"),

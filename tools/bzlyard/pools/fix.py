@@ -26,6 +26,7 @@ Check = Callable[[Mapping[str, bytes]], tuple[Graph, Sequence[Finding]]]
 
 # A new tag makes findings of the target's dependents, so each round climbs one level.
 _MAX_ROUNDS = 100
+_ADDENDS = (ast.Attribute, ast.BinOp, ast.Call, ast.ListComp, ast.Name, ast.Subscript)
 
 
 @dataclass
@@ -176,7 +177,10 @@ def _add_tags(source: Source, line: int, tags: set[str]) -> Source:
         edits = lists.add_argument(source, call, "tags", "[]")
     elif isinstance(value, ast.Constant) and value.value is None:
         edits = [Edit(*source.span(value), "[]")]
-    elif isinstance(value, ast.BinOp | ast.Call | ast.Name | ast.Subscript | ast.Attribute):
+    elif isinstance(value, ast.IfExp):
+        start, end = source.span(value)
+        edits = [Edit(start, start, "("), Edit(end, end, ") + []")]
+    elif isinstance(value, _ADDENDS):
         end = source.span(value)[1]
         edits = [Edit(end, end, " + []")]
     else:
