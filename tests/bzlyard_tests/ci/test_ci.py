@@ -263,6 +263,10 @@ def test_shards_quarantine_and_skipped_cases(bazel_workspace, tmp_path):
     assert _statuses(released) == {"//t:bad": "failed"}
     assert "the quarantine of //t:bad ended on 2020-01-01" in released["plan"]["notes"][-1]
 
+    repo.write(quarantined | {"t/bad.sh": None})
+    assert "BUILD FAILED //t:bad" in _ci(workspace, "//t:bad", code=1).stdout
+    repo.git("checkout", "t/bad.sh")
+
     # A quarantined failure that stops Bazel must not pass the tests that it kept from running.
     repo.write(quarantined | {"t/good.sh": "#!/bin/sh\nsleep 5\n"})
     _ci(workspace, "//t:bad", "//t:good", "--notest_keep_going", "--local_test_jobs=2", code=2)

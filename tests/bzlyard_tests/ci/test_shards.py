@@ -73,6 +73,20 @@ def test_times_balance_the_shards_and_size_them(repo):
     assert run_cli(*plan, "--work=1s", "--max=99", "--format=json").json()["count"] == 11
 
 
+@pytest.mark.parametrize(
+    ("entry", "error"),
+    [
+        ('"//a:t0": "1"', "t.json: the time of //a:t0 is '1'"),
+        ('"//a:t0": -1', "t.json: the time of //a:t0 is -1"),
+        ('"//a:t0": NaN', "t.json:3: not a file of"),
+    ],
+)
+def test_a_bad_time_is_refused_by_its_test_or_its_line(tmp_path, entry, error):
+    (tmp_path / "t.json").write_text(f'{{"version": 1,\r\n"times": {{\r\n{entry}\r\n}}}}')
+    done = run_cli("-C", tmp_path, "ci", "--shard=1/2", "--times=t.json")
+    assert (done.code, error in done.stderr) == (2, True)
+
+
 def _edit(repo, change):
     path = repo.root.parent / "shards/2/report.json"
     change(report := json.loads(path.read_text()))

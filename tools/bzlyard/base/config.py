@@ -33,7 +33,11 @@ class Document:
         node, line = self._root, 0
         for step in path:
             children = node.value if node is not None and isinstance(node.value, list) else []
-            for index, child in enumerate(children):
+            first = (
+                step if isinstance(step, int) and node is not None and node.id == "sequence" else 0
+            )
+            for index in range(first, len(children)):
+                child = children[index]
                 key, value = child if isinstance(child, tuple) else (child, child)
                 if step == (key.value if isinstance(child, tuple) else index):
                     node, line = value, key.start_mark.line

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Annotated
+from typing import Any
 
 import msgspec
 
@@ -16,7 +16,7 @@ from bzlyard.report.record import RECORD_VERSION
 class _File(msgspec.Struct):
     """A file of times has `times`, and a `report.json` has `tests`."""
 
-    times: dict[Label, Annotated[float, msgspec.Meta(ge=0, le=MAX_SECONDS)]] | None = None
+    times: dict[Label, Any] | None = None
     tests: msgspec.Raw = msgspec.Raw()
 
 
@@ -31,11 +31,16 @@ def times_of(results: Iterable[Result]) -> dict[Label, float]:
 
 def read_times(path: Path) -> dict[Label, float]:
     """Reads what `render_times` wrote, or the `report.json` of a run."""
-    what = "report.json of `bzlyard ci`, nor a file of `bzlyard history times`"
+    what = "file of `bzlyard history times`, nor a report.json"
     file = read_json(path, _File, what)
     if file.times is None and not file.tests:
         raise UserError(f"not a {what}: it has no `times`", str(path))
-    return times_of(read_report(path).tests) if file.times is None else file.times
+    if file.times is None:
+        return times_of(read_report(path).tests)
+    for label, seconds in file.times.items():
+        if type(seconds) not in (int, float) or not 0 <= seconds <= MAX_SECONDS:
+            raise UserError(f"the time of {label} is {seconds!r}; write its seconds", str(path))
+    return file.times
 
 
 def render_times(times: Mapping[Label, float]) -> bytes:

@@ -1,6 +1,7 @@
 """Reads back the `report.json` of an earlier run."""
 
 import codecs
+import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Annotated, TypeVar
@@ -83,5 +84,7 @@ def _decode(data: bytes, kind: type[T], what: str, path: Path) -> T:
             return msgspec.json.decode(data, type=kind)
     except (ValueError, RecursionError) as error:
         why = "it is not UTF-8" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else error
-        raise UserError(f"not a {what}: {why}", str(path)) from None
+        found = re.search(r"\(byte (\d+)\)", str(error))
+        where = f"{path}:{len(data[: int(found[1]) + 1].splitlines())}" if found else str(path)
+        raise UserError(f"not a {what}: {why}", where) from None
     raise UserError(f"this bzlyard reads version {RECORD_VERSION}, not {version}", str(path))
