@@ -229,14 +229,19 @@ def test_profiles_share_the_packages_that_read_no_setting_in_which_they_differ(
         "constant": ('"@cuda_cudart//:version.bzl", "VERSION"', "VERSION"),
         "select": ('"@local_config_cuda//cuda:build_defs.bzl", "if_cuda"', "bool(if_cuda([]))"),
     }
-    files = {
-        f"{name}/BUILD": f'load({symbol})\nfilegroup(name = "a", tags = [str({value})])'
-        for name, (symbol, value) in tags.items()
-    }
-    root, memo = make(tmp_path, files), Memo()
-    load_clean(root, memo=memo)
-    for profile, expected in (("cpu", ["//constant", "//cuda"]), ("rocm", ["//rocm"])):
-        evaluated.clear()
-        shared = load_clean(root, memo=memo, profile=profile)
-        assert evaluated == expected
-        assert results(shared) == results(load_clean(root, profile=profile))
+    files = {}
+    for name, (symbol, value) in tags.items():
+        files[f"{name}/v.bzl"] = f"load({symbol})\nV = str({value})"
+        files[f"{name}/BUILD"] = 'load(":v.bzl", "V")\nfilegroup(name = "a", tags = [V])'
+    root, memo = make(tmp_path / "root", files), Memo()
+    with memo.keeping_children():
+        load_clean(root, memo=memo)
+        (children,) = memo.idle.values()
+        for profile, expected in (("cpu", {"//constant", "//cuda"}), ("rocm", {"//rocm"})):
+            evaluated.clear()
+            shared = load_clean(root, memo=memo, profile=profile)
+            assert set(evaluated) == expected
+            assert list(memo.idle.values()) == [children]
+            with monkeypatch.context() as cold:
+                cold.setenv("BZLYARD_CACHE_DIR", str(tmp_path / profile))
+                assert results(shared) == results(load_clean(root, profile=profile))

@@ -1,5 +1,6 @@
 """What a change does under the profiles that the graph was not loaded for."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 
 from bzlyard.affected import absent_macros, packages
@@ -7,7 +8,7 @@ from bzlyard.affected.reach import Reach
 from bzlyard.affected.revisions import Revisions
 from bzlyard.graph.label import Label, package_of
 from bzlyard.graph.model import Graph, Package, Target
-from bzlyard.graph.stored import edges_of
+from bzlyard.graph.stored import Edges, edges_of
 
 
 def link(graph: Graph, others: Mapping[str, Revisions], reach: Reach) -> None:
@@ -15,22 +16,33 @@ def link(graph: Graph, others: Mapping[str, Revisions], reach: Reach) -> None:
 
     def add_edges(package: Package) -> None:
         own = graph.packages.get(package.name)
-        twins = (
-            {k: (deps, outs) for k, deps, outs in zip(*edges_of(own), strict=True)} if own else {}
-        )
-        for label, deps, outs in zip(*edges_of(package), strict=True):
-            own_deps, own_outs = twins.get(label, ((), ()))
-            if deps != own_deps:
-                for dep in sorted(set(deps).difference(own_deps)):
-                    reach.link(dep, label)
-            if outs != own_outs:
-                for out in outs:
-                    reach.link(label, out)
+        for step, user in _extra_edges(
+            edges_of(package), edges_of(own) if own else Edges([], [], {})
+        ):
+            reach.link(step, user)
 
     for other in others.values():
         for name, package in other.head.packages.items():
             if not _is_same(graph.packages.get(name), package):
                 reach.edges.defer(package, add_edges)
+
+
+def _extra_edges(edges: Edges, own: Edges) -> list[tuple[Label, Label]]:
+    """The edges, from a dependency or to an output, that `own` lacks; in the targets' order."""
+    labels, users, outs = edges.labels, own.users, own.outs
+    if own.labels != labels:
+        index_of = {label: index for index, label in enumerate(labels)}
+        moved = [index_of.get(label, -1) for label in own.labels]
+        users = {dep: [moved[index] for index in some] for dep, some in users.items()}
+        by_label = dict(zip(own.labels, outs, strict=True))
+        outs = [by_label.get(label, ()) for label in labels]
+    found: dict[int, list[tuple[Label, Label]]] = defaultdict(list)
+    for dep in sorted(dep for dep, some in edges.users.items() if some != users.get(dep)):
+        for index in set(edges.users[dep]).difference(users.get(dep, ())):
+            found[index].append((dep, labels[index]))
+    for index, made in enumerate(edges.outs if edges.outs != outs else ()):
+        found[index] += [(labels[index], out) for out in made if made != outs[index]]
+    return [edge for index in sorted(found) for edge in found[index]]
 
 
 def add_changed_targets(others: Mapping[str, Revisions], reach: Reach) -> None:

@@ -29,7 +29,7 @@ class Scope(NamedTuple):
 
 
 def _lint(scope: Scope) -> list[Finding]:
-    from bzlyard.deps.linter import deps_findings  # Slow to import, and `affected` gets here too.
+    from bzlyard.deps.linter import deps_findings  # Slow to import.
 
     return deps_findings(scope.workspace, scope.patterns, scope.comparison)
 

@@ -4,33 +4,30 @@ import contextlib
 import time
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
 from bzlyard.base.errors import UserError
 from bzlyard.base.workspace import Workspace
-from bzlyard.bazel.analysis import Analysis, analyze_job
-from bzlyard.bazel.configured import ConfiguredTargets, listing_targets
 from bzlyard.bazel.invocation import Listener
 from bzlyard.bazel.rc import refuse_rc_patterns
 from bzlyard.bazel.results import Problem, Result
-from bzlyard.ci.breakage import blame
 from bzlyard.ci.choice import Choice, static_choice
-from bzlyard.ci.confirmation import Confirmation
 from bzlyard.ci.excuses import with_released_tests
-from bzlyard.ci.impact.spread import Impact
-from bzlyard.ci.impact.unforeseen import unforeseen_targets
 from bzlyard.ci.jobs import Job
-from bzlyard.ci.narrowing import Unforeseen
 from bzlyard.ci.plan import make_plan
 from bzlyard.ci.proposal import Proposal, Request, make_request, propose
 from bzlyard.ci.run import run_plan
 from bzlyard.ci.selection import Selected
-from bzlyard.ci.traced_choice import with_trace
 from bzlyard.graph.label import Label
 from bzlyard.graph.loading import absolute_patterns
 from bzlyard.graph.patterns import parse_pattern
 from bzlyard.report.model import Plan, Report
+
+if TYPE_CHECKING:
+    from bzlyard.bazel.analysis import Analysis
+    from bzlyard.ci.narrowing import Unforeseen
 
 Progress = Callable[[Sequence[Result]], contextlib.AbstractContextManager[Listener]]
 """Listens while Bazel works. It is given the planned tests, or none while Bazel analyses."""
@@ -77,6 +74,14 @@ def choose_statically(request: Request) -> tuple[Proposal, Choice]:
 
 def choose_with_bazel(request: Request, progress: Progress = _silent) -> tuple[Proposal, Choice]:
     """Has Bazel analyse the job, unless nothing that counts has changed. May raise Interrupted."""
+    # A dry run needs none of these.
+    from bzlyard.bazel.analysis import analyze_job
+    from bzlyard.bazel.configured import ConfiguredTargets, listing_targets
+    from bzlyard.ci.breakage import blame
+    from bzlyard.ci.confirmation import Confirmation
+    from bzlyard.ci.impact.spread import Impact
+    from bzlyard.ci.impact.unforeseen import unforeseen_targets
+
     if request.change and not request.change.statuses:
         return choose_statically(request)
     workspace, flags = request.workspace, request.job.bazel_flags
@@ -116,13 +121,17 @@ def choose_with_bazel(request: Request, progress: Progress = _silent) -> tuple[P
 
 
 def _adjusted(
-    request: Request, proposal: Proposal, choice: Choice, unforeseen: Unforeseen | None = None
+    request: Request, proposal: Proposal, choice: Choice, unforeseen: "Unforeseen | None" = None
 ) -> Choice:
     """In this order, since a trace must not drop a test that leaves quarantine."""
-    return with_released_tests(request, with_trace(request, proposal, choice, unforeseen))
+    if request.job.trace:
+        from bzlyard.ci.traced_choice import with_trace
+
+        choice = with_trace(request, proposal, choice, unforeseen)
+    return with_released_tests(request, choice)
 
 
-def _propose_beside(request: Request, patterns: Sequence[str], analysis: Analysis) -> Proposal:
+def _propose_beside(request: Request, patterns: Sequence[str], analysis: "Analysis") -> Proposal:
     """Bazel has the last word on patterns: the static loader may lack what they name."""
     try:
         return propose(request)

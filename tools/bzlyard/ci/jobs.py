@@ -11,7 +11,6 @@ from bzlyard.base.config import Document, read_document
 from bzlyard.base.errors import UserError
 from bzlyard.base.workspace import Workspace
 from bzlyard.bazel.flags import refuse_reserved, split_words
-from bzlyard.ci.checks import CHECKS
 from bzlyard.graph.patterns import parse_pattern
 from bzlyard.pools.spelling import suggestion
 
@@ -138,6 +137,8 @@ def _check_flag(text: str) -> None:
 
 
 def _check_check(name: str) -> None:
+    from bzlyard.ci.checks import CHECKS
+
     if name not in CHECKS:
         raise UserError(f"no such check {name!r}; the checks are {', '.join(CHECKS)}")
 

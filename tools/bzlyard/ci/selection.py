@@ -61,32 +61,33 @@ def compare(
     root, settings = workspace.root, read_settings(workspace)
     change = read_change(root, base, settings.ignore) if isinstance(base, str) else base
     memo = Memo()
-    externals = load_externals(workspace, memo=memo)
-    inputs = repository_inputs(root, externals)
-    options = BuildOptions(root, externals, flags, any_config)
-    roots = options.roots()
-    # Toolchains and the BUILD files of absent repositories use targets that no edge leads to.
-    hidden = {(r.pattern.package, r.pattern.recursive) for r in roots}
-    hidden |= {(package_of(label), False) for label in options.flag_targets()}
-    hidden |= {(package_of(label), False) for _, found in inputs for label in found.labels}
-    asked = parse_patterns(patterns, workspace.directory, externals.names)
-    shared = [text for text in also(externals) if not text.startswith("-")]
+    with memo.keeping_children():
+        externals = load_externals(workspace, memo=memo)
+        inputs = repository_inputs(root, externals)
+        options = BuildOptions(root, externals, flags, any_config)
+        roots = options.roots()
+        # Toolchains and absent repositories' BUILD files use targets that no edge leads to.
+        hidden = {(r.pattern.package, r.pattern.recursive) for r in roots}
+        hidden |= {(package_of(label), False) for label in options.flag_targets()}
+        hidden |= {(package_of(label), False) for _, found in inputs for label in found.labels}
+        asked = parse_patterns(patterns, workspace.directory, externals.names)
+        shared = [text for text in also(externals) if not text.startswith("-")]
 
-    wider = _patterns_for(Graph(root, (), externals), hidden, asked)
-    while True:  # So do transitions and computed defaults, which only a loaded graph shows.
-        whole = comparison.compare(workspace, change, patterns, [*wider, *shared], memo)
-        parsed = whole.patterns
-        own = whole.narrowed([*parsed, *map(parse_pattern, wider)]) if shared else whole
-        revisions = _revisions(own)
-        edges = hidden_edges(revisions) if change.statuses else {}
-        lacking = set(map(package_of, edges)) - own.head.packages.keys()
-        more = _patterns_for(own.head, ((name, False) for name in lacking), asked)
-        if set(more) <= set(wider):
-            break
-        wider = sorted({*wider, *more})
+        wider = _patterns_for(Graph(root, (), externals), hidden, asked)
+        while True:  # So do transitions and computed defaults, which only a loaded graph shows.
+            whole = comparison.compare(workspace, change, patterns, [*wider, *shared], memo)
+            parsed = whole.patterns
+            own = whole.narrowed([*parsed, *map(parse_pattern, wider)]) if shared else whole
+            revisions = _revisions(own)
+            edges = hidden_edges(revisions) if change.statuses else {}
+            lacking = set(map(package_of, edges)) - own.head.packages.keys()
+            more = _patterns_for(own.head, ((name, False) for name in lacking), asked)
+            if set(more) <= set(wider):
+                break
+            wider = sorted({*wider, *more})
 
-    is_named = is_profile_named(workspace)
-    others = _other_profiles(workspace, own, is_named, memo) if change.statuses else {}
+        is_named = is_profile_named(workspace)
+        others = _other_profiles(workspace, own, is_named, memo) if change.statuses else {}
     files = {jobs_file: "it decides which tests run, with which flags"}
     selection = analyze(
         Question(

@@ -12,8 +12,6 @@ def with_trace(
 ) -> Choice:
     """A run with no base, like one that asks for an audit, only notes what would be dropped."""
     workspace, job = request.workspace, request.job
-    if not job.trace:
-        return choice
     if not (path := workspace.root / job.trace).exists():
         return choice._replace(notes=[*choice.notes, f"the trace {job.trace} does not exist"])
     settled = {result.label for result in choice.settled}

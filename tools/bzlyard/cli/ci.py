@@ -25,7 +25,6 @@ from bzlyard.ci.proposal import Request, make_request
 from bzlyard.ci.provenance import after_the_run, provenance_of, scope_of
 from bzlyard.ci.rerun import failures_only, with_what_is_left
 from bzlyard.ci.run import run_plan
-from bzlyard.ci.shards import take_shard
 from bzlyard.ci.skips import with_skip_findings
 from bzlyard.cli.history_options import add_history_option, optional_history
 from bzlyard.cli.job_options import add_job_options, job_with_arguments, parse_shard
@@ -185,6 +184,8 @@ def _plan_and_run(
         history.prepare()
         proposal, choice = choose_with_bazel(request, live_progress)
     if args.shard:
+        from bzlyard.ci.shards import take_shard
+
         choice = take_shard(choice, args.shard, times)
     planned, graph = make_plan(request, proposal, choice), proposal.loaded.graph
     source = Provenance()

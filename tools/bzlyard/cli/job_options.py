@@ -1,7 +1,6 @@
 """The arguments with which `ci` and `trace` choose a job and pass words on to Bazel."""
 
 import argparse
-import difflib
 import re
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -100,6 +99,8 @@ def _refuse_if_ours(parser: argparse.ArgumentParser, name: str) -> None:
     """A long flag of Bazel has two dashes, none in its name, and is far from our options."""
     if not re.fullmatch(r"--?[^\W\d][\w-]*\w", name):
         return  # A pattern, a flag of one letter, or a Starlark flag.
+    import difflib
+
     options, bare = parser._option_string_actions, name.lstrip("-")
     meant = f"--{bare.lower().replace('_', '-')}"
     is_malformed = "-" in bare or not name.startswith("--")

@@ -41,7 +41,7 @@ _EXIT_BROKEN_PIPE = 141
 def main(argv: Sequence[str] | None = None) -> int:
     """Runs one command and returns its exit code."""
     # A graph is many small objects with no cycles; collecting while it loads only costs time.
-    gc.set_threshold(200_000, 50, 100)
+    gc.set_threshold(1_000_000, 50, 100)
     atexit.register(gc.freeze)  # The same holds for the collections at exit.
     if isinstance(sys.stdout, io.TextIOWrapper):
         # Results quote a checkout's text, which the locale of a bare CI machine cannot encode.

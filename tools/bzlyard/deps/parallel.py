@@ -14,7 +14,7 @@ from bzlyard.base import process
 T = TypeVar("T")
 
 _MAX_PROCESSES = 8
-_ITEMS_PER_PROCESS = 40
+_ITEMS_PER_PROCESS = 16
 _TICKETS = 256
 
 

@@ -1,10 +1,15 @@
 """What one load of a checkout leaves for the next."""
 
-from typing import NamedTuple
+import contextlib
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, NamedTuple
 
 from bzlyard.graph.model import Externals, Package
 from bzlyard.graph.static.copies import Copy
 from bzlyard.graph.static.known_files import KnownFiles
+
+if TYPE_CHECKING:
+    from bzlyard.graph.static.workers import Workers
 
 
 class Remembered(NamedTuple):
@@ -23,3 +28,17 @@ class Memo:
         """By a digest of the settings and the layout, and then by BUILD file."""
         self.copies: dict[str, Copy] | None = None
         """The working tree's copies of repositories. They serve an overlay with the same pins."""
+        self.idle: dict[str, Workers] | None = None
+        """Children that a load has left for the next, by a digest of their layout and overlay."""
+
+    @contextlib.contextmanager
+    def keeping_children(self) -> Iterator[None]:
+        """Lets the loads in the block share child processes, and the .bzl files that those ran."""
+        idle: dict[str, Workers] = {}
+        self.idle = idle
+        try:
+            yield
+        finally:
+            self.idle = None
+            for workers in idle.values():
+                workers.close()

@@ -7,7 +7,7 @@ from functools import cache
 from bzlyard.base.workspace import Workspace
 from bzlyard.graph.label import Label, repo_of
 from bzlyard.graph.model import Graph
-from bzlyard.graph.static.eval.substitutes import model_source
+from bzlyard.graph.static.eval.model_sources import model_source
 from bzlyard.graph.static.settings import profile_names, read_settings
 
 

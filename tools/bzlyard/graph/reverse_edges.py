@@ -98,6 +98,6 @@ class ReverseEdges:
 
     def _index(self, package: Package) -> None:
         users, edges = self._users, edges_of(package)
-        for label, deps in zip(edges.labels, edges.deps, strict=True):
-            for dep in deps:
-                users[dep].append(label)
+        label_at = edges.labels.__getitem__
+        for dep, indices in edges.users.items():
+            users[dep] += map(label_at, indices)

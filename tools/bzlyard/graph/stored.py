@@ -4,8 +4,9 @@ A small change is answered from the outlines and the edges of a few packages. Th
 the attributes, is not even read from the disk until a package's targets are wanted.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import chain
+from itertools import chain, count
 from typing import Any, NamedTuple
 
 import msgspec
@@ -17,30 +18,24 @@ from bzlyard.graph.label import Label
 from bzlyard.graph.model import Package, Target
 
 _Texts = tuple[str, ...]
+_ReadBulk = Callable[[str], bytes | memoryview]
 
 
-class Edges(NamedTuple):
-    """The label, the `deps` and the `outs` of each target of a package."""
-
-    labels: Sequence[Label]
-    deps: Sequence[tuple[Label, ...]]
-    outs: Sequence[tuple[Label, ...]]
-
-
-class _EncodedEdges(msgspec.Struct, array_like=True, gc=False):
-    """A macro's targets have most of their edges in common, so each label stands here once."""
+class Edges(msgspec.Struct, array_like=True, gc=False):
+    """The label and the `outs` of each target of a package, and their `deps` in reverse."""
 
     labels: list[Label]
-    used: list[Label]
-    deps: list[list[int]]
-    """Indices into `used`."""
     outs: list[tuple[Label, ...]]
+    users: dict[Label, list[int]]
+    """Indices into `labels`."""
 
 
 class _Bulk(NamedTuple):
     kinds: list[str]
     locations: list[str]
     tags: list[_Texts]
+    deps: list[list[int]]
+    """Indices into the keys of `Edges.users`, so that each label is decoded once."""
     uncertain: list[_Texts]
     macros: list[str]
     definitions: list[str]
@@ -58,7 +53,7 @@ class Columns(msgspec.Struct, array_like=True, gc=False):
     census: bytes
 
 
-_EDGES = msgspec.msgpack.Decoder(_EncodedEdges)
+_EDGES = msgspec.msgpack.Decoder(Edges)
 _BULK = msgspec.msgpack.Decoder(_Bulk)
 _CENSUS = msgspec.msgpack.Decoder(Census)
 
@@ -69,16 +64,18 @@ def encode_package(package: Package) -> tuple[Columns, bytes]:
     rows = [msgspec.structs.astuple(target) for target in targets]
     fields = list(zip(*rows, strict=True)) or [()] * len(Target.__struct_fields__)
     labels, kinds, locations, tags, deps, outs, uncertain, macros, definitions, attrs = fields
-    used = {label: index for index, label in enumerate(dict.fromkeys(chain(*deps)))}
-    edges = encode((labels, list(used), [list(map(used.__getitem__, d)) for d in deps], outs))
-    bulk = encode((kinds, locations, tags, uncertain, macros, definitions, attrs))
+    users = _users(deps)
+    index_of = dict(zip(users, count())).__getitem__
+    indices = [list(map(index_of, some)) for some in deps]
+    edges = encode((labels, outs, users))
+    bulk = encode((kinds, locations, tags, indices, uncertain, macros, definitions, attrs))
     words = "\n".join(dict.fromkeys(chain(kinds, definitions, *tags, *uncertain)))
     outline = replace(package, targets=())
     outline = replace(outline, fingerprint=digest(encode(outline), edges, bulk))
     return Columns(outline, words, edges, encode(take_census(targets))), bulk
 
 
-def decode_package(columns: Columns, read_bulk: Callable[[str], bytes]) -> Package:
+def decode_package(columns: Columns, read_bulk: _ReadBulk) -> Package:
     """`read_bulk` is given the package's fingerprint when its targets are first used."""
     return replace(columns.outline, targets=_StoredTargets(columns, read_bulk))
 
@@ -86,7 +83,7 @@ def decode_package(columns: Columns, read_bulk: Callable[[str], bytes]) -> Packa
 class _StoredTargets(Sequence[Target]):
     __slots__ = ("_edges", "_read_bulk", "_targets", "columns")
 
-    def __init__(self, columns: Columns, read_bulk: Callable[[str], bytes]) -> None:
+    def __init__(self, columns: Columns, read_bulk: _ReadBulk) -> None:
         self.columns, self._read_bulk = columns, read_bulk
         self._edges: Edges | None = None
         self._targets: tuple[Target, ...] | None = None
@@ -108,17 +105,16 @@ class _StoredTargets(Sequence[Target]):
 
     def edges(self) -> Edges:
         if self._edges is None:
-            edges = _EDGES.decode(self.columns.edges)
-            label_at = edges.used.__getitem__
-            deps = [tuple(map(label_at, indices)) for indices in edges.deps]
-            self._edges = Edges(edges.labels, deps, edges.outs)
+            self._edges = _EDGES.decode(self.columns.edges)
         return self._edges
 
     def _decoded(self) -> tuple[Target, ...]:
         if self._targets is None:
-            labels, deps, outs = self.edges()
+            edges = self.edges()
             bulk = _BULK.decode(self._read_bulk(self.columns.outline.fingerprint))
-            self._targets = tuple(map(Target, labels, *bulk[:3], deps, outs, *bulk[3:]))
+            label_at = list(edges.users).__getitem__
+            deps = [tuple(map(label_at, indices)) for indices in bulk.deps]
+            self._targets = tuple(map(Target, edges.labels, *bulk[:3], deps, edges.outs, *bulk[4:]))
         return self._targets
 
 
@@ -126,7 +122,16 @@ def edges_of(package: Package) -> Edges:
     """Cheaper than the targets themselves."""
     if isinstance(targets := package.targets, _StoredTargets):
         return targets.edges()
-    return Edges([t.label for t in targets], [t.deps for t in targets], [t.outs for t in targets])
+    users = _users(target.deps for target in targets)
+    return Edges([target.label for target in targets], [target.outs for target in targets], users)
+
+
+def _users(deps: Iterable[Iterable[Label]]) -> dict[Label, list[int]]:
+    users = defaultdict(list)
+    for index, some in enumerate(deps):
+        for dep in some:
+            users[dep].append(index)
+    return users
 
 
 def census_of(package: Package) -> Census:

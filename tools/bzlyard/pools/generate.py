@@ -1,7 +1,7 @@
 """The files that `pools generate` writes, and the check that they are current."""
 
 from pathlib import Path, PurePosixPath
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from bzlyard.base.errors import UserError
 from bzlyard.base.files import read_bytes, read_text
@@ -11,7 +11,9 @@ from bzlyard.pools import services, starlark
 from bzlyard.pools.assign import FALLBACK, label_patterns
 from bzlyard.pools.model import Policy, Pool, RoutingRule
 from bzlyard.pools.policy import read_paths
-from bzlyard.vcs.transaction import Backup, write_files
+
+if TYPE_CHECKING:
+    from bzlyard.vcs.transaction import Backup
 
 _GENERATED_HEADER = starlark.MARKER.partition(",")[0]
 
@@ -61,8 +63,10 @@ def check_drift(workspace: Workspace, policy: Policy, *, required: bool = False)
     return findings
 
 
-def write_generated(workspace: Workspace, policy: Policy) -> tuple[list[str], Backup | None]:
+def write_generated(workspace: Workspace, policy: Policy) -> tuple[list[str], "Backup | None"]:
     """Brings the generated files up to date; returns the paths that it wrote, and any backup."""
+    from bzlyard.vcs.transaction import write_files
+
     root, changed = workspace.root, {}
     for name, text in generated_files(workspace, policy).items():
         path = root / name

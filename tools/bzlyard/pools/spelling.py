@@ -1,6 +1,5 @@
 """Tells a misspelt tag from a project's own."""
 
-import difflib
 import re
 from collections.abc import Iterable
 
@@ -35,6 +34,8 @@ _MAX_TAG = 200
 
 def suggestion(word: str, known: Iterable[str]) -> str:
     """`; did you mean X?`, or nothing."""
+    import difflib
+
     close = difflib.get_close_matches(word[:_MAX_TAG], list(known), 1)
     return f"; did you mean {close[0]}?" if close else ""
 

@@ -1,5 +1,6 @@
 """Finds the packages to load, answers from the cache and evaluates the rest."""
 
+import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from types import TracebackType
 from typing import TYPE_CHECKING, Self
@@ -16,7 +17,7 @@ from bzlyard.graph.patterns import Pattern, asks_for
 from bzlyard.graph.static.copies import Copy, fetched_copies
 from bzlyard.graph.static.output_base import bazels_copies
 from bzlyard.graph.static.pin_keys import PinKeys
-from bzlyard.graph.static.protocol import EXTERNALS, Layout, Result, Setup
+from bzlyard.graph.static.protocol import EXTERNALS, Layout, Profile, Result, Setup
 from bzlyard.graph.static.repositories import Repositories
 from bzlyard.graph.static.result_store import ResultStore
 from bzlyard.graph.static.settings import read_settings
@@ -67,10 +68,14 @@ class StaticLoader:
         self.close()
 
     def close(self) -> None:
-        if self._workers is not None:
-            self._workers.close()
-            self._workers = None
-            self._store.prune()
+        if (workers := self._workers) is None:
+            return
+        self._workers, idle = None, self._memo.idle
+        if idle is not None and self._layout and workers.is_reusable:
+            idle[self._children_key()] = workers
+        else:
+            workers.close()
+        self._store.prune()
 
     def load(self, patterns: Sequence[Pattern], closure: bool) -> Graph:
         if any(pattern.recursive for pattern in patterns):
@@ -127,6 +132,9 @@ class StaticLoader:
         self._store = self._open_store()
         if self._workers is not None:
             self._workers.broadcast(self._layout)
+            if self._children_key() in (self._memo.idle or ()):  # Those have run more files.
+                self._workers.close()
+                self._workers = None
 
     def _open_store(self) -> ResultStore:
         return ResultStore(self._salt + self._profile, self._repositories)
@@ -213,6 +221,8 @@ class StaticLoader:
     def _evaluate(self, sources: Mapping[str, str]) -> Iterator[tuple[str, Result | LoadError]]:
         found = self._store.find(sources.values())
         missing = [name for name, source in sources.items() if source not in found]
+        if len(missing) > 1:  # The largest go first, so that all children finish together.
+            missing.sort(key=lambda name: -self._size_of(sources[name]))
         # The children work while the caller decodes what was found.
         evaluated = self._start_workers().run(missing) if missing else ()
         yield from ((name, found[source]) for name, source in sources.items() if source in found)
@@ -220,6 +230,12 @@ class StaticLoader:
             if isinstance(result, Result):
                 self._store.add(sources[name], result)
             yield name, result
+
+    def _size_of(self, build_file: str) -> int:
+        try:
+            return os.path.getsize(self._root / (self._repositories.path(build_file) or ""))
+        except OSError:
+            return 0
 
     def _evaluate_again(self, names: Sequence[str]) -> Iterator[Result]:
         """For packages whose bulk has gone from the cache since they were loaded."""
@@ -229,6 +245,10 @@ class StaticLoader:
             self.close()
 
     def _start_workers(self) -> "Workers":
+        idle, settings = self._memo.idle, self._setup.settings
+        if self._workers is None and self._layout and idle and self._children_key() in idle:
+            self._workers = idle.pop(self._children_key())
+            self._workers.broadcast(Profile(settings.profile, settings.symbols))
         if self._workers is None:
             from bzlyard.graph.static.workers import Workers
 
@@ -236,3 +256,6 @@ class StaticLoader:
             if self._layout is not None:
                 self._workers.broadcast(self._layout)
         return self._workers
+
+    def _children_key(self) -> str:
+        return digest(self._salt, msgspec.msgpack.encode(self._setup.overlay))

@@ -61,6 +61,13 @@ class Layout(msgspec.Struct, tag=True):
     """Those of `fetched` that are modules, whose MODULE.bazel tells how they spell the others."""
 
 
+class Profile(msgspec.Struct, tag=True):
+    """Replaces these two of the `LoaderSettings`."""
+
+    profile: dict[str, Any]
+    symbols: dict[str, dict[str, Any]]
+
+
 class Job(msgspec.Struct, tag=True):
     """With `trace`, the child names each top-level statement before it runs it."""
 
@@ -90,7 +97,7 @@ class Progress(msgspec.Struct, tag=True):
     location: str
 
 
-Request = Setup | Layout | Job | Fatal
+Request = Setup | Layout | Profile | Job | Fatal
 Reply = Result | Progress
 
 

@@ -35,7 +35,7 @@ class ResultStore:
     def __init__(self, salt: str, repositories: Repositories) -> None:
         self._salt, self._repositories, self._tree = salt, repositories, repositories.tree
         self._entries = Cache("graph", list[Result])
-        self._bulks = Cache("graph", bytes)
+        self._bulks = Cache("graph", memoryview)
         self._indexes = Cache("graph", dict[str, Result])
         self._index: dict[str, Result] | None = None
         self._unindexed: dict[str, Result] = {}
@@ -63,7 +63,9 @@ class ResultStore:
         if not result.cacheable:
             return
         if result.bulk:
-            self._bulks.put(_COLUMNS.decode(result.value).outline.fingerprint, result.bulk)
+            self._bulks.put(
+                _COLUMNS.decode(result.value).outline.fingerprint, memoryview(result.bulk)
+            )
         key = self._key(source)
         self._unindexed[source] = result = replace(result, bulk=b"")
         self._entries.put(key, [result, *(self._entries.get(key) or ())][:_VERSIONS_KEPT])
@@ -97,7 +99,7 @@ class ResultStore:
         path = repositories.path(repositories.source_of(source)) if "//" in source else None
         return digest(self._salt, source, self._tree.stamp(path) if path else "")
 
-    def _bulk(self, evaluate: Evaluate, fingerprint: str) -> bytes:
+    def _bulk(self, evaluate: Evaluate, fingerprint: str) -> bytes | memoryview:
         if data := self._held.pop(fingerprint, None) or self._bulks.get(fingerprint):
             self._unread.pop(fingerprint, None)
             return data
@@ -107,7 +109,7 @@ class ResultStore:
             key = _COLUMNS.decode(result.value).outline.fingerprint
             self._unread.pop(key, None)
             self._held[key] = result.bulk
-            self._bulks.put(key, result.bulk)
+            self._bulks.put(key, memoryview(result.bulk))
         if fingerprint not in self._held:
             raise UserError("the checkout and the cache changed while they were read; run again")
         return self._held.pop(fingerprint)

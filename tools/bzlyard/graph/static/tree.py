@@ -142,6 +142,9 @@ class Tree:
                     self._known.stamps[key] = self._stamps[key]
         return self._stamps[key]
 
+    def forget_profile(self) -> None:
+        self._stamps = {key: stamp for key, stamp in self._stamps.items() if key[:1] != "\0"}
+
     def is_current(self, inputs: Mapping[str, str]) -> bool:
         return inputs.items() <= self._stamps.items() or all(
             self.stamp(key) == stamp for key, stamp in inputs.items()

@@ -91,12 +91,18 @@ class Workers:
         self._settings = setup.settings
         self._greeting: list[Request] = [setup]
         self._workers: dict[int, _Worker] = {}
-        self._hurry = False
+        self._hurry = self._has_lost_child = False
 
     def broadcast(self, request: Request) -> None:
         self._greeting.append(request)
         for worker in self._workers.values():
             worker.send(request)
+
+    @property
+    def is_reusable(self) -> bool:
+        """False while a job is under way, and after a death, which bears on the later jobs."""
+        is_busy = any(worker.jobs for worker in self._workers.values())
+        return not (is_busy or self._has_lost_child)
 
     def run(self, names: Sequence[str]) -> Iterator[tuple[str, Result | LoadError]]:
         """Starts at once. Gives each job's result, or the error that killed its child, in any
@@ -149,6 +155,7 @@ class Workers:
         self, worker: _Worker, waiting: deque[Job]
     ) -> Iterator[tuple[str, LoadError]]:
         """Runs the fatal job again one statement at a time, to learn the line."""
+        self._has_lost_child = True
         code = worker.process.wait(1)
         worker.process.close()
         if code is not None and code > 0:

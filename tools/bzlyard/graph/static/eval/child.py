@@ -20,6 +20,7 @@ from bzlyard.graph.static.protocol import (
     Fatal,
     Job,
     Layout,
+    Profile,
     Progress,
     Reply,
     Request,
@@ -48,6 +49,8 @@ def main() -> None:
         if isinstance(request, Layout):
             interpreter.repositories.lay_out(request)
             interpreter.forget_modules()
+        elif isinstance(request, Profile):
+            interpreter.change_profile(request)
         elif isinstance(request, Fatal):
             interpreter.fatal[request.path] = request.error
         elif isinstance(request, Job):
@@ -59,6 +62,8 @@ def _speed_up_host_calls() -> None:
     dumps = json.dumps
 
     def quick_dumps(value: Any, **options: Any) -> str:
+        if value is None:  # What most host functions return.
+            return "null"
         return dumps(value, **options) if options else msgspec.json.encode(value).decode()
 
     vars(json).update(loads=msgspec.json.decode, dumps=quick_dumps)

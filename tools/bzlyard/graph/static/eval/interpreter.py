@@ -25,7 +25,7 @@ from bzlyard.graph.static.eval.rewrite import UnknownNames, rewrite
 from bzlyard.graph.static.eval.source_checks import source_refusal
 from bzlyard.graph.static.eval.substitutes import Substitutes
 from bzlyard.graph.static.eval.text import quote, statements, without_tabs
-from bzlyard.graph.static.protocol import LoaderSettings, constants_key
+from bzlyard.graph.static.protocol import LoaderSettings, Profile, constants_key
 from bzlyard.graph.static.repositories import Repositories
 
 _MAX_LOAD_DEPTH = 100
@@ -99,6 +99,16 @@ class Interpreter:
         """For when the repositories have changed."""
         self._modules.clear()
         self._substitutes.forget()
+
+    def change_profile(self, new: Profile) -> None:
+        """Keeps the modules that read nothing in which the profiles differ."""
+        settings, tree = self.settings, self.repositories.tree
+        for table, values in ((settings.profile, new.profile), (settings.symbols, new.symbols)):
+            table.clear()  # In place, since the host, the substitutes and the tree hold them too.
+            table.update(values)
+        tree.forget_profile()
+        self._substitutes.forget()
+        self._modules = {k: bzl for k, bzl in self._modules.items() if tree.is_current(bzl.inputs)}
 
     def new_unit(self, label: Label, dialect: str) -> Unit:
         """`dialect` is `build`, `bzl`, `workspace` or `module`; it decides the globals."""

@@ -4,7 +4,6 @@ The attributes of language rules change with their rule sets' versions, which ar
 for those, only a name that is one slip away from a usual attribute counts as unknown.
 """
 
-import difflib
 from collections.abc import Iterator, Mapping, Set
 from functools import cache
 from typing import Any
@@ -106,6 +105,8 @@ def attribute_faults(rule: RuleClass, attrs: Mapping[str, Any]) -> Iterator[str]
         return
     for key in sorted(unknown):
         if attrs[key] is not None:
+            import difflib
+
             close = difflib.get_close_matches(key, known, 1)
             yield f"{rule.kind} has no attribute `{key}`" + "".join(f"; use `{c}`" for c in close)
     for key in needed:

@@ -4,18 +4,17 @@ import json
 import re
 from collections.abc import Iterable, Mapping
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 import starlark
 
 from bzlyard.graph.label import Label, name_of, repo_of
 from bzlyard.graph.static.eval.host import Context, Host
+from bzlyard.graph.static.eval.model_sources import model_source
 from bzlyard.graph.static.eval.prelude import GLOBALS, Prelude, parse
 from bzlyard.graph.static.eval.text import quote
 from bzlyard.graph.static.protocol import LoaderSettings
 
-_MODELS = Path(__file__).with_name("models")
 # The names that WORKSPACE files gave these projects before they were modules.
 _OLD_NAMES = {
     "com_google_protobuf": "protobuf",
@@ -57,13 +56,6 @@ class Substitutes:
                 starlark.eval(module, parse(f"<{name}>", model_source(name)), GLOBALS)
             self._models[name, repo] = module.freeze()
         return self._models[name, repo]
-
-
-@cache
-def model_source(name: str) -> str:
-    """The model of a well-known repository: one file for the symbols of all of its .bzl files."""
-    path = _MODELS / f"{name}.star"
-    return path.read_text() if re.fullmatch(r"\w[\w.-]*", name) and path.is_file() else ""
 
 
 def _source(
