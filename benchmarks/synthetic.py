@@ -111,14 +111,14 @@ def generate(root: Path, scale: float = 1) -> Path:
         "build/defs.bzl": _DEFS,
         "build/main.cc": "int main() { return 0; }\n",
     }
-    _write(root, files)
+    write_files(root, files)
     libraries: list[str] = []
     # The same sizes repeat at every scale, so ten times the packages is ten times the work.
     sizes = [size for size, count in _SIZES.items() for _ in range(count)]
     rng.shuffle(sizes)
     for index in range(max(1, round(_PACKAGES * scale))):
         folder = f"src/{rng.choice(_AREAS)}/group{index // 40}/part{index}"
-        _write(root / folder, dict(_package(rng, folder, sizes[index % _PACKAGES], libraries)))
+        write_files(root / folder, dict(_package(rng, folder, sizes[index % _PACKAGES], libraries)))
     return root / f"{_stem(libraries[len(libraries) // 2])}.cc"
 
 
@@ -168,7 +168,7 @@ def _source(libraries: Sequence[str]) -> str:
     return "".join(f'#include "{_stem(label)}.h"\n' for label in libraries)
 
 
-def _write(root: Path, files: dict[str, str]) -> None:
+def write_files(root: Path, files: dict[str, str]) -> None:
     for relative, text in files.items():
         (root / relative).parent.mkdir(parents=True, exist_ok=True)
         (root / relative).write_text(text)

@@ -3,9 +3,11 @@
 import copy
 import random
 import re
+import time
 
 import pytest
 
+from bzlyard.graph.static import known_files
 from tests.bzlyard_tests.affected.scenario import Scenario
 from tests.support.cli import run_cli
 
@@ -140,6 +142,7 @@ def test_selects_exactly_the_tests_whose_inputs_differ(tmp_path, seed):
 
 
 def test_a_warm_plan_equals_a_cold_one(tmp_path, monkeypatch):
+    monkeypatch.setattr(known_files, "WORTH_SAVING", 0)  # As a large workspace has it.
     world = World(11)
     # A branch that only another profile takes, so that all three graphs are in play.
     first, last = (f"//{world.units[index]['package']}:u{index}" for index in (0, 11))
@@ -158,6 +161,7 @@ def test_a_warm_plan_equals_a_cold_one(tmp_path, monkeypatch):
 
     for step in range(4):
         edit(world, change, 1 + step % 2)
+        time.sleep(0.03)  # The state of a file that was written a moment ago is not trusted.
         assert plan("warm") == plan(f"cold{step}")
         if step == 1:
             change.repo.commit()

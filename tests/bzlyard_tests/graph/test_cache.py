@@ -121,7 +121,6 @@ def test_only_what_changed_is_evaluated(tmp_path, monkeypatch):
 def test_a_warm_load_reads_only_what_changed(tmp_path, monkeypatch):
     root = settled(make(tmp_path, {**FILES, "d/later.bzl": 'N = "d"'}))
     load_clean(root)
-    load_clean(root)  # The first time, only the children read the .bzl files.
     write_tree(root, {"a/BUILD": ""})
     read, read_bytes = [], tree.read_bytes
     monkeypatch.setattr(tree, "read_bytes", lambda p, n: read.append(p) or read_bytes(p, n))

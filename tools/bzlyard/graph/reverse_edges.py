@@ -42,7 +42,12 @@ class ReverseEdges:
         self._by_package: dict[str, list[Label]] = defaultdict(list)
         self._grouped = 0
         for package in graph.packages.values():
-            self.defer(package, self._index)
+            deferred = _Deferred(package, self._index)
+            if is_stored(package):
+                for name in (package.name, *package.reaches):
+                    self._deferred[name].append(deferred)
+            else:
+                deferred.run()
 
     def defer(self, package: Package, add: Callable[[Package], None]) -> None:
         """Calls `add` before the first answer that the package's edges could bear on.

@@ -19,6 +19,7 @@ _ABSENT, _FILE, _PROGRAM, _LINK, _SUBMODULE = "000000", "100644", "100755", "120
 _RAW_DIFF = re.compile(r":(\d+) (\d+) (\w+) \w+ \w+\0([^\0]*)\0")
 # The last flag overrides `ignore = all` in .gitmodules; edits inside a submodule are found later.
 _DIFF = ("diff-index", "--raw", "-z", "--no-renames", "--no-abbrev", "--ignore-submodules=dirty")
+_LIST = ("ls-files", "-zvsco", "--exclude-standard")
 _INDEXED = re.compile(r"\0\w 100\d+ (\w+) \d\t([^\0]*)")
 _UNTRACKED = re.compile(r"\0\? ([^\0]*)")
 # Index entries that need a look of their own: links, submodules, and those git is told to skip.
@@ -84,8 +85,8 @@ class OldContents:
 
 
 def _scan(git: Git, commit: str) -> _Scan:
-    raw = git.output(*_DIFF, commit, "--")
-    listed = "\0" + os.fsdecode(git.output("ls-files", "-zvsco", "--exclude-standard"))
+    raw, files = git.both_outputs((*_DIFF, commit, "--"), _LIST)
+    listed = "\0" + os.fsdecode(files)
     # What the commit holds at each path that may differ, and the mode that git sees there now.
     suspects: dict[str, _Entry] = {}
     modes: dict[str, str] = {}

@@ -51,10 +51,9 @@ class Git(NamedTuple):
         self, *arguments: str, stdin: bytes | int | None = None, env: Mapping[str, str] = {}
     ) -> process.Completed:
         """Runs git, whatever its exit code. `env` is added to the environment."""
-        inherited = {k: v for k, v in os.environ.items() if k not in _HOOK_VARIABLES}
         return process.run(
             ["git", "-C", str(self.top), *arguments],
-            env={**inherited, **SETTINGS, **env},
+            env=_environment(env),
             stdin=stdin,
             timeout=_TIMEOUT_SECONDS,
             keep_tokens=_command_in(arguments) in _MAY_REACH_A_REMOTE,
@@ -62,7 +61,15 @@ class Git(NamedTuple):
 
     def output(self, *arguments: str, stdin: bytes | None = None) -> bytes:
         """Runs git and returns what it prints. Raises UserError if it fails."""
-        done = self.attempt(*arguments, stdin=stdin)
+        return self._checked(arguments, self.attempt(*arguments, stdin=stdin))
+
+    def both_outputs(self, first: Sequence[str], second: Sequence[str]) -> tuple[bytes, bytes]:
+        """Runs two commands that only read, side by side."""
+        with process.Process(["git", "-C", str(self.top), *first], env=_environment({})) as child:
+            other = self.output(*second)
+            return self._checked(first, child.communicate(timeout=_TIMEOUT_SECONDS)), other
+
+    def _checked(self, arguments: Sequence[str], done: process.Completed) -> bytes:
         if done.code:
             command = _command_in(arguments)
             raise UserError(f"git {command} failed in {self.top}: {failure_text(done)}")
@@ -191,6 +198,11 @@ def failure_text(done: process.Completed) -> str:
     lines = decode(done.stderr or done.stdout).splitlines()
     text = " ".join(" ".join(line for line in lines if not line.startswith("hint:")).split())
     return Masker()(text)[:2000] or f"exit code {done.code}"
+
+
+def _environment(more: Mapping[str, str]) -> dict[str, str]:
+    inherited = {k: v for k, v in os.environ.items() if k not in _HOOK_VARIABLES}
+    return {**inherited, **SETTINGS, **more}
 
 
 def _command_in(arguments: Sequence[str]) -> str:

@@ -63,11 +63,12 @@ class ResultStore:
         if not result.cacheable:
             return
         if result.bulk:
+            self._tree.is_current(result.inputs)  # So that the known files have what a child read.
             self._bulks.put(
                 _COLUMNS.decode(result.value).outline.fingerprint, memoryview(result.bulk)
             )
         key = self._key(source)
-        self._unindexed[source] = result = replace(result, bulk=b"")
+        self._unindexed[source] = result = replace(result, value=result.value.copy(), bulk=b"")
         self._entries.put(key, [result, *(self._entries.get(key) or ())][:_VERSIONS_KEPT])
 
     def package(self, result: Result, evaluate: Evaluate) -> Package:
