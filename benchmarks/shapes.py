@@ -20,14 +20,14 @@ def workspace(shape: Shape, size: int) -> dict[str, str]:
     return files | dict(shape.files(size))
 
 
-def _library(folder: str, name: str, dep: str, used: str = "") -> tuple[str, dict[str, str]]:
-    """A library with a test, and their sources. It includes the header of `used`, or of `dep`."""
+def _library(folder: str, name: str, dep: str) -> tuple[str, dict[str, str]]:
+    """A library with a test, and their sources. It includes the header of `dep`."""
     rules = (
         f'cc_library(name = "{name}", hdrs = ["{name}.h"], deps = ["{dep}"])\n'
         f'cc_test(name = "{name}_test", srcs = ["{name}_test.cc"], deps = [":{name}"])\n'
     )
     return rules, {
-        f"{folder}/{name}.h": f'#include "{(used or dep)[2:].replace(":", "/")}.h"\n',
+        f"{folder}/{name}.h": f'#include "{dep[2:].replace(":", "/")}.h"\n',
         f"{folder}/{name}_test.cc": f'#include "{folder}/{name}.h"\n',
     }
 
@@ -38,17 +38,22 @@ def _packages(size: int, dep_of: Callable[[int], str]) -> _Files:
         yield from ((f"p{index}/BUILD", _PUBLIC + rules), *sources.items())
 
 
-def _one_package(size: int, link: str = "") -> _Files:
-    """With `link`, a rule for one step of a chain, each library reaches the base through it."""
-    lines = []
-    for index in range(size):
-        before = f"//one:{'link' if link else 'lib'}{index - 1}" if index else _BASE
-        lines.append(link.format(name=f"link{index}", dep=before))
-        dep, used = (f"//one:link{index}", _BASE) if link else (before, before)
-        rules, sources = _library("one", f"lib{index}", dep, used)
-        lines.append(rules)
-        yield from sources.items()
-    yield "one/BUILD", "".join(lines)
+def _one_package(size: int) -> _Files:
+    names = [f"lib{index}" for index in range(size)]
+    deps = [_BASE, *(f"//one:{name}" for name in names)]
+    libraries = [_library("one", name, dep) for name, dep in zip(names, deps, strict=False)]
+    yield from (source for _, sources in libraries for source in sources.items())
+    yield "one/BUILD", "".join(rules for rules, _ in libraries)
+
+
+def _chain(size: int, link: str) -> _Files:
+    """`link` is the rule for one step of the chain. Each step has a test that imports its end."""
+    rules = ['py_library(name = "link0", srcs = ["end.py"], data = ["//base"])\n']
+    for i in range(1, size + 1):
+        rules.append(link.format(name=f"link{i}", dep=f":link{i - 1}"))
+        rules.append(f'py_test(name = "t{i}", srcs = ["t{i}.py"], deps = [":link{i}"])\n')
+        yield f"one/t{i}.py", "import one.end\n"
+    yield from (("one/BUILD", "".join(rules)), ("one/end.py", ""))
 
 
 def _glob(size: int) -> _Files:
@@ -68,10 +73,10 @@ SHAPES = {
     "Packages that use one library": Shape(300, lambda size: _packages(size, lambda _: _BASE)),
     "Libraries in one package": Shape(500, _one_package),
     "A chain of aliases": Shape(
-        500, lambda size: _one_package(size, 'alias(name = "{name}", actual = "{dep}")\n')
+        500, lambda size: _chain(size, 'alias(name = "{name}", actual = "{dep}")\n')
     ),
     "A chain of forwarding libraries": Shape(
-        500, lambda size: _one_package(size, 'cc_library(name = "{name}", deps = ["{dep}"])\n')
+        500, lambda size: _chain(size, 'py_library(name = "{name}", deps = ["{dep}"])\n')
     ),
     "Files in one glob": Shape(3000, _glob),
 }

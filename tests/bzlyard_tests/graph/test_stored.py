@@ -95,3 +95,17 @@ def test_a_lookup_and_a_count_decode_no_other_package():
     assert "//c:t" in graph.targets
     assert "//c:u" not in graph.generated
     assert read == ["//c"]
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_actuals_are_the_ends_of_the_alias_chains(seed):
+    draw, own = random.Random(seed), LABELS[:8]
+
+    def alias(label):
+        branches = {f"//:c{i}": draw.choice(LABELS[:11]) for i in range(draw.randint(1, 2))}
+        attrs = {"actual": {"@select": [{"@branches": branches}]}}
+        return Target(label, "alias", "BUILD:1", encoded_attrs=msgspec.json.encode(attrs))
+
+    graph = Graph(Path(), [Package("//a", "BUILD", tuple(map(alias, own)))])
+    for label in draw.sample(own, len(own)):
+        assert sorted(graph.actuals(label)) == sorted(set(graph.alias_chains([label])) - set(own))

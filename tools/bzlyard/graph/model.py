@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, ItemsView, Iterable, Iterator, Mapping, Sequence, ValuesView
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -9,7 +10,7 @@ import msgspec
 
 from bzlyard.graph import selects
 from bzlyard.graph.label import Label, package_of, path_of, repo_of
-from bzlyard.graph.walks import reachable
+from bzlyard.graph.walks import reachable, strong_components
 
 T = TypeVar("T")
 
@@ -224,6 +225,7 @@ class Graph:
         self.root = root
         self.packages = {package.name: package for package in packages}
         self.externals = externals or Externals()
+        self._actuals: dict[Label, tuple[Label, ...]] = {}
 
     @cached_property
     def targets(self) -> Mapping[Label, Target]:
@@ -262,11 +264,23 @@ class Graph:
 
     def actuals(self, label: Label) -> list[Label]:
         """What a label stands for once aliases are followed, over all configurations."""
-        return [each for each in self.alias_chain(label) if not self._is_alias(each)]
+        if not self._is_alias(label):
+            return [label]
+        known = self._actuals
 
-    def alias_chain(self, label: Label) -> Iterator[Label]:
-        """A label, the aliases behind it and what they stand for, over all configurations."""
-        return reachable([label], self._aliased)
+        def unresolved(alias: Label) -> list[Label]:
+            return [k for k in self._aliased(alias) if k not in known and self._is_alias(k)]
+
+        # Each alias is resolved once, so that a chain of them costs no more than its length.
+        for aliases in strong_components([label], unresolved) if label not in known else ():
+            behind = [k for alias in sorted(aliases) for k in self._aliased(alias)]
+            ends = (known.get(k, ()) if self._is_alias(k) else [k] for k in behind)
+            known |= dict.fromkeys(aliases, tuple(dict.fromkeys(chain.from_iterable(ends))))
+        return list(known[label])
+
+    def alias_chains(self, labels: Iterable[Label]) -> Iterator[Label]:
+        """Some labels, the aliases behind them and what those stand for, in any configuration."""
+        return reachable(labels, self._aliased)
 
     def _is_alias(self, label: Label) -> bool:
         return (target := self.targets.get(label)) is not None and target.kind == "alias"

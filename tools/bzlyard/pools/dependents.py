@@ -48,7 +48,7 @@ def untagged_dependents(
     for reload in reloads:
         if not suspects:
             break
-        ends = {end for t, dep, _ in suspects for end in (t.label, *graph.alias_chain(dep))}
+        ends = set(graph.alias_chains(end for t, dep, _ in suspects for end in (t.label, dep)))
         other = reload(sorted({package_of(end) for end in ends if end in graph.targets}))
         suspects = [
             (target, dep, still)

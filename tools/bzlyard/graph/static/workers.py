@@ -36,6 +36,7 @@ _BOOT = (
 _MAX_WORKERS = 8
 _JOBS_PER_WORKER = 24
 _JOBS_AHEAD = 4
+_PIPE_BYTES = 2**16
 _SILENCE_SECONDS = 180
 _REPLIES = msgspec.msgpack.Decoder(Reply)
 
@@ -68,7 +69,7 @@ class _Worker:
 
     def receive(self) -> list[Result] | None:
         """The results that have arrived; None once the child has died."""
-        chunk = os.read(self.process.stdout, 2**20)
+        chunk = os.read(self.process.stdout, _PIPE_BYTES)
         if not chunk:
             return None
         self._received += chunk
