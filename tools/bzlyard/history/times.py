@@ -9,7 +9,7 @@ import msgspec
 from bzlyard.base.errors import UserError
 from bzlyard.bazel.results import Result, Status
 from bzlyard.graph.label import Label
-from bzlyard.report.reading import MAX_SECONDS, read_json, read_report
+from bzlyard.report.reading import MAX_SECONDS, read_json
 from bzlyard.report.record import RECORD_VERSION
 
 
@@ -17,7 +17,7 @@ class _File(msgspec.Struct):
     """A file of times has `times`, and a `report.json` has `tests`."""
 
     times: dict[Label, Any] | None = None
-    tests: msgspec.Raw = msgspec.Raw()
+    tests: list[Result] | None = None
 
 
 def times_of(results: Iterable[Result]) -> dict[Label, float]:
@@ -33,14 +33,13 @@ def read_times(path: Path) -> dict[Label, float]:
     """Reads what `render_times` wrote, or the `report.json` of a run."""
     what = "file of `bzlyard history times`, nor a report.json"
     file = read_json(path, _File, what)
-    if file.times is None and not file.tests:
+    if file.times is None and file.tests is None:
         raise UserError(f"not a {what}: it has no `times`", str(path))
-    if file.times is None:
-        return times_of(read_report(path).tests)
-    for label, seconds in file.times.items():
+    times = times_of(file.tests or ()) | (file.times or {})
+    for label, seconds in times.items():
         if type(seconds) not in (int, float) or not 0 <= seconds <= MAX_SECONDS:
             raise UserError(f"the time of {label} is {seconds!r}; write its seconds", str(path))
-    return file.times
+    return times
 
 
 def render_times(times: Mapping[Label, float]) -> bytes:
