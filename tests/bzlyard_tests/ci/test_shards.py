@@ -78,7 +78,7 @@ def test_times_balance_the_shards_and_size_them(repo):
     [
         ('"//a:t0": "1"', "t.json: the time of //a:t0 is '1'"),
         ('"//a:t0": -1', "t.json: the time of //a:t0 is -1"),
-        ('"//a:t0": NaN', "t.json:3: not a file of"),
+        ('"//a:t0": NaN', "t.json:3: not a report.json"),
     ],
 )
 def test_a_bad_time_is_refused_by_its_test_or_its_line(tmp_path, entry, error):

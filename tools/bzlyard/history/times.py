@@ -31,7 +31,7 @@ def times_of(results: Iterable[Result]) -> dict[Label, float]:
 
 def read_times(path: Path) -> dict[Label, float]:
     """Reads what `render_times` wrote, or the `report.json` of a run."""
-    what = "file of `bzlyard history times`, nor a report.json"
+    what = "report.json of `bzlyard ci`, nor a file of `bzlyard history times`"
     file = read_json(path, _File, what)
     if file.times is None and file.tests is None:
         raise UserError(f"not a {what}: it has no `times`", str(path))
