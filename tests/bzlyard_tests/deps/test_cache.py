@@ -7,6 +7,7 @@ import time
 
 import pytest
 
+from bzlyard.deps.analysis.per_call import PackageChecker
 from tests.bzlyard_tests.deps.generator import generate
 from tests.bzlyard_tests.deps.linting import cc, edits, includes, report, write
 from tests.support.repos import git_repo
@@ -71,6 +72,33 @@ def test_a_report_follows_the_sources_of_an_unused_library(tmp_path):
         write(tmp_path, {"a.cc": code})
         time.sleep(0.03)
         assert edits(tmp_path) == edits(tmp_path) == expected
+
+
+def test_a_package_is_checked_again_only_if_a_target_that_it_looked_at_changes(
+    tmp_path, monkeypatch
+):
+    def library(source):
+        return cc("a", hdrs=["a.h"], srcs=[source], visibility=["//visibility:public"])
+
+    files = {"q/BUILD": cc("u", srcs=["u.cc"], deps=["//p:a"]), "q/u.cc": "", "p/a.h": ""}
+    files |= {"p/BUILD": "", "p/plain.cc": "int a;", "p/main.cc": "int main() {}"}
+    write(tmp_path, files)
+    checked, results = [], PackageChecker.results
+    monkeypatch.setattr(
+        PackageChecker,
+        "results",
+        lambda self, known: checked.append(self.package.name) or results(self, known),
+    )
+    for text, is_checked, expected in [
+        (library("plain.cc"), True, ["//q:u -//p:a"]),
+        ('filegroup(name = "more")\n' + library("plain.cc"), False, ["//q:u -//p:a"]),
+        ('NAME = "plain.cc"\n' + library("@").replace("'@'", "NAME"), True, ["//q:u -//p:a"]),
+        ('NAME = "main.cc"\n' + library("@").replace("'@'", "NAME"), True, []),
+    ]:
+        (tmp_path / "p/BUILD").write_text(text)
+        time.sleep(0.03)
+        checked.clear()
+        assert (edits(tmp_path), "//q" in checked) == (expected, is_checked)
 
 
 def test_a_provider_and_a_source_that_appear_later(tmp_path):

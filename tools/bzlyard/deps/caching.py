@@ -6,7 +6,7 @@ the keys that they looked up, to be unchanged. The last report holds while all r
 """
 
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 
 import msgspec
 
@@ -40,6 +40,15 @@ class _StoredProvides(msgspec.Struct, array_like=True, gc=False):
     encoded: bytes
 
 
+class _SeenTargets(msgspec.Struct, array_like=True, gc=False):
+    """How some labels of one package looked. While the package is the same, so are they."""
+
+    fingerprint: str
+    build_file: dict[str, int]
+    """Its stamp."""
+    digests: dict[Label, str]
+
+
 class _StoredPackage(msgspec.Struct, array_like=True, gc=False):
     """The results of one package's calls, and what they rest on."""
 
@@ -47,8 +56,9 @@ class _StoredPackage(msgspec.Struct, array_like=True, gc=False):
     shared: str
     """A digest of what its calls share: the package's defaults, file groups and outputs."""
     consulted: dict[str, str]
-    consulted_uncached: dict[str, str]
-    """As `consulted`, for the packages that only its `not_cacheable` calls read."""
+    seen: dict[str, _SeenTargets]
+    """By package, what its `not_cacheable` calls looked at. Most packages look into a large one,
+    and an edit there leaves most of its targets alone."""
     stamps: dict[str, int]
     key_names: str
     """The last part of each key that was looked up, a line each."""
@@ -94,14 +104,15 @@ class LintCache:
         provides = self._encoded_provides(graph)
         index = self._index_of(graph, provides)
         new = _StoredResults(self._basis(graph, index), provides)
-        stale = self._carry_over(graph, index, overlay, old, new)
+        viewer = _TargetViewer(graph, _StampingReader(self._root, overlay, {}))
+        stale = self._carry_over(viewer, index, old, new)
 
         def check_package(name: str) -> _StoredPackage:
             scans, place = Cache("deps", _Scans), digest(self._key, name)
-            reader = _StampingReader(self._root, overlay, scans.get(place) or {})
+            reader = _StampingReader(self._root, overlay, scans.get(place) or {}, viewer.reader)
             context = Context(Expander(graph), reader, index.provides, self._rc, {})
             checker = PackageChecker(graph.packages[name], index, context)
-            checked = _checked_package(checker, reader, old.packages.get(name), stale[name])
+            checked = _checked_package(checker, reader, viewer, old.packages.get(name), stale[name])
             if reader.has_scanned and not overlay:
                 kept = {
                     path: scan for path, scan in reader.earlier.items() if path in checked.stamps
@@ -149,7 +160,7 @@ class LintCache:
             if known is None or not _is_current(graph, known.consulted):
                 expander = Expander(graph)
                 provides = provides_of_package(package, expander)
-                consulted = _fingerprints(graph, {name, *expander.consulted})
+                consulted = _fingerprints(graph, {name, *map(package_of, expander.consulted)})
                 known = _StoredProvides(consulted, msgspec.msgpack.encode(provides))
                 self._decoded[known.encoded] = provides
             new[name] = known
@@ -176,9 +187,10 @@ class LintCache:
         return digest(msgspec.msgpack.encode((known, repositories, self._rc)))
 
     def _carry_over(
-        self, graph: Graph, index: Index, overlay: Overlay, old: _StoredResults, new: _StoredResults
+        self, viewer: "_TargetViewer", index: Index, old: _StoredResults, new: _StoredResults
     ) -> dict[str, dict[int, CallResult]]:
         """Copies the packages that hold to `new`. Returns the others, with the calls that hold."""
+        graph, overlay = viewer.graph, viewer.reader.overlay
         is_same_basis = new.basis == old.basis
         labels, names = self._differences(index, old, new) if is_same_basis else (set(), set())
         users: set[Label] = set().union(*map(ReverseEdges(graph).users, labels) if labels else ())
@@ -196,11 +208,11 @@ class LintCache:
             ):
                 stale[name] = {}
                 continue
-            edited = self._edited(known.stamps) | (overlay.keys() & known.stamps.keys())
+            edited = self._edited(known.stamps, overlay)
             is_same = package.fingerprint == known.fingerprint != ""
             is_touched = edited or name in used_in
-            if is_same and not is_touched and _is_current(graph, known.consulted_uncached):
-                new.packages[name] = known
+            if is_same and not is_touched and (seen := self._seen_again(viewer, known)) is not None:
+                new.packages[name] = msgspec.structs.replace(known, seen=seen)
                 continue
             calls = _RESULTS.decode(known.results)
             stale[name] = {
@@ -211,6 +223,19 @@ class LintCache:
                 and users.isdisjoint(call.targets)
             }
         return stale
+
+    def _seen_again(
+        self, viewer: "_TargetViewer", known: _StoredPackage
+    ) -> dict[str, _SeenTargets] | None:
+        """`known.seen` for the present graph; None if one of its targets looks different."""
+        seen = dict(known.seen)
+        for name, old in known.seen.items():
+            is_edited = self._edited(old.build_file, viewer.reader.overlay)
+            if is_edited or not _is_current(viewer.graph, {name: old.fingerprint}):
+                seen |= viewer.view(old.digests)
+                if seen[name].digests != old.digests:
+                    return None
+        return seen
 
     def _differences(
         self, index: Index, old: _StoredResults, new: _StoredResults
@@ -231,11 +256,15 @@ class LintCache:
                         names.update(key.rpartition("/")[2] for key in keys)
         return set(reachable(labels, lambda label: index.forwarders.get(label, ()))), names
 
-    def _edited(self, stamps: Mapping[str, int]) -> set[str]:
+    def _edited(self, stamps: Mapping[str, int], overlay: Container[str] = ()) -> set[str]:
         """The files that no longer have these stamps."""
         now = self._stamps
         now |= {path: _stamp_of(self._root, path) for path in stamps if path not in now}
-        return {path for path, stamp in stamps.items() if now[path] != stamp or stamp == UNSETTLED}
+        return {
+            path
+            for path, stamp in stamps.items()
+            if now[path] != stamp or stamp == UNSETTLED or path in overlay
+        }
 
 
 class _Results(Mapping[str, Sequence[CallResult]]):
@@ -258,10 +287,16 @@ class _Results(Mapping[str, Sequence[CallResult]]):
 
 
 class _StampingReader(Reader):
-    """Notes the state of each file that it reads, and scans only those that have changed."""
+    """Notes the state of each file that it reads, and scans only those that have changed.
 
-    def __init__(self, root: str, overlay: Overlay, earlier: _Scans) -> None:
+    With `calls`, that reader gives the text of calls, and keeps the stamps of their BUILD files.
+    """
+
+    def __init__(
+        self, root: str, overlay: Overlay, earlier: _Scans, calls: Reader | None = None
+    ) -> None:
         super().__init__(root, overlay)
+        self._calls = calls
         self.earlier = earlier
         self.stamps: dict[str, int] = {}
         self.scans: _Scans = {}
@@ -270,21 +305,24 @@ class _StampingReader(Reader):
         self.answers: dict[str, int] = {}
 
     def data(self, path: str) -> bytes | None:
-        self._stamp(path)
+        self.stamp(path)
         return super().data(path)
+
+    def call_text(self, location: str) -> str:
+        return Reader.call_text(self._calls or self, location)
 
     def imports(self, path: str, scanner: Scanner) -> list[Import] | None:
         if not path:
             return None
         if path not in self.scans:
-            stamp, known = self._stamp(path), self.earlier.get(path)
+            stamp, known = self.stamp(path), self.earlier.get(path)
             if known is None or known[0] != stamp or stamp == UNSETTLED:
                 known, self.has_scanned = (stamp, super().imports(path, scanner)), True
             self.scans[path] = known
         return self.scans[path][1]
 
     def derived(self, question: str, paths: Sequence[str], compute: Callable[[], int]) -> int:
-        stamps = [self._stamp(path) for path in paths]
+        stamps = [self.stamp(path) for path in paths]
         if UNSETTLED in stamps:
             return compute()
         key = digest(question, repr((paths, stamps)))
@@ -293,11 +331,39 @@ class _StampingReader(Reader):
             self.answers[key] = compute() if known is None else known
         return self.answers[key]
 
-    def _stamp(self, path: str) -> int:
+    def stamp(self, path: str) -> int:
         if path not in self.stamps:
             is_real = path not in self.overlay
             self.stamps[path] = _stamp_of(self.root, path) if is_real else UNSETTLED
         return self.stamps[path]
+
+
+class _TargetViewer:
+    """Digests all that a check can learn of a label, but for the line of its call."""
+
+    def __init__(self, graph: Graph, reader: _StampingReader) -> None:
+        self.graph, self.reader = graph, reader
+        self._digests: dict[Label, str] = {}
+
+    def view(self, labels: Iterable[Label]) -> dict[str, _SeenTargets]:
+        seen: dict[str, _SeenTargets] = {}
+        for label in labels:
+            if (name := package_of(label)) not in seen:
+                files = (
+                    [self.graph.packages[name].build_file] if name in self.graph.packages else []
+                )
+                stamps = {path: self.reader.stamp(path) for path in files}
+                seen[name] = _SeenTargets(_fingerprint(self.graph, name), stamps, {})
+            if label not in self._digests:
+                self._digests[label] = self._digest(label)
+            seen[name].digests[label] = self._digests[label]
+        return seen
+
+    def _digest(self, label: Label) -> str:
+        if (target := self.graph.targets.get(label)) is None:
+            return self.graph.generated.get(label, "")
+        placeless = msgspec.structs.replace(target, location="")
+        return digest(msgspec.msgpack.encode(placeless), self.reader.call_text(target.location))
 
 
 def _stamp_of(root: str, path: str) -> int:
@@ -307,6 +373,7 @@ def _stamp_of(root: str, path: str) -> int:
 def _checked_package(
     checker: PackageChecker,
     reader: _StampingReader,
+    viewer: _TargetViewer,
     earlier: _StoredPackage | None,
     reusable: Mapping[int, CallResult],
 ) -> _StoredPackage:
@@ -314,17 +381,17 @@ def _checked_package(
     results = checker.results(reusable)
     package, expander = checker.package, checker.context.expander
     names = {key.rpartition("/")[2] for key in checker.keys}
-    stamps = reader.stamps
+    stamps, consulted = reader.stamps, set(map(package_of, expander.consulted))
     if earlier and reusable:
         names.update(earlier.key_names.split("\n"))
-        expander.consulted.update(earlier.consulted)
+        consulted.update(earlier.consulted)
         unread = {path for result in results for path in result.paths} - stamps.keys()
         stamps = {path: earlier.stamps[path] for path in unread} | stamps
     return _StoredPackage(
         package.fingerprint,
         _shared(package),
-        _fingerprints(expander.graph, expander.consulted - {package.name}),
-        _fingerprints(expander.graph, checker.uncached_context.expander.consulted),
+        _fingerprints(expander.graph, consulted - {package.name}),
+        viewer.view(checker.uncached_context.expander.consulted),
         stamps,
         "\n".join(names),
         msgspec.msgpack.encode(results),

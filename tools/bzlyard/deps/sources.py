@@ -3,11 +3,13 @@
 import posixpath
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 from msgspec import Struct
 
 from bzlyard.base.files import decode, read_bytes
+from bzlyard.base.findings import split_location
 from bzlyard.deps.model import Attrs, Branch, Import
 from bzlyard.graph import selects
 from bzlyard.graph.label import Label, path_of, repo_of
@@ -37,23 +39,23 @@ class SourceFiles(NamedTuple):
 
 
 class Expander:
-    """Looks through filegroups and generators. `consulted` collects the packages that it read."""
+    """Looks through filegroups and generators. `consulted` collects the labels that it read."""
 
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
-        self.consulted: set[str] = set()
+        self.consulted: set[Label] = set()
 
     def target(self, label: Label) -> Target | None:
-        self.consulted.add(label.partition(":")[0])
+        self.consulted.add(label)
         return self.graph.targets.get(label)
 
     def files(self, value: Any) -> SourceFiles:
         """The files of an attribute, over all configurations."""
         found = SourceFiles([], [])
         if isinstance(value, list) and self._are_own_sources(labels := strings(value)):
+            self.consulted.update(labels)
             for label in dict.fromkeys(labels):
                 package, _, name = label.partition(":")
-                self.consulted.add(package)
                 path = f"{package[2:]}/{name}" if package != "//" else name
                 found.known.append(SourceFile(path, path))
             return found
@@ -109,6 +111,7 @@ class Reader:
     def __init__(self, root: str, overlay: Overlay) -> None:
         self.root, self.overlay = root, overlay
         self._texts: dict[str, str] = {}
+        self._lines: dict[str, list[str]] = {}
 
     def data(self, path: str) -> bytes | None:
         """None if the file is generated or cannot be read."""
@@ -135,6 +138,15 @@ class Reader:
         if path not in self._texts:
             self._texts[path] = decode(self.data(path) or b"")
         return self._texts[path]
+
+    def call_text(self, location: str) -> str:
+        """The call at a target's location, without its closing line."""
+        path, line = split_location(location)
+        if path not in self._lines:
+            self._lines[path] = self.text(path).split("\n")
+        lines = self._lines[path]
+        rest = map(lines.__getitem__, range(line, len(lines)))
+        return " ".join([*lines[line - 1 : line], *takewhile(lambda t: t[:1] in " \t#", rest)])
 
 
 def words_of(text: str) -> set[str]:

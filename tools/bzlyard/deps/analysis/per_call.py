@@ -6,7 +6,6 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import cached_property
-from itertools import takewhile
 
 from bzlyard.base.files import decode
 from bzlyard.base.findings import split_location
@@ -38,8 +37,7 @@ class PackageChecker:
         self.package, self.index, self.context = package, index, context
         self.keys: set[str] = set()
         self.uncached_context = context._replace(expander=Expander(context.expander.graph))
-        """Tracks apart the packages that only a `not_cacheable` result reads."""
-        self._lines: dict[str, list[str]] = {}
+        """Tracks apart the targets that only a `not_cacheable` result reads."""
         self._written_names: dict[tuple[Label, str], set[str]] = {}
         self._made: dict[int, list[Target]] = defaultdict(list)
         places: dict[tuple[int, str], None] = {}
@@ -92,12 +90,7 @@ class PackageChecker:
         provided = self.index.provides.get(label)
         if target is None or provided is None:
             return set()
-        path, line = split_location(target.location)
-        if path not in self._lines:
-            self._lines[path] = self.context.reader.text(path).split("\n")
-        lines = self._lines[path]
-        rest = map(lines.__getitem__, range(line, len(lines)))
-        call = " ".join([*lines[line - 1 : line], *takewhile(lambda t: t[:1] in " \t#", rest)])
+        call = self.context.reader.call_text(target.location)
         texts = [text for text in _STRING.findall(call) if "." in text]
         names = {language.key_name(re.split("[:/]", text)[-1]) for text in texts}
         names -= {key.rpartition("/")[2] for key in (*provided.files, *provided.private)}
