@@ -2,8 +2,12 @@
 
 import pytest
 
+from bzlyard.affected import inputs
+from bzlyard.base.workspace import open_workspace
+from bzlyard.graph.loading import load_externals
 from tests.bzlyard_tests.affected.scenario import Scenario
 from tests.support.cli import run_cli
+from tests.support.trees import write_tree
 
 BASE = {
     "lib/BUILD": 'filegroup(name = "lib", srcs = ["f"])\ncc_test(name = "other")',
@@ -213,3 +217,17 @@ def test_bazel_is_asked_for_the_tests_of_a_nameless_macro(tmp_path):
     assert "//p, and may make tests" in change.edit("lib/f", "1", "2").answer()["notes"][0]
     result = run_cli("-C", change.root, "ci", "--base=HEAD", "--dry-run", "--format=json")
     assert result.json()["plan"]["open_packages"] == ["//p"]
+
+
+def test_a_tool_that_many_repositories_share_is_read_once(tmp_path, monkeypatch):
+    rule = 'r = repository_rule(lambda ctx: ctx.execute([ctx.path(Label("//:tool.jar"))]))'
+    files = {
+        "WORKSPACE": 'load("//:r.bzl", "r")\n[r(name = "r%d" % i) for i in range(9)]',
+        "r.bzl": rule,
+        "tool.jar": "PK\0 '@not//a:label'",
+    }
+    root, paths, read = write_tree(tmp_path, files), [], inputs.read_data
+    monkeypatch.setattr(inputs, "read_data", lambda *at: paths.append(at[1]) or read(*at))
+    found = inputs.repository_inputs(root, load_externals(open_workspace(root)))
+    assert [(each.files, each.labels) for _, each in found] == [({"tool.jar"}, set())] * 9
+    assert paths.count("tool.jar") == 1

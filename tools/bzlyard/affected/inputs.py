@@ -6,6 +6,7 @@ import os
 import posixpath
 import re
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +14,11 @@ import msgspec
 
 from bzlyard.affected import declarations
 from bzlyard.affected.paths import path_words, script_words
-from bzlyard.affected.revisions import read_file
+from bzlyard.affected.revisions import read_data
 from bzlyard.affected.symbols import Symbols, strings_in
 from bzlyard.base.cache import Cache, code_digest, digest
 from bzlyard.base.errors import UserError
+from bzlyard.base.files import decode
 from bzlyard.base.workspace import BUILD_NAMES
 from bzlyard.graph import syntax
 from bzlyard.graph.label import Label, repo_of, resolve
@@ -73,7 +75,7 @@ def repository_inputs(root: Path, externals: Externals) -> list[tuple[Repository
     cache = Cache("repository-inputs", _Stored)
     key = digest(str(root), code_digest(), msgspec.json.encode(externals))
     stored = cache.get(key)
-    if stored is None or any(_stamp(read_file(root, p)) != d for p, d in stored.read.items()):
+    if stored is None or any(_stamp(_text(root, p)) != d for p, d in stored.read.items()):
         finder = _Finder(Graph(root, (), externals))
         extensions = list(finder.opaque_extensions())
         inputs = [finder.inputs(repository) for repository in (*declared, *extensions)]
@@ -81,6 +83,12 @@ def repository_inputs(root: Path, externals: Externals) -> list[tuple[Repository
         cache.put(key, stored)
         cache.prune()
     return list(zip([*declared, *stored.extensions], stored.inputs, strict=True))
+
+
+def _text(root: Path, path: str) -> str | None:
+    """A binary file, such as a tool that a rule runs, names nothing."""
+    data = read_data(root, path)
+    return None if data is None else "" if b"\0" in data else decode(data)
 
 
 def _stamp(text: str | None) -> str:
@@ -91,6 +99,11 @@ class _Finder:
     def __init__(self, graph: Graph) -> None:
         self.stamps: dict[str, str] = {}
         self._graph = graph
+        # Thousands of repositories may share one rule, and the files that it names.
+        self._read = cache(self._read_and_stamp)
+        self._words_in = cache(lambda path: path_words(self._read(path) or ""))
+        self._script_words = cache(lambda path: set(script_words(path, self._read(path) or "")))
+        self._labels_named = cache(self._find_labels)
         self._symbols = Symbols(graph, self._read)
         self._literals: dict[str, list[Label]] = {}
         self._of_code: dict[str, Inputs] = {}
@@ -161,11 +174,11 @@ class _Finder:
             # A script that the rule runs starts from its own folder, and may climb to the root.
             for path, text in data.items():
                 if text.startswith("#!") or path.endswith((".py", ".sh")):
-                    found.mentions.update(script_words(path, text))
+                    found.mentions |= self._script_words(path)
             return
         found.anchors = {"", *(map(posixpath.dirname, named) if _BESIDE in own.anchors else ())}
-        texts = [*strings_of(repository.attrs), *data.values()]
-        found.words = own.words.union(*map(path_words, texts))
+        given = map(path_words, strings_of(repository.attrs))
+        found.words = own.words.union(*given, *map(self._words_in, data))
 
     def _read_code(self, definition: str) -> Inputs:
         own, nodes = Inputs(), self._symbols.nodes(definition)
@@ -205,8 +218,7 @@ class _Finder:
             self._scan(found, text, is_build=is_build)
 
     def _scan(self, found: Inputs, text: str, *, is_build: bool) -> None:
-        mentions = _MENTION.findall(_COMMENT_LINE.sub("", text))
-        found.labels.update(filter(None, (self._label(m, "//") for m in mentions)))
+        found.labels |= self._labels_named(text)
         if not is_build:
             return
         if _OWN_PACKAGE.search(text):
@@ -225,6 +237,10 @@ class _Finder:
             elif label is None:  # A macro of its own may add any edge.
                 found.complete = False
 
+    def _find_labels(self, text: str) -> set[Label]:
+        mentions = _MENTION.findall(_COMMENT_LINE.sub("", text))
+        return set(filter(None, (self._label(mention, "//") for mention in mentions)))
+
     def _labels_in(self, definition: str) -> list[Label]:
         if definition not in self._literals:
             self._literals[definition] = self._symbols.labels(definition)
@@ -238,8 +254,8 @@ class _Finder:
     def _in_checkout(self, label: str) -> bool:
         return "//" in label and self._graph.checkout_path(label) is not None
 
-    def _read(self, path: str) -> str | None:
-        text = read_file(self._graph.root, path)
+    def _read_and_stamp(self, path: str) -> str | None:
+        text = _text(self._graph.root, path)
         self.stamps[path] = _stamp(text)
         return text
 
