@@ -471,6 +471,23 @@ r = rule(_impl, attrs = {"deps": attr.label_list(aspects = [walk], providers = [
             copy(name = "b", of = "a")
             """,
     },
+    "dict_for_a_list": {
+        "BUILD": """
+            filegroup(name = "a")
+            filegroup(name = "all", srcs = existing_rules(), data = {"b": 1})
+            """,
+    },
+    "private_attribute": {
+        "defs.bzl": """
+            SCRIPT = '''
+            in="a keyword, in a string"
+            '''
+            r = rule(lambda ctx: [], attrs = {"_on": attr.bool()})
+            def m():
+                r(name = "a", **{"$on": True})
+            """,
+        "BUILD": 'load(":defs.bzl", "m")\nm()',
+    },
     "both_build_files": {"BUILD": "this is not read", "BUILD.bazel": 'filegroup(name = "a")'},
     "empty": {"BUILD": ""},
 }

@@ -66,7 +66,7 @@ def _implied(target, name, value):
         ]
     if name == "testonly":
         return not value or target.is_test or target.kind in ("test_suite", "package_group")
-    return name == "deprecation" and target.kind == "package_group"
+    return name[0] == "$" or (name == "deprecation" and target.kind == "package_group")
 
 
 def _normal(name, value):

@@ -389,3 +389,13 @@ def test_an_extension_learns_of_a_dev_dependency(tmp_path, is_dev):
     module = f'use_extension("//:e.bzl", "e", dev_dependency = {is_dev}).t(a = 1)'
     graph = load(make(tmp_path, {"MODULE.bazel": module, "BUILD": "", "e.bzl": extension}))
     assert graph.externals.declared[-1].attrs["seen"] == f'({is_dev}, {not is_dev}, ["a"])'
+
+
+@pytest.mark.parametrize(("pinned", "seen"), [("7.1.0\n", "7.1.0"), ("9.x\n", "9.0.0")])
+def test_a_workspace_macro_sees_the_pinned_version_of_bazel(tmp_path, pinned, seen):
+    files = {
+        ".bazelversion": pinned,
+        "WORKSPACE": 'load("//:d.bzl", "VERSION")\nbind(name = VERSION)',
+        "d.bzl": "VERSION = native.bazel_version",
+    }
+    assert [r.name for r in load(make(tmp_path, files)).externals.declared] == [seen]

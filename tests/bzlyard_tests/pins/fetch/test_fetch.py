@@ -135,6 +135,22 @@ def test_a_pin_in_the_macro_of_a_fetched_repository(tmp_path):
     assert load_clean(root).externals.fetched == ()
 
 
+def test_a_vendored_rule_reads_labels_in_strings_in_its_own_repository(tmp_path):
+    declaration = pin(archive(tmp_path / "lib.tar.gz", LIBRARY), 'patch_file = ["//:p.patch"]')
+    text = 'local_repository(name = "sub", path = "sub")\nload("@sub//:rule.bzl", "h")\n'
+    files = {
+        "WORKSPACE": text + declaration,
+        "BUILD": USER,
+        "sub/BUILD": "",
+        "sub/rule.bzl": 'h = repository_rule(len, attrs = {"patch_file": attr.string_list()})',
+        "sub/p.patch": PATCH.format("upstream", "first"),
+    }
+    root = make(tmp_path / "root", files)
+    assert (statuses(root), tags(root)) == ({"lib": "fetched"}, ("first",))
+    write_tree(root, {"sub/p.patch": PATCH.format("upstream", "second")})
+    assert tags(root) is None
+
+
 def test_a_git_pin(tmp_path):
     upstream = git_repo(tmp_path / "upstream", LIBRARY)
     source = f'remote = "{upstream.root.as_uri()}", commit = "{upstream.head}"'

@@ -17,6 +17,8 @@ from bzlyard.graph import syntax
 from bzlyard.graph.label import apparent_name
 from bzlyard.graph.static.tree import Tree, join
 
+_VERSION = re.compile(r"^[ \t]*(?:[\w-]+/)?(\d{1,2})\.(\d+\.\d+)?", re.MULTILINE)
+_UNPINNED_VERSION = "7.7.1"
 _BOTH = ("module", "workspace")
 _IN_CHECKOUT = "file://%workspace%"
 
@@ -34,8 +36,14 @@ def ignored_folders(tree: Tree, top: str = "") -> list[str]:
 
 def bazel_major(tree: Tree) -> int:
     """The major version that .bazelversion pins; 0 if it pins none."""
-    found = re.search(r"^[ \t]*(?:[\w-]+/)?(\d{1,2})\.", _text(tree, ".bazelversion"), re.M)
+    found = _VERSION.search(_text(tree, ".bazelversion"))
     return int(found[1]) if found else 0
+
+
+def bazel_version(tree: Tree) -> str:
+    """What `native.bazel_version` says: the release that .bazelversion pins, or a likely one."""
+    found = _VERSION.search(_text(tree, ".bazelversion"))
+    return f"{found[1]}.{found[2] or '0.0'}" if found else _UNPINNED_VERSION
 
 
 def default_flags(tree: Tree) -> list[str]:

@@ -14,7 +14,7 @@ from bzlyard.base.errors import UserError
 from bzlyard.base.files import read_bytes
 from bzlyard.base.workspace import Workspace
 from bzlyard.graph.absences import absent_repositories
-from bzlyard.graph.label import path_of, repo_of, resolve
+from bzlyard.graph.label import repo_of, resolve
 from bzlyard.graph.loading import load_externals, load_graph
 from bzlyard.graph.model import Graph
 from bzlyard.graph.static import copies
@@ -158,20 +158,10 @@ class Fetcher:
 
     def _copy_inherited(self, name: str, pin: Pin, pinned: PinnedRepositories) -> Outcome:
         declared = pinned.keys.declarations(name)[-1]
-        # Such a rule as TensorFlow's takes labels as strings, and reads them in its own repository.
-        home = repo_of(declared.definition) if "%" in declared.definition else ""
-        home_folder = self._workspace.root / pinned.externals.paths.get(home, "")
-        key = digest(pinned.keys.own(name), home_folder.name)
-
-        def read(text: str) -> bytes:
-            if home in pinned.externals.paths and not text.startswith("@"):
-                with contextlib.suppress(ValueError):
-                    if (data := Sources(home_folder, {}).read(path_of(resolve(text)))) is not None:
-                        return data
-            return self._read(text)
-
-        folder = copies.folder_name(name, key)
-        outcome = self._copy(name, pin, folder, Declaration(pinned.attributes(name), read))
+        # Its patches may lie in the copy that holds its rule, whose folder is named by its pin.
+        home = pinned.externals.paths.get(repo_of(declared.definition), "").rpartition("/")[2]
+        folder = copies.folder_name(name, digest(pinned.keys.own(name), home))
+        outcome = self._copy(name, pin, folder, Declaration(pinned.attributes(name), self._read))
         record, place = copies.inheritances(), self._keys.everything()
         entry = copies.Inherited(folder, declared.repo_mapping)
         record.put(place, (record.get(place) or {}) | {name: entry})

@@ -9,7 +9,7 @@ import msgspec
 
 from bzlyard.graph.label import Label, resolve
 from bzlyard.graph.selects import BRANCHES, DEFAULT_CONDITION, SELECT
-from bzlyard.graph.static.eval.schema import KEYS, LABELS, NAMES, OUTPUTS, RuleClass
+from bzlyard.graph.static.eval.schema import KEYS, LABELS, NAMES, NATIVE_RULES, OUTPUTS, RuleClass
 
 _LIST_MARK = "\0select"
 _PLAIN_NAME = re.compile(r":?(\w[\w.+-]*)", re.ASCII)
@@ -71,6 +71,8 @@ def convert_all(
                     edges.update(value)
                     if len(edges) < expected and len(set(value)) < len(value):
                         repeats[key] = Counter(value).most_common(1)[0][0]
+            elif kind is dict and _takes_keys(rule, key, value):
+                value = _resolve(list(value), LABELS, labels, edges)
             elif role or (value and not is_plain_list and kind not in (bool, int)):
                 found = outs if role == OUTPUTS else set() if role == NAMES else edges
                 value = convert(value, role, labels, found, edges)
@@ -78,6 +80,15 @@ def convert_all(
             raise ValueError(f"`{key}` of {attrs['name']!r} must hold labels, as strings") from None
         values[key] = value
     return values
+
+
+def _takes_keys(rule: RuleClass, key: str, value: dict[str, Any]) -> bool:
+    """Whether a dict stands for a list of labels, as in `tests = existing_rules()`."""
+    if key in rule.attrs:
+        is_list = rule.attrs[key].kind == "label_list"
+    else:
+        is_list = rule.kind in NATIVE_RULES and key in ("tests", "srcs", "hdrs", "deps", "data")
+    return is_list and not any("\0" in name for name in value)
 
 
 def convert(

@@ -27,6 +27,7 @@ _LABEL_ATTRIBUTES = frozenset(
         requirements_darwin requirements_windows
     """.split()
 )
+_FILE_LABEL = re.compile(r"//[^\s:]*:\S+")
 _EMPTY_GLOBS = "incompatible_disallow_empty_glob"
 _LOCAL_KINDS = ("local_repository", "new_local_repository", "local_path_override")
 
@@ -132,6 +133,9 @@ class _Collector(Context):
     def instantiate(self, rule: RuleClass, attrs: dict[str, Any], stack: str) -> None:
         if not rule.is_repository:
             super().instantiate(rule, attrs, stack)
+        if home := repo_of(rule.definition):
+            # A rule that takes a label as a string calls `Label` on it, in its own repository.
+            attrs = {k: v if k in rule.roles else _at_home(v, home) for k, v in attrs.items()}
         self._declare(rule.kind, attrs, stack, rule.definition, frozenset(rule.roles))
 
     def stand_in(self, reason: str, kind: str, attrs: dict[str, Any], stack: str) -> None:
@@ -381,6 +385,14 @@ class _Collector(Context):
 
     def _symbol(self, file: str, name: str) -> str:
         return f"{self._resolve(file)}%{name}"
+
+
+def _at_home(value: Any, repo: str) -> Any:
+    if isinstance(value, list):
+        return [_at_home(item, repo) for item in value]
+    if isinstance(value, dict):
+        return {_at_home(key, repo): _at_home(item, repo) for key, item in value.items()}
+    return f"@{repo}{value}" if isinstance(value, str) and _FILE_LABEL.fullmatch(value) else value
 
 
 def _check_names(kind: str, args: list[Any], attrs: dict[str, Any]) -> None:

@@ -13,6 +13,7 @@ from bzlyard.base.files import decode, decode_strictly
 from bzlyard.graph import syntax
 from bzlyard.graph.label import Label, package_of, repo_of, resolve
 from bzlyard.graph.model import LoadError
+from bzlyard.graph.static import layout
 from bzlyard.graph.static.eval import taint
 from bzlyard.graph.static.eval.clock import Clock
 from bzlyard.graph.static.eval.failures import Failure
@@ -31,7 +32,7 @@ from bzlyard.graph.static.repositories import Repositories
 _MAX_LOAD_DEPTH = 100
 _MAX_CALL_DEPTH = 200
 _GLOBAL_NAME = re.compile(r"^(?:def +)?([A-Za-z_]\w*) *(?:=(?!=)|\()", re.MULTILINE)
-_ASSIGNED_NAMES = re.compile(r"^\(?([A-Za-z_]\w*(?:, *[A-Za-z_]\w*)*)\)? *=(?!=)", re.MULTILINE)
+_ASSIGNED_NAMES = re.compile(r"\(?\s*([A-Za-z_]\w*(?:,\s*[A-Za-z_]\w*)*)[,\s]*\)? *=(?!=)")
 
 
 @dataclass
@@ -77,7 +78,7 @@ class Interpreter:
         self.host = Host(repositories, settings.profile)
         self.fatal: dict[str, LoadError] = {}
         self.timed_out = False
-        self._prelude = Prelude(self.host.functions())
+        self._prelude = Prelude(self.host.functions(), layout.bazel_version(repositories.tree))
         self._options = starlark.EvalOptions(
             check_cancelled=self._is_late, max_callstack_size=_MAX_CALL_DEPTH
         )
@@ -312,19 +313,13 @@ class Interpreter:
         """A rule, known or not, takes the name of the first global that holds it."""
         if not context.defines_rules and not context.uses:
             return
-        assigned = ",".join(_ASSIGNED_NAMES.findall(unit.text))
-        names = list(dict.fromkeys(re.findall(r"\w+", assigned)))
-        while True:
-            lines = (f'{n} = _bz_export({n}, "{n}", {quote(label)})' for n in names)
-            try:
-                starlark.eval(unit.module, parse("<bzlyard>", "\n".join(lines)), GLOBALS)
-                return
-            except starlark.StarlarkError as error:
-                # What looks like an assignment may be an example in a docstring.
-                missing = re.search(r"error: .*?`(\w+)`", str(error))
-                if missing is None or missing[1] not in names:
-                    raise UserError(Failure(str(error), unit.path).message) from None
-                names.remove(missing[1])
+        found = (_ASSIGNED_NAMES.match(statement) for _, statement in statements(unit.text))
+        names = dict.fromkeys(re.findall(r"\w+", ",".join(each[1] for each in found if each)))
+        lines = (f'{n} = _bz_export({n}, "{n}", {quote(label)})' for n in names)
+        try:
+            starlark.eval(unit.module, parse("<bzlyard>", "\n".join(lines)), GLOBALS)
+        except starlark.StarlarkError as error:
+            raise UserError(Failure(str(error), unit.path).message) from None
 
     def _is_late(self) -> bool:
         # A .bzl file's outcome is kept for other packages, so it always gets the whole limit.

@@ -92,7 +92,8 @@ def attribute_faults(rule: RuleClass, attrs: Mapping[str, Any]) -> Iterator[str]
     """Attributes that are unknown, missing or of the wrong type. `attrs` are as written."""
     if rule.definition and rule.is_complete:
         known: Set[str] = rule.attrs.keys() | _COMMON | _OF_PROGRAMS
-        unknown = attrs.keys() - known
+        # Bazel's own name for the private attribute `_a` is `$a`, by which a macro can set it.
+        unknown = {key for key in attrs.keys() - known if key.replace("$", "_", 1) not in known}
         needed = [key for key, a in rule.attrs.items() if a.mandatory and key[0] != "_"]
         types = {k: _TYPES_OF_KINDS.get(rule.attrs[k].kind) for k in attrs if k in rule.attrs}
     elif not rule.definition and (rule.kind in _STABLE_RULES or rule.kind in _HOMES):

@@ -76,16 +76,16 @@ def _import(dialect: str, name: str) -> str:
 class Prelude:
     """Makes modules that hold the globals of one kind of file."""
 
-    def __init__(self, host: Mapping[str, Callable[..., Any]]) -> None:
+    def __init__(self, host: Mapping[str, Callable[..., Any]], bazel_version: str) -> None:
         module = starlark.Module()
         for name, function in host.items():
             module.add_callable(f"_host_{name}", function)
-        native = [*_PACKAGE, *NATIVE_RULES, *_WORKSPACE]
+        members = ", ".join(f"{name} = {name}" for name in (*_PACKAGE, *NATIVE_RULES, *_WORKSPACE))
         source = [
             *((Path(__file__).with_name(f"{name}.star")).read_text() for name in _FILES),
             *(f'{kind} = modelled_rule("{kind}", is_built_in = True)' for kind in NATIVE_RULES),
             *(f"{name} = provider()" for name in _PROVIDERS),
-            f'native = struct(bazel_version = "7.7.1", {", ".join(f"{n} = {n}" for n in native)})',
+            f'native = struct(bazel_version = "{bazel_version}", {members})',
             # A model stands for a rule set, so its rules count as loaded ones.
             f"rule_sets = {{kind: modelled_rule(kind) for kind in {json.dumps(NATIVE_RULES)}}}",
             "model_native = struct(**({n: getattr(native, n) for n in dir(native)} | rule_sets))",
