@@ -105,7 +105,7 @@ def _by_env(ctx):
     _text(name = "flavour", text = ctx.getenv("FLAVOUR", "unset"))
 
 by_env = module_extension(_by_env)
-unused = module_extension(lambda _: _text(name = "made"))
+unused = module_extension(lambda ctx: _text(name = "made", text = str(ctx.path(Label("//:BUILD")))))
 other_machine = module_extension(lambda _: fail("no SDK on this machine"))
 """
 
@@ -144,6 +144,12 @@ use_repo(use_extension("//:extensions.bzl", "unused"), "made")
     assert run_cli(*command, "--no-test").code == 0
     assert "//:extensions.bzl%unused" in json.loads(lock.read_text())["moduleExtensions"]
     assert '"text": "the #1"' in lock.read_text()
+    assert f'"text": "{repo.root}/BUILD"' in lock.read_text()
+
+    repo.commit(files)
+    done = run_cli(*command, "--bazel-flag=--repo_env=FLAVOUR=https://me:hunter22@x.invalid")
+    assert (done.code, repo.git("status", "-s")) == (2, "")
+    assert "the secret in FLAVOUR" in done.stdout and "hunter22" not in done.stdout + done.stderr
 
     failing = 'use_repo(use_extension("//:extensions.bzl", "other_machine"), "sdk")\n'
     repo.commit(files | {"MODULE.bazel": module + failing})

@@ -1,15 +1,17 @@
 """Has Bazel bring MODULE.bazel.lock up to date, in the environment that the job builds in."""
 
+import contextlib
+import json
 import re
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from bzlyard.base import process
 from bzlyard.base.errors import UserError
 from bzlyard.base.files import decode
-from bzlyard.base.secrets import Masker
+from bzlyard.base.secrets import Masker, credentials
 from bzlyard.base.workspace import Workspace
 from bzlyard.bazel.analysis import analyze_job
 from bzlyard.bazel.flags import last_value, values
@@ -26,12 +28,14 @@ _LOG_CHARACTERS = 6000
 
 
 class Refreshed(NamedTuple):
-    """Both texts are masked, and empty where nothing went wrong."""
+    """The texts are masked, and empty where nothing went wrong."""
 
     extension_failure: str = ""
     """Why not every extension could be evaluated."""
     job_failure: str = ""
     """Why not even the modules and extensions that the job uses could be."""
+    leak: str = ""
+    """Why the new lock must not be kept, whatever the tests say."""
 
 
 def uses_lock(root: Path, job: Job) -> bool:
@@ -58,6 +62,22 @@ def refresh_lock(workspace: Workspace, job: Job, *, will_build: bool) -> Refresh
         raise KeyboardInterrupt
     errors = [text for text in analysis.errors if "extension" in text or not analysis.completed]
     return Refreshed(failure, mask("\n".join(errors))[:_LOG_CHARACTERS])
+
+
+def describe_leak(old: bytes, new: bytes, flags: Sequence[str]) -> str:
+    """Bazel writes the value of every variable that an extension reads into the lock."""
+    before, after = (list(_strings(data)) for data in (old, new))
+    for name, secret in credentials(flags).items():
+        if any(secret in text for text in after) and not any(secret in text for text in before):
+            advice = "have a repository rule read it, and no extension; or pass --no-lock"
+            return f"the new {LOCK_FILE} would hold the secret in {name}; {advice}"
+    return ""
+
+
+def _strings(lock: bytes) -> Iterator[str]:
+    for literal in re.findall(rb'"(?:[^"\\]|\\.)*+"', lock):
+        with contextlib.suppress(ValueError):
+            yield json.loads(literal)
 
 
 def _evaluate_extensions(root: Path, flags: Sequence[str]) -> process.Completed:

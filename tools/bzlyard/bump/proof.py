@@ -12,7 +12,7 @@ from bzlyard.base.secrets import Masker
 from bzlyard.bazel.program import find_bazel, stop_server
 from bzlyard.bazel.rc import effective_flags
 from bzlyard.bazel.results import BROKEN, FAILURES, WHOLE_BUILD, Result, Status
-from bzlyard.bump.module_lock import LOCK_FILE, Refreshed, refresh_lock, uses_lock
+from bzlyard.bump.module_lock import LOCK_FILE, Refreshed, describe_leak, refresh_lock, uses_lock
 from bzlyard.ci.gate import Progress, run_gate
 from bzlyard.ci.jobs import Job
 from bzlyard.graph.label import Label
@@ -68,10 +68,14 @@ class Prover:
         if not uses_lock(scratch.root, self.job):
             return Refreshed()
         self._tell(f"refreshing {LOCK_FILE}")
-        scratch.write({LOCK_FILE: scratch.read(LOCK_FILE)})
+        scratch.write({LOCK_FILE: (old := scratch.read(LOCK_FILE) or b"")})
         if problem := self._prepare(scratch):
             return Refreshed(job_failure=problem)
-        return refresh_lock(scratch.workspace, self.job, will_build=will_build)
+        refreshed = refresh_lock(scratch.workspace, self.job, will_build=will_build)
+        # An extension may have put the worktree's path there, which is soon gone.
+        scratch.write({LOCK_FILE: (new := scratch.in_checkout(scratch.read(LOCK_FILE) or b""))})
+        flags = effective_flags(scratch.root, self.job.bazel_flags)
+        return refreshed._replace(leak=describe_leak(old, new, flags))
 
     def test(self, scratch: Scratch) -> Proof:
         """Builds and tests what the worktree's edits affect."""

@@ -93,7 +93,7 @@ class Trial:
         self._show(candidate)
         if self._request.lock and any(_may_be_in_lock(c.update) for c in candidate.changes):
             candidate = self._with_lock(candidate)
-        if not self._request.test:
+        if candidate.proof or not self._request.test:
             return candidate
         self._tell(f"testing {', '.join(change.update.name for change in candidate.changes)}")
         proof = self._prover.test(self._scratch)
@@ -106,6 +106,8 @@ class Trial:
     def _with_lock(self, candidate: Candidate) -> Candidate:
         """Where tests follow, the gate judges a failure: it can tell an old one from a new one."""
         refreshed = self._prover.refresh_lock(self._scratch, will_build=self._request.test)
+        if refreshed.leak:
+            return candidate._replace(proof=Proof(problem=refreshed.leak))
         if refreshed.job_failure and not self._request.test:
             problem = f"Bazel cannot refresh {LOCK_FILE}, which --no-lock skips"
             return candidate._replace(proof=Proof(problem=f"{problem}\n{refreshed.job_failure}"))

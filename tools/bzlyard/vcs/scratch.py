@@ -129,6 +129,10 @@ class Scratch:
             self._put(written)
         return self._base
 
+    def in_checkout(self, data: bytes) -> bytes:
+        """What a program here has written, with the paths that it would have in the checkout."""
+        return data.replace(bytes(self.git.top), bytes(self._user_top))
+
     def set_head(self, commit: str) -> None:
         """Moves HEAD alone, so that all that the files differ from `commit` reads as a change."""
         linked.set_head(self.git, commit)
