@@ -34,7 +34,10 @@ assert process.run(["echo", "a"]).stdout == b"a\\n"
 assert process.run(["cat"], stdin=b"b", cwd=pathlib.Path("/")).stdout == b"b"
 from bzlyard.vcs import commits, git
 assert "git" not in sys.modules
-assert commits.Commits(git.Git(pathlib.Path(sys.argv[2]))).read("HEAD").subject == "Start"
+history = commits.Commits(git.Git(pathlib.Path(sys.argv[2])))
+head = history.read("HEAD")
+assert head.subject == "Start" and history.contains("HEAD", head.id)
+assert history.is_branch_name("a/b") and not (history.is_branch_name("a//b") or history.unmerged())
 assert "git" in sys.modules
 pid = process.clone()
 if pid == 0:

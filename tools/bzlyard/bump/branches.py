@@ -69,7 +69,7 @@ class Branches:
     def obstacle(self, group: Group, branch: str) -> str:
         """Why the branch must be left as it is."""
         theirs = [tip.commit for tip in self.tips(branch) if not tip.is_ours]
-        if any(not self._git.contains("HEAD", commit) for commit in theirs):
+        if any(not self._commits.contains("HEAD", commit) for commit in theirs):
             return f"{branch} has somebody else's commits; merge or delete it first"
         if self._commits.worktree_of(branch):
             return f"{branch} is checked out"

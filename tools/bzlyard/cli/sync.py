@@ -17,6 +17,7 @@ from bzlyard.sync.flow import Fork, sync_branch
 from bzlyard.sync.gate import GateOptions
 from bzlyard.sync.model import SyncResult, SyncStatus, Tag, exit_code
 from bzlyard.sync.rules import Method, Overrides, SyncRule, choose_rules
+from bzlyard.vcs.commits import Commits
 from bzlyard.vcs.git import Git
 
 
@@ -46,19 +47,19 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def _run(args: argparse.Namespace) -> int:
     git = Git.containing(Path(args.directory).absolute())
-    upstream = args.upstream
+    commits, upstream = Commits(git), args.upstream
     if upstream.startswith("."):
         upstream = os.path.abspath(os.path.join(args.directory, upstream))
     method = Method(args.method) if args.method else None
     rules = choose_rules(
-        git, Overrides([*args.bases, *args.base], upstream, method, args.merge_unstable)
+        git, commits, Overrides([*args.bases, *args.base], upstream, method, args.merge_unstable)
     )
     gate = GateOptions(args.job, args.bazel_flag, live_progress) if args.test or args.job else None
     workspace = _workspace(args, git)
     if gate and workspace is None:
         raise UserError("--test needs a Bazel workspace; run inside one, or pass -C DIR")
     repo = connect(git, args.remote) if args.pull_request else None
-    fork = Fork(git, workspace, args.remote, args.push, repo, gate, args.dry_run, note)
+    fork = Fork(git, commits, workspace, args.remote, args.push, repo, gate, args.dry_run, note)
     with termination_as_interrupt():
         branches = [sync_branch(fork, rule) for rule in rules]
     tags: list[Tag] = []

@@ -35,8 +35,9 @@ class Combined(NamedTuple):
 
 def with_squashed_parents(git: Git, commit: str) -> str:
     """A twin of `commit` that also descends from the upstream commits squashed into it."""
-    squashed = incoming.squashed_into(git, commit)
-    parents = [commit, *(other for other in squashed if not git.contains(commit, other))]
+    commits = Commits(git)
+    squashed = incoming.squashed_into(git, commits, commit)
+    parents = [commit, *(other for other in squashed if not commits.contains(commit, other))]
     return (
         _commit(git, f"{commit}^{{tree}}", parents, "With the squashed commits")
         if parents[1:]
@@ -46,20 +47,20 @@ def with_squashed_parents(git: Git, commit: str) -> str:
 
 def combine(scratch: Git, method: Method, sync: SyncResult, fork: str) -> Combined:
     """Merges, rebases, squashes or resets. `fork` is `with_squashed_parents(sync.old)`."""
-    old, upstream = sync.old, sync.upstream_commit
-    if method is not Method.SQUASH and scratch.contains(upstream, old):
+    commits, old, upstream = Commits(scratch), sync.old, sync.upstream_commit
+    if method is not Method.SQUASH and commits.contains(upstream, old):
         return Combined(upstream, Method.FAST_FORWARD)
     if method is Method.HARD_RESET:
         return Combined(upstream, method)
-    tree, conflicts = _merge(scratch, fork, upstream)
+    tree, conflicts = _merge(scratch, commits, fork, upstream)
     note = ""
     if method is Method.REBASE:
-        rebased = _rebase(scratch, old, upstream)
+        rebased = _rebase(scratch, commits, old, upstream)
         # A rebase drops merge commits, with the edits in them, and commits that the upstream
         # took and later reverted. The merge's tree shows whether anything went missing.
-        if rebased and tree and _tree(scratch, rebased) == tree:
+        if rebased and tree and commits.read(rebased).tree == tree:
             return Combined(rebased, method)
-        if rebased and not tree and not Commits(scratch).count(old, f"^{upstream}", merges=True):
+        if rebased and not tree and not commits.count(old, f"^{upstream}", merges=True):
             return Combined(rebased, method)
         why = "would lose changes of the fork's" if rebased else "conflicts"
         note = f"a rebase {why}, so this is a merge" if tree else ""
@@ -71,20 +72,18 @@ def combine(scratch: Git, method: Method, sync: SyncResult, fork: str) -> Combin
     return Combined(_commit(scratch, tree, [old, upstream], message), Method.MERGE, note=note)
 
 
-def _merge(scratch: Git, fork: str, upstream: str) -> tuple[str, tuple[MergeConflict, ...]]:
+def _merge(
+    scratch: Git, commits: Commits, fork: str, upstream: str
+) -> tuple[str, tuple[MergeConflict, ...]]:
     linked.reset(scratch, fork)
     merge = ("merge", "--no-commit", "--no-ff", "--no-squash", "--no-autostash", upstream)
     done = scratch.attempt(*_settings(scratch), *merge)
     scratch.attempt("merge", "--quit")
     if done.code == 0:
         return scratch.text("write-tree"), ()
-    stages: dict[str, str] = {}
-    for row in scratch.paths("ls-files", "--unmerged", "-z"):
-        facts, _, path = row.partition("\t")
-        stages[path] = stages.get(path, "") + facts[-1]
-    if not stages:
+    if not (stages := commits.unmerged()):
         raise UserError(f"git could not merge: {failure_text(done)}")
-    conflicts, commits = [], Commits(scratch)
+    conflicts = []
     for index, (path, held) in enumerate(stages.items()):
         ours, theirs = (
             incoming.touching(commits, path, side, f"^{other}") if index < _MAX_EXPLAINED else ()
@@ -95,12 +94,12 @@ def _merge(scratch: Git, fork: str, upstream: str) -> tuple[str, tuple[MergeConf
     return "", tuple(conflicts)
 
 
-def _rebase(scratch: Git, old: str, upstream: str) -> str:
+def _rebase(scratch: Git, commits: Commits, old: str, upstream: str) -> str:
     linked.reset(scratch, old)
     rebase = ("rebase", "--merge", "--empty=keep", "--no-autosquash", "--no-fork-point", upstream)
     if (done := scratch.attempt(*_settings(scratch), *rebase)).code == 0:
         return scratch.commit("HEAD") or ""
-    has_conflicts = bool(scratch.output("ls-files", "--unmerged"))
+    has_conflicts = bool(commits.unmerged())
     scratch.attempt(*NO_HOOKS, "rebase", "--abort")
     if not has_conflicts:  # As when a commit cannot be signed.
         raise UserError(f"git could not rebase: {failure_text(done)}")
@@ -121,10 +120,6 @@ def _commit(git: Git, tree: str, parents: list[str], message: str) -> str:
     options = [word for parent in parents for word in ("-p", parent)]
     text = f"{message}\n".encode(errors="replace")
     return git.text(*_settings(git), "commit-tree", tree, *options, stdin=text)
-
-
-def _tree(git: Git, commit: str) -> str:
-    return git.text("rev-parse", f"{commit}^{{tree}}")
 
 
 def _settings(git: Git) -> tuple[str, ...]:

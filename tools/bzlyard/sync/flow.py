@@ -32,6 +32,7 @@ class Fork(NamedTuple):
     """The checkout, and how its branches are synced."""
 
     git: Git
+    commits: Commits
     workspace: Workspace | None
     remote: str
     push: bool
@@ -62,11 +63,11 @@ def sync_branch(fork: Fork, rule: SyncRule) -> SyncResult:
 
 
 def _sync(fork: Fork, rule: SyncRule, sync: SyncResult) -> None:
-    git = fork.git
+    git, commits = fork.git, fork.commits
     local = git.commit(f"refs/heads/{rule.base}")
     sync.old, sync.upstream_commit = _base(fork, rule, local), _upstream(fork, rule, sync)
     ours = with_squashed_parents(git, sync.old)
-    _require_common_history(git, sync)
+    _require_common_history(fork, sync)
     review = SyncPullRequest(git, fork.remote, fork.repo, rule, sync) if fork.repo else None
     if review and review.holds_other_work(ours, sync.upstream_commit):
         advice = "merge its pull request, or delete the branch"
@@ -76,7 +77,7 @@ def _sync(fork: Fork, rule: SyncRule, sync: SyncResult) -> None:
         return
     resetting = rule.merge_method is Method.HARD_RESET
     if sync.old == sync.upstream_commit or (
-        not resetting and git.contains(ours, sync.upstream_commit)
+        not resetting and commits.contains(ours, sync.upstream_commit)
     ):
         if review and not fork.dry_run:
             review.finish(sync.old)
@@ -84,7 +85,7 @@ def _sync(fork: Fork, rule: SyncRule, sync: SyncResult) -> None:
 
     # With --push, a fast-forward that needs no more evidence skips the pull request.
     is_direct = fork.push and rule.merge_method not in (Method.NONE, Method.SQUASH)
-    is_direct = is_direct and git.contains(sync.upstream_commit, sync.old)
+    is_direct = is_direct and commits.contains(sync.upstream_commit, sync.old)
     needs_evidence = review and not (rule.merge_unstable or rule.merge_method is Method.NONE)
     checks = review.checks(ours) if review and needs_evidence else None
     # A busy upstream would never be merged if each run replaced the commit that is being checked.
@@ -118,7 +119,7 @@ def _sync(fork: Fork, rule: SyncRule, sync: SyncResult) -> None:
     if review:
         review.finish(sync.new)
     if fork.is_remote and local:
-        _follow_locally(git, sync, local)
+        _follow_locally(fork, sync, local)
 
 
 def _base(fork: Fork, rule: SyncRule, local: str | None) -> str:
@@ -146,10 +147,10 @@ def _upstream(fork: Fork, rule: SyncRule, sync: SyncResult) -> str:
     raise UserError(f"{mask_flag(place)} has no branch {rule.upstream}; {advice}")
 
 
-def _require_common_history(git: Git, sync: SyncResult) -> None:
-    if Commits(git).merge_base(sync.old, sync.upstream_commit):
+def _require_common_history(fork: Fork, sync: SyncResult) -> None:
+    if fork.commits.merge_base(sync.old, sync.upstream_commit):
         return
-    if git.is_shallow():
+    if fork.git.is_shallow():
         raise UserError(
             f"this shallow clone ends before {sync.base} meets {sync.upstream}; {DEEPEN}"
         )
@@ -158,7 +159,7 @@ def _require_common_history(git: Git, sync: SyncResult) -> None:
 
 def _prepare(fork: Fork, rule: SyncRule, sync: SyncResult, ours: str) -> None:
     """Fills in the result and its summary. The status is PLANNED if nothing stands in the way."""
-    commits, upstream, method = Commits(fork.git), sync.upstream_commit, rule.merge_method
+    commits, upstream, method = fork.commits, sync.upstream_commit, rule.merge_method
     sync.incoming = commits.count(upstream, f"^{ours}")
     sync.commits = incoming.read_commits(commits, upstream, f"^{ours}")
     sync.fork_commits = commits.count(sync.old, f"^{upstream}")
@@ -234,7 +235,7 @@ def _wait_for_evidence(checks: Checks | None, sync: SyncResult) -> None:
 def _land(fork: Fork, sync: SyncResult, local: str | None) -> None:
     git, ref = fork.git, f"refs/heads/{sync.base}"
     updates = {ref: sync.new}
-    if not git.contains(sync.new, sync.old):
+    if not fork.commits.contains(sync.new, sync.old):
         sync.recovery_ref = refs.recovery_ref(sync.base, sync.old)
         git.output("update-ref", sync.recovery_ref, sync.old)
         updates[sync.recovery_ref] = sync.old
@@ -249,8 +250,8 @@ def _land(fork: Fork, sync: SyncResult, local: str | None) -> None:
     sync.status = SyncStatus.SYNCED
 
 
-def _follow_locally(git: Git, sync: SyncResult, local: str) -> None:
-    if any(git.contains(commit, local) for commit in (sync.old, sync.new)):
-        refs.move_local(git, sync.base, local, sync.new)
+def _follow_locally(fork: Fork, sync: SyncResult, local: str) -> None:
+    if any(fork.commits.contains(commit, local) for commit in (sync.old, sync.new)):
+        refs.move_local(fork.git, sync.base, local, sync.new)
     else:
         sync.notes.append(f"your local {sync.base} has commits of its own, and was left as it is")

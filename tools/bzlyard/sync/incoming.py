@@ -18,9 +18,8 @@ _IMPORTED = re.compile(
 _NUMBERED = re.compile(r"(?:PR|Merge pull request) (#\d{1,9})\b|.*\((#\d{1,9})\)$", re.ASCII)
 
 
-def squashed_into(git: Git, commit: str) -> list[str]:
+def squashed_into(git: Git, commits: Commits, commit: str) -> list[str]:
     """The upstream commits that earlier squashes brought in; git itself has no record of them."""
-    commits = Commits(git)
     squashes = commits.log(commit, limit=50, grep=f"^{SQUASH_TRAILER}: ")
     text = "\n".join(squash.message for squash in squashes)
     ids = re.findall(rf"^{SQUASH_TRAILER}: ([0-9a-f]{{40,64}})$", text, re.M)

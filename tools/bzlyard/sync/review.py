@@ -8,6 +8,7 @@ from bzlyard.sync import summary
 from bzlyard.sync.model import SyncResult, SyncStatus
 from bzlyard.sync.refs import fetch_branch
 from bzlyard.sync.rules import SyncRule
+from bzlyard.vcs.commits import Commits
 from bzlyard.vcs.git import Git
 
 
@@ -18,6 +19,7 @@ class SyncPullRequest:
         self, git: Git, remote: str, repo: GitHubRepository, rule: SyncRule, sync: SyncResult
     ) -> None:
         self._git, self._remote, self._repo, self._rule, self._sync = git, remote, repo, rule, sync
+        self._commits = Commits(git)
         self.branch = "bzlyard-sync/" + re.sub(r"[^\w-]+", "-", f"{rule.base}-from-{sync.upstream}")
         self.head = fetch_branch(git, remote, self.branch)
         self.pull = next(iter(pulls.open_pulls(repo, rule.base, self.branch)), None)
@@ -26,11 +28,11 @@ class SyncPullRequest:
     def holds_other_work(self, fork: str, upstream: str) -> bool:
         """Whether someone has pushed to the branch, say to resolve a conflict."""
         head = self.head
-        return bool(head and not any(self._git.contains(c, head) for c in (fork, upstream)))
+        return bool(head and not any(self._commits.contains(c, head) for c in (fork, upstream)))
 
     def checks(self, fork: str) -> pulls.Checks | None:
         """The checks on what an earlier run proposed; None if nothing is waiting."""
-        if self.pull and self.head and not self._git.contains(fork, self.head):
+        if self.pull and self.head and not self._commits.contains(fork, self.head):
             return pulls.checks_of(self._repo, self.head)
         return None
 
@@ -58,6 +60,6 @@ class SyncPullRequest:
 
     def finish(self, base: str) -> None:
         """Closes the pull request, unless GitHub sees by itself that it was merged."""
-        if self.pull and self.head and not self._git.contains(base, self.head):
+        if self.pull and self.head and not self._commits.contains(base, self.head):
             verb = "Squashed as" if self._sync.status is SyncStatus.SYNCED else "Already in"
             pulls.close_pull(self._repo, self.pull.number, f"{verb} {base}.")

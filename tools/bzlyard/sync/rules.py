@@ -64,22 +64,22 @@ class Overrides(NamedTuple):
     merge_unstable: bool = False
 
 
-def choose_rules(git: Git, given: Overrides) -> list[SyncRule]:
-    source, branch = _split_upstream(git, given.upstream)
-    written = _read_rules(git)
+def choose_rules(git: Git, commits: Commits, given: Overrides) -> list[SyncRule]:
+    source, branch = _split_upstream(commits, given.upstream)
+    written = _read_rules(git.top, commits)
     bases = list(dict.fromkeys(given.bases))
     if not bases and (branch or not written):
         bases = [_current_branch(git)]
     rules = [] if bases else written
     for base in bases:
-        _require_branch(git, base)
+        _require_branch(commits, base)
         own = [rule for rule in written if rule.base == base][: 1 if branch else None]
         if written and not own and not source:
             known = ", ".join(rule.base for rule in written)
             raise UserError(f"pull.yml has rules for {known}, not for {base}; pass --upstream")
         rules += own or [SyncRule(base, base, Method.MERGE, source="upstream")]
     if branch:
-        _require_branch(git, branch)
+        _require_branch(commits, branch)
     return [
         replace(
             rule,
@@ -92,9 +92,9 @@ def choose_rules(git: Git, given: Overrides) -> list[SyncRule]:
     ]
 
 
-def _split_upstream(git: Git, text: str) -> tuple[str, str]:
+def _split_upstream(commits: Commits, text: str) -> tuple[str, str]:
     remote, slash, branch = text.partition("/")
-    if slash and ":" not in text and remote in Commits(git).remotes():
+    if slash and ":" not in text and remote in commits.remotes():
         return remote, branch
     found = _UPSTREAM.fullmatch(text)
     if text and not found:
@@ -102,12 +102,12 @@ def _split_upstream(git: Git, text: str) -> tuple[str, str]:
     return (found[1], found[2] or "") if found else ("", "")
 
 
-def _read_rules(git: Git) -> list[SyncRule]:
-    paths = [Path(git.top, ".github", name) for name in ("pull.yml", "pull.yaml")]
+def _read_rules(top: Path, commits: Commits) -> list[SyncRule]:
+    paths = [Path(top, ".github", name) for name in ("pull.yml", "pull.yaml")]
     path = next((path for path in paths if path.exists()), None)
     if path is None:
         return []
-    document = read_document(path, git.top)
+    document = read_document(path, top)
     document.require_version()
     entries = document.data.get("rules")
     for keys in (document.data, *(entries if isinstance(entries, list) else ())):
@@ -123,16 +123,15 @@ def _read_rules(git: Git) -> list[SyncRule]:
         found = _IN_FILE.fullmatch(entry.upstream)
         if not found:
             raise UserError("write `upstream` as OWNER:BRANCH, or as a branch of this fork", where)
-        _require_branch(git, found[2], where)
-        _require_branch(git, entry.base, document.location("rules", index, "base"))
+        _require_branch(commits, found[2], where)
+        _require_branch(commits, entry.base, document.location("rules", index, "base"))
         rule = SyncRule(**asdict(entry), label=file.label, conflict_label=file.conflict_label)
         rules.append(replace(rule, upstream=found[2], source=found[1] or ""))
     return rules
 
 
-def _require_branch(git: Git, name: str, location: str = "") -> None:
-    plain = name.isprintable() and not name.startswith("-") and name not in ("HEAD", "@")
-    if not plain or git.attempt("check-ref-format", f"refs/heads/{name}").code:
+def _require_branch(commits: Commits, name: str, location: str = "") -> None:
+    if not commits.is_branch_name(name):
         raise UserError(f"{name!r} is no valid name for a branch", location)
 
 

@@ -1,8 +1,8 @@
-"""Reads commits and refs for `bump` and `sync`, through GitPython.
+"""Commits, refs and the index, as `bump` and `sync` work with them, through GitPython.
 
 It uses GitPython's commands and not its objects, which cannot read a repository with SHA-256 ids
-or reftable. Whatever writes or reaches a remote goes through `git.Git`, for its time limit and
-its handling of signals.
+or reftable. Whatever takes one of git's locks or reaches a remote goes through `git.Git`. GitPython
+leaves git in this process group, where Ctrl-C would stop it halfway, and on a timeout kills it.
 """
 
 import os
@@ -39,10 +39,12 @@ class Commits:
         import git  # Slow to import, and only the bots need it.
 
         self._git = git.Git(repository.top)
+        own = repository.path("--git-dir")
         # It can set variables but not remove them, so those of a git hook are overwritten.
         self._git.update_environment(
-            GIT_DIR=str(repository.path("--git-dir")),
+            GIT_DIR=str(own),
             GIT_COMMON_DIR=str(repository.path("--git-common-dir")),
+            GIT_INDEX_FILE=str(own / "index"),
             GIT_WORK_TREE=str(repository.top),
             **SETTINGS,
             **dict.fromkeys(TOKEN_VARIABLES, ""),
@@ -74,9 +76,28 @@ class Commits:
         """The newest commit that both contain; "" if there is none."""
         return self._run("merge_base", first, second, with_exceptions=False).decode()
 
+    def contains(self, commit: str, ancestor: str) -> bool:
+        """Whether `ancestor`, a whole id, is `commit` or lies in its history."""
+        return self.merge_base(commit, ancestor) == ancestor
+
     def independent(self, *commits: str) -> list[str]:
         """Those of the commits that none of the others contains."""
         return self._run("merge_base", *commits, independent=True).decode().split()
+
+    def unmerged(self) -> dict[str, str]:
+        """The stages that the index holds of each path in conflict, such as `123`."""
+        stages: dict[str, str] = {}
+        for row in os.fsdecode(self._run("ls_files", unmerged=True, z=True)).split("\0")[:-1]:
+            facts, _, path = row.partition("\t")
+            stages[path] = stages.get(path, "") + facts[-1]
+        return stages
+
+    def is_branch_name(self, name: str) -> bool:
+        if not name.isprintable() or name.startswith("-") or name in ("HEAD", "@"):
+            return False
+        ref = f"refs/heads/{name}"
+        found = self._run("check_ref_format", ref, normalize=True, with_exceptions=False)
+        return found == ref.encode()
 
     def refs(self, prefix: str, *, not_in: str = "") -> dict[str, str]:
         """The value of each ref by its name after `prefix`, but for those merged into `not_in`."""

@@ -110,10 +110,6 @@ class Git(NamedTuple):
         words = self.attempt("cat-file", "--batch-check", stdin=query).stdout.split()
         return words[0].decode() if len(words) == 3 and words[1] == b"commit" else None
 
-    def contains(self, commit: str, ancestor: str) -> bool:
-        """Whether `ancestor` is `commit` or lies in its history."""
-        return self.attempt("merge-base", "--is-ancestor", ancestor, commit).code == 0
-
     def is_shallow(self) -> bool:
         return self.output("rev-parse", "--is-shallow-repository").strip() == b"true"
 
