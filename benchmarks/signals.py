@@ -15,6 +15,7 @@ import io
 import itertools
 import os
 import random
+import select
 import shutil
 import signal
 import subprocess
@@ -150,6 +151,12 @@ def _wait_until(pid: int, condition: Callable[[], bool]) -> float:
     return time.monotonic()
 
 
+def _wait_for(pid: int, seconds: float) -> None:
+    """Returns early if the process ends."""
+    with open(os.pidfd_open(pid)) as process:
+        select.select([process], [], [], seconds)
+
+
 def _descendants(pid: int) -> list[int]:
     children = []
     for listing in Path(f"/proc/{pid}/task").glob("*/children"):
@@ -204,9 +211,9 @@ def _start_and_wait(subject: _Subject, is_aimed: bool, share: float) -> int:
     pid = _start(subject.root, subject.command)
     if is_aimed and subject.writing > _POLL_SECONDS and share > 0.001:
         _wait_until(pid, subject.journal.exists)
-        time.sleep(share * subject.writing)
+        _wait_for(pid, share * subject.writing)
     else:
-        time.sleep(share * subject.seconds)
+        _wait_for(pid, share * subject.seconds)
     return pid
 
 
