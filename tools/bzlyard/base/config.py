@@ -33,10 +33,8 @@ class Document:
         node, line = self._root, 0
         for step in path:
             children = node.value if node is not None and isinstance(node.value, list) else []
-            first = (
-                step if isinstance(step, int) and node is not None and node.id == "sequence" else 0
-            )
-            for index in range(first, len(children)):
+            is_list = children and not isinstance(children[0], tuple)
+            for index in range(step if is_list and isinstance(step, int) else 0, len(children)):
                 child = children[index]
                 key, value = child if isinstance(child, tuple) else (child, child)
                 if step == (key.value if isinstance(child, tuple) else index):
