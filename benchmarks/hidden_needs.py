@@ -333,17 +333,18 @@ def generate(seed: int) -> Project:
     if is_cc:
         project.cc("idle", "int Idle();", draw.choice(["", "int Idle() { return 2; }"]))
         project.files["needs_test.cc"] = '#include "@@/api.h"\nint main() { return check(); }\n'
-        project.files["plain_test.cc"] = "int main() { return 0; }\n"
+        project.files["plain.cc"] = "int main() { return 0; }\n"
     else:
         project.py("idle", "VALUE = 2")
         project.files["needs_test.py"] = "from @@ import api\napi.check()\n"
-        project.files["plain_test.py"] = "assert 1 + 1 == 2\n"
+        project.files["plain.py"] = "assert 1 + 1 == 2\n"
     kind, ending = ("cc_test", ".cc") if is_cc else ("py_test", ".py")
     more = [":idle"] * draw.randrange(2)
     deps, options = [*[dep] * project.is_linked_by_test, ":api", *more], project.test_options
     project.rule(kind, "needs_test", srcs=[f"needs_test{ending}"], deps=deps, linkopts=options)
-    project.rule(kind, "plain_test", srcs=[f"plain_test{ending}"], deps=[":idle"])
-    project.plain = [(f"//{project.top}:plain_test", f"//{project.top}:idle")]
+    kind = kind if draw.random() < 0.25 else kind.replace("test", "binary")
+    project.rule(kind, "plain", srcs=[f"plain{ending}"], deps=[":idle"])
+    project.plain = [(f"//{project.top}:plain", f"//{project.top}:idle")]
     project.files = {path.replace("@@", project.top): text for path, text in project.files.items()}
     return project
 

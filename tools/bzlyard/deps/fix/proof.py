@@ -117,7 +117,9 @@ class _Prover:
         tests = [label for label in risk.programs if targets[label].is_test]
         others = [label for label in risk.programs if not targets[label].is_test]
         for label in risk.programs:
-            if not self._gate.covers(label) or (trial and label in trial.failed):
+            if not self._gate.covers(label):
+                return f"the job may not build {label}"
+            if trial and label in trial.failed:
                 return f"{label} does not build and pass on this machine"
             if trial and label not in trial.passed and targets[label].is_test:
                 return f"{label} did not run"
