@@ -111,6 +111,24 @@ def test_a_removal_that_nothing_exercises_is_not_proven(tmp_path, user, gate, re
     assert reason in why
 
 
+def only_if(*items):
+    return f"=select({{':x': {list(items)}, '//conditions:default': []}})"
+
+
+@pytest.mark.parametrize(
+    ("libraries", "test"),
+    [
+        (py("lib", srcs=["t.py"], deps=[":m0"]), {"deps": only_if(":lib")}),
+        (py("lib", srcs=["t.py"]), {"deps": f"{only_if(':lib')} + [':m0']"}),
+        ("", {"srcs": f"{only_if('t.py')} + ['m9.py']", "deps": [":m0"]}),
+    ],
+)
+def test_a_build_proves_nothing_of_another_branch_of_a_select(tmp_path, libraries, test):
+    build = py("m0") + libraries + rule("py_test", "t", **{"srcs": ["m9.py"], **test})
+    left = {each.dep: why for each, why in proved(tmp_path, build, Judge()).fixes.left}
+    assert "only some configurations" in left["//:m0"]
+
+
 @pytest.mark.parametrize(("attribute", "is_proven"), [("", True), ("__attribute__((weak))", False)])
 def test_linking_a_binary_proves_that_no_strong_name_is_missed(tmp_path, attribute, is_proven):
     files = {

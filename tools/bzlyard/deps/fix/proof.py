@@ -111,7 +111,7 @@ class _Prover:
         """What a trial leaves untried of a removal; with no trial, what any would."""
         targets = self._graph.targets
         if risk.is_conditional:
-            return "only some configurations have the dependency"
+            return "only some configurations would show a fault"
         if not risk.programs:
             return "no test or binary links the target"
         tests = [label for label in risk.programs if targets[label].is_test]

@@ -14,6 +14,7 @@ from bzlyard.deps.analysis.workspace import CheckedWorkspace
 from bzlyard.deps.languages.interface import Footprint, References
 from bzlyard.deps.languages.registry import LANGUAGE_OF_KIND, LANGUAGES, PROGRAM_KINDS
 from bzlyard.deps.model import Proposal
+from bzlyard.graph import selects
 from bzlyard.graph.label import Label
 from bzlyard.graph.walks import reachable
 
@@ -25,7 +26,7 @@ class Risk(NamedTuple):
     needs_test: bool
     """A program might still link, and then behave in another way."""
     is_conditional: bool
-    """Only some configurations have the dependency."""
+    """Only some configurations have the dependency, or what the removal could break."""
     programs: tuple[Label, ...]
     """The tests, binaries and targets of unknown rules that would lose a library."""
 
@@ -55,7 +56,7 @@ class _Rater:
         reason, needs_test = self._objection(removal, lost, users)
         if not reason:
             return None
-        is_conditional = any(removal.dep not in self._links.certain(k) for k in removal.targets)
+        is_conditional = self._is_conditional(removal, lost, users)
         return Risk(reason, needs_test, is_conditional, tuple(filter(self._is_final, users)))
 
     def _public_edges(self, label: Label) -> list[Label]:
@@ -95,22 +96,66 @@ class _Rater:
         self, removal: Proposal, lost: Sequence[Label], users: Sequence[Label]
     ) -> tuple[str, bool]:
         """Why the loss may matter, if it may; and whether only a test can show it."""
-        for label in lost:
-            if doubt := self._footprint(label).doubt:
-                return f"it would unlink {label}, which {doubt}", True
-        bits, provides = self._links.bits, self._index.provides
-        for label in lost:
-            for effect in provides[label].side_effects:
-                givers = bits.of(self._index.givers[effect])
-                if not all(self._public[target] & givers for target in removal.targets):
-                    return f"it would unlink {label}, which brings {effect.split()[0]}", True
+        if effect := self._effect(removal, lost):
+            return effect, True
+        provides = self._index.provides
         needs_test = not all(
             LANGUAGES[name].link_shows_names for k in lost if (name := provides[k].language)
         )
-        gone = bits.of(lost)
+        first = ""
+        for label in self._linked_with(removal, users):
+            if reason := self._reference(label, lost):
+                references = self._references.get(label)
+                if needs_test or not references or references.doubt or references.is_weak:
+                    return reason, True
+                first = first or reason
+        return first, False
+
+    def _is_conditional(
+        self, removal: Proposal, lost: Sequence[Label], users: Sequence[Label]
+    ) -> bool:
+        """Whether a `select` may keep the removal, or what it could break, out of a build."""
+        links, bits = self._links, self._links.bits
+
+        def sometimes(*labels: Label) -> int:
+            return links.in_some_build.of(labels) & ~links.in_every_build.of(labels)
+
+        edited = bits.of(removal.targets)
+        if any(removal.dep not in links.certain(label) for label in removal.targets):
+            return True
+        if any(sometimes(user) & edited for user in users):
+            return True
+        optional = [label for label in lost if sometimes(removal.dep) & bits[label]]
+        if optional and self._objection(removal, optional, users)[0]:
+            return True
+        optional_users = sometimes(*users)
+        return any(
+            self._reference(label, lost)
+            for label in self._linked_with(removal, users)
+            if optional_users & bits[label] or self._selects_sources(label)
+        )
+
+    def _selects_sources(self, label: Label) -> bool:
+        target = self._graph.targets.get(label)
+        return target is not None and selects.is_select(target.attrs.get("srcs"))
+
+    def _effect(self, removal: Proposal, lost: Sequence[Label]) -> str:
+        """What one of the libraries may do though nothing refers to it."""
+        for label in lost:
+            if doubt := self._footprint(label).doubt:
+                return f"it would unlink {label}, which {doubt}"
+        for label in lost:
+            for effect in self._index.provides[label].side_effects:
+                givers = self._links.bits.of(self._index.givers[effect])
+                if not all(self._public[target] & givers for target in removal.targets):
+                    return f"it would unlink {label}, which brings {effect.split()[0]}"
+        return ""
+
+    def _linked_with(self, removal: Proposal, users: Sequence[Label]) -> Iterable[Label]:
+        """All that the users may still link, since the other removals may not be made."""
+        provides = self._index.provides
 
         def edges(label: Label) -> list[Label]:
-            """Other removals may not be made, so only the additions count."""
             possible = self._links.possible(label)
             kept = (dep for dep in possible if dep != removal.dep or label not in removal.targets)
             # A library or a program in `data` shares the target's files when it runs.
@@ -118,19 +163,13 @@ class _Rater:
             beside = (k for k in sorted(others) if k in provides and provides[k].language)
             return [*kept, *self._edits.applied(label, []), *beside]
 
-        first = ""
-        for label in reachable(users, edges):
-            missed = gone & ~self._public.of(self._certain_edges(label)) & ~bits[label]
-            if reason := self._reference(label, list(bits.labels(missed))):
-                references = self._references.get(label)
-                if needs_test or not references or references.doubt or references.is_weak:
-                    return reason, True
-                first = first or reason
-        return first, False
+        return reachable(users, edges)
 
-    def _reference(self, label: Label, missed: Sequence[Label]) -> str:
+    def _reference(self, label: Label, lost: Sequence[Label]) -> str:
         """How a target may refer to one of the libraries that it will no longer be linked with."""
-        provides = self._index.provides
+        provides, bits = self._index.provides, self._links.bits
+        kept = self._public.of(self._certain_edges(label)) | bits[label]
+        missed = [each for each in lost if not kept & bits[each]]
         if label not in self._graph.targets:
             served = (each for each in missed if self._footprint(each).serves_absent)
             return next((f"{label}, which is not fetched, may use {each}" for each in served), "")
