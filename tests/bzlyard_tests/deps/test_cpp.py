@@ -87,6 +87,13 @@ def test_a_vendored_header_may_be_that_of_an_absent_dependency(tmp_path):
     assert edits(tmp_path, user(includes("ssl/e.h"), copy, deps=["@fork//:crypto"])) == []
 
 
+def test_a_searched_header_may_be_one_that_an_unknown_rule_installs(tmp_path):
+    more = rule("cmake", "built") + cc("other", hdrs=["x/e.h"], includes=["x"])
+    files = user(includes("e.h"), more, deps=[":built"]) | {"r.bzl": "cmake = rule(len)"}
+    files["BUILD"] = f'load(":r.bzl", "cmake")\n{files["BUILD"]}'
+    assert edits(tmp_path, files) == []
+
+
 def test_a_header_under_a_longer_path_keeps_its_library(tmp_path):
     files = user(includes("third_party/x/c.h"), cc("c", hdrs=["x/c.h"]), deps=[":a", ":c"])
     assert edits(tmp_path, files) == ["u -a"]

@@ -250,7 +250,7 @@ class _CallChecker:
         if reason := self._reason_not_to_ask(attrs, direct, use, match):
             self._doubts[reason].setdefault(use.text, location)
             return False
-        is_doubtful = self._may_be_elsewhere(use, match, direct.absent)
+        is_doubtful = self._may_be_elsewhere(use, match, direct)
         providers = tuple(sorted(match.providers))
         missing = MissingDep(
             use.text,
@@ -289,12 +289,12 @@ class _CallChecker:
         assumed = {repo_of(label) for label in match.providers if provides[label].is_assumed}
         return "unknown-import" if assumed.intersection(map(repo_of, absent)) else ""
 
-    def _may_be_elsewhere(self, use: Use, match: Match, absent: frozenset[Label]) -> bool:
-        """Whether the toolchain, or one of the target's absent dependencies, may be meant."""
-        key = use.keys[-1]
+    def _may_be_elsewhere(self, use: Use, match: Match, direct: _Direct) -> bool:
+        """Whether the toolchain, an unknown rule or an absent dependency may be meant."""
+        key, absent = use.keys[-1], direct.absent
         if not match.is_searched:
             return use.system  # A path from the top of a repository is not searched like these.
-        if use.system and self._language.is_toolchain_key(key):
+        if direct.opaque or (use.system and self._language.is_toolchain_key(key)):
             return True
         is_vendored = all(map(_VENDORED.search, match.providers.values()))
         is_likely = is_vendored or "/" not in key or absent & self._index.guess_absent(key)
