@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 import msgspec
 
-from bzlyard.graph.label import Label, package_of
+from bzlyard.graph.label import Label
 from bzlyard.graph.model import Target
 from bzlyard.graph.walks import reachable
 
@@ -33,7 +33,7 @@ class Group(msgspec.Struct, array_like=True, gc=False):
 class Census(msgspec.Struct, array_like=True, gc=False):
     groups: list[Group]
     outward_suites: list[Label]
-    """The suites that `:all` runs and that list something in another package."""
+    """The suites that `:all` runs and that list something besides the package's targets."""
 
 
 def traits_of(test: Target) -> Target:
@@ -47,17 +47,18 @@ def take_census(targets: Sequence[Target]) -> Census:
     own = {target.label: target for target in targets}
     suites = [t for t in targets if t.kind == "test_suite" and "manual" not in t.tags]
     nested = list(_nested(own.get, suites))
+    manual = {target.label: target for target in targets if "manual" in target.tags}
     listed = {
         test.label
-        for suite in nested
-        for test in _listed(own.get, suite)
-        if "manual" in test.tags and _passes(test, suite.tags)
+        for suite in (nested if manual else ())
+        for test in _listed(manual.get, suite)
+        if _passes(test, suite.tags)
     }
     groups: dict[tuple[Target, bool], list[Label]] = {}
     for test in (target for target in targets if target.is_test):
         in_wildcard = "manual" not in test.tags or test.label in listed
         groups.setdefault((traits_of(test), in_wildcard), []).append(test.label)
-    outward = [s.label for s in nested if any(package_of(dep) != s.package for dep in s.deps)]
+    outward = [suite.label for suite in nested if not all(map(own.__contains__, suite.deps))]
     return Census([Group(*key, labels) for key, labels in groups.items()], outward)
 
 

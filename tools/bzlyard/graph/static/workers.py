@@ -29,8 +29,9 @@ from bzlyard.graph.static.protocol import (
     frame,
 )
 
+# msgspec would import typing_extensions, which slows the start, and needs none of it.
 _BOOT = (
-    "import sys; sys.path[:] = sys.argv[1:]; "
+    "import sys; sys.path[:] = sys.argv[1:]; sys.modules['typing_extensions'] = None; "
     "from bzlyard.graph.static.eval.child import main; main()"
 )
 _MAX_WORKERS = 8

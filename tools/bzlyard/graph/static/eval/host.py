@@ -36,6 +36,7 @@ def has_model_frame(stack: str) -> bool:
     return any(f[0][0] == "<" and not f[0].startswith("<prelude>") for f in _FRAME.findall(stack))
 
 
+@lru_cache(maxsize=2)  # A macro's loop makes many targets from one place.
 def outermost_call(stack: str) -> tuple[int, str]:
     """The line of the top-level call, and the macro that it called, if any."""
     found = _OUTERMOST.search(stack)

@@ -3,10 +3,10 @@
 import os
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
 from functools import lru_cache
 
 import starlark
+from msgspec import Struct, field
 
 from bzlyard.base.errors import UserError
 from bzlyard.base.files import decode, decode_strictly
@@ -35,8 +35,7 @@ _GLOBAL_NAME = re.compile(r"^(?:def +)?([A-Za-z_]\w*) *(?:=(?!=)|\()", re.MULTIL
 _ASSIGNED_NAMES = re.compile(r"\(?\s*([A-Za-z_]\w*(?:,\s*[A-Za-z_]\w*)*)[,\s]*\)? *=(?!=)")
 
 
-@dataclass
-class Unit:
+class Unit(Struct):
     """One file under evaluation, and what it has loaded."""
 
     label: Label
@@ -52,8 +51,7 @@ class Unit:
     """The first thing that Bazel would refuse in this file or in one that it loads."""
 
 
-@dataclass(frozen=True)
-class _Bzl:
+class _Bzl(Struct, frozen=True):
     """A .bzl file's outcome. A broken one keeps its inputs, so that mending it clears the cache."""
 
     value: starlark.FrozenModule | UserError

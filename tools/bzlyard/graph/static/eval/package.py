@@ -3,7 +3,7 @@
 import contextlib
 import re
 from collections.abc import Sequence
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from typing import Any
 
 import msgspec
@@ -119,8 +119,8 @@ class _Builder(Context):
         inherited = {} if rule.kind == "package_group" else self._inherited
         repeats: dict[str, Label] = {}
         values = convert_all(rule, inherited, attrs, self._labels, edges, outs, repeats)
-        tags = values.get("tags", ())
-        if "tags" in values and not _is_tags(tags):
+        tags = values.get("tags")
+        if tags is not None and not _is_tags(tags):
             raise ValueError(f"`tags` of {name!r} must be a list of strings, with no select")
         if not reasons:
             self._checks.check_call(rule, attrs, repeats, line, stack)
@@ -128,8 +128,10 @@ class _Builder(Context):
             reasons += self._add_implicit_edges(rule, values, computed, edges)
         more = (computed.get("@outputs") or {}).values() if computed else ()
         for template in (*rule.outputs, *more):
-            for out in _expand(template, name, values):
-                outs.add(self._labels[":" + out])
+            if ending := _plain_ending(template):
+                outs.add(label + ending)
+            else:
+                outs.update(self._labels[":" + out] for out in _expand(template, name, values))
         self._written[name] = Call(rule, attrs, line)
         self.progress += 1
         self._targets[name] = Target(
@@ -309,10 +311,15 @@ class _Builder(Context):
         )
 
 
+@cache
+def _plain_ending(template: str) -> str:
+    """`.txt` for the usual `outputs` template, `%{name}.txt`; empty for any other."""
+    found = re.fullmatch(r"%\{name\}([\w.+-]+)", template)
+    return found[1] if found else ""
+
+
 def _expand(template: str, name: str, values: dict[str, Any]) -> list[str]:
     """The files of an `outputs` template such as `%{name}.txt` or `%{srcs}.o`."""
-    if template.startswith("%{name}") and "%" not in template[1:]:
-        return [name + template.removeprefix("%{name}")]
     found = re.search(r"%\{(\w+)\}", template)
     if found is None:
         return [template]
