@@ -328,7 +328,7 @@ class _StampingReader(Reader):
         key = digest(question, repr((paths, stamps)))
         if key not in self.answers:
             known = self.earlier_answers.get(key)
-            self.answers[key] = compute() if known is None else known
+            self.answers[key] = int(compute()) if known is None else known
         return self.answers[key]
 
     def stamp(self, path: str) -> int:

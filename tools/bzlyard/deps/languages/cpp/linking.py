@@ -64,8 +64,13 @@ def is_needed_by(lost: Label, remaining: Remaining, context: Context) -> bool:
     if verdict != _SERVES_OTHERS:
         return verdict == _NEEDED
     # What its own headers declare, another library would take from there.
-    beside = (file for label in remaining.beside() for file in _files(label, context))
-    return _is_any_declared(_exported(files, context)[1], beside, context)
+    beside = [file for label in remaining.beside() for file in _files(label, context)]
+
+    def is_served() -> bool:
+        return _is_any_declared(_exported(files, context)[1], beside, context)
+
+    paths = [file.path for file in (*files, *beside)]
+    return bool(context.reader.derived(f"{NAME} {len(files)} beside", paths, is_served))
 
 
 def _exported(
