@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from hlokit.ir import Builder, Computation, Instruction, dtypes
-from hlokit.ir.expressions import Expr
+from hlokit.ir import Builder, Computation, Instruction, Shape, dtypes
+from hlokit.ir.expressions import Expr, repeat
 from hlokit.ir.rules.products import ragged_prefix
 
 _KEPT = "lhs_batch_dims lhs_contracting_dims rhs_batch_dims rhs_contracting_dims operand_precision"
@@ -39,51 +39,52 @@ def scaled_dot(op: Instruction) -> Computation:
     return lhs.builder.build(result.node)
 
 
+def _corner(x: Expr, axis: int, index: Expr) -> list[Expr]:
+    return [index if d == axis else index.like(0) for d in range(x.shape.rank)]
+
+
+def _layer(x: Expr, axis: int, index: Expr) -> Expr:
+    sizes = [1 if d == axis else size for d, size in enumerate(x.dims)]
+    return x.op("dynamic-slice", *_corner(x, axis, index), dynamic_slice_sizes=sizes)
+
+
 def ragged_dot(op: Instruction) -> Computation:
-    """One whole product for each group, of which a mask keeps the group's part."""
+    """A loop over the groups, each a whole product of which a mask keeps the group's part."""
     lhs, rhs, sizes = _parameters(op)
-    d, (ragged,), dims = op.dot_dims, op.attrs["lhs_ragged_dims"], op.shape.dims
+    builder, d, (ragged,) = lhs.builder, op.dot_dims, op.attrs["lhs_ragged_dims"]
     if ragged in d.lhs_batch_dims:
-        return lhs.builder.build(_dot(op, lhs, rhs, dims).node)
+        return builder.build(_dot(op, lhs, rhs, op.shape.dims).node)
     prefix = ragged_prefix(d, ragged, lhs.shape.rank) if sizes.shape.rank > 1 else ()
-    sizes = sizes.convert("s32")
-    bounds = [sizes.like(0).part(-1, 0, 1)] if sizes.dims[-1] else []
-    for group in range(sizes.dims[-1]):
-        bounds.append(bounds[-1] + sizes.part(-1, group, group + 1))
 
-    def member(group: int, like: Expr, places: Sequence[int]) -> Expr:
-        """Where an array is in the group. `places` are its prefix and ragged dimensions."""
-        start, end = (
-            bound.reshape(bound.dims[:-1]).broadcast(like.dims, places[:-1])
-            for bound in bounds[group : group + 2]
-        )
-        position = like.iota(places[-1])
-        return position.compare("GE", start) & position.compare("LT", end)
+    def step(group: Expr, *state: Expr) -> list[Expr]:
+        result, start, lhs, rhs, sizes = state
+        end = start + _layer(sizes, sizes.shape.rank - 1, group).reshape(start.dims)
 
-    result = lhs.wrap(lhs.builder.full(op.shape.with_dims(dims), 0))
-    groups = range(sizes.dims[-1])
-    if ragged in d.lhs_contracting_dims:
-        shared = (
-            d.lhs_batch_dims + d.lhs_contracting_dims,
-            d.rhs_batch_dims + d.rhs_contracting_dims,
-        )
-        right = [shared[1][shared[0].index(axis)] for axis in (*prefix, ragged)]
-        parts = [
-            _dot(
-                op,
-                lhs.where(member(group, lhs, (*prefix, ragged)), 0),
-                rhs.where(member(group, rhs, right), 0),
-                dims[1:],
-            ).reshape((1, *dims[1:]))
-            for group in groups
-        ]
-        result = parts[0].op("concatenate", *parts[1:], dimensions=[0]) if parts else result
-        return lhs.builder.build(result.node)
-    (axis,), kept = op.attrs["rhs_group_dims"], d.lhs_batch_dims + d.lhs_free(lhs.shape.rank)
-    with_unit = list(dims)
-    with_unit.insert(len(kept) + d.rhs_free(rhs.shape.rank).index(axis), 1)
-    for group in groups:
-        product = _dot(op, lhs, rhs.part(axis, group, group + 1), with_unit).reshape(dims)
-        places = [kept.index(dimension) for dimension in (*prefix, ragged)]
-        result = product.where(member(group, product, places), result)
-    return lhs.builder.build(result.node)
+        def member(like: Expr, places: Sequence[int]) -> Expr:
+            """Where an array is in the group. `places` are its prefix and ragged dimensions."""
+            low, high = (bound.broadcast(like.dims, places[:-1]) for bound in (start, end))
+            position = like.iota(places[-1])
+            return position.compare("GE", low) & position.compare("LT", high)
+
+        if ragged in d.lhs_contracting_dims:
+            left = d.lhs_batch_dims + d.lhs_contracting_dims
+            right = d.rhs_batch_dims + d.rhs_contracting_dims
+            places = [right[left.index(axis)] for axis in (*prefix, ragged)]
+            masked = lhs.where(member(lhs, (*prefix, ragged)), 0), rhs.where(member(rhs, places), 0)
+            part = _dot(op, *masked, result.dims[1:]).reshape((1, *result.dims[1:]))
+            result = result.op("dynamic-update-slice", part, *_corner(result, 0, group))
+        else:
+            (axis,) = op.attrs["rhs_group_dims"]
+            kept, with_unit = d.lhs_batch_dims + d.lhs_free(lhs.shape.rank), list(result.dims)
+            with_unit.insert(len(kept) + d.rhs_free(rhs.shape.rank).index(axis), 1)
+            product = _dot(op, lhs, _layer(rhs, axis, group), with_unit).reshape(result.dims)
+            places = [kept.index(dimension) for dimension in (*prefix, ragged)]
+            result = product.where(member(product, places), result)
+        return [result, end, lhs, rhs, sizes]
+
+    result = lhs.wrap(builder.full(op.shape.with_dims(op.shape.dims), 0))
+    if count := sizes.dims[-1]:
+        start = lhs.wrap(builder.full(Shape("s32", sizes.dims[:-1]), 0))
+        state = [result, start, lhs, rhs, sizes.convert("s32")]
+        result = repeat("group", lhs.wrap(builder.constant(count, "s32")), state, step)[0]
+    return builder.build(result.node)

@@ -132,6 +132,10 @@ def _scalar_constants(module: Module) -> Array:
 def _identity_for(parameter: Instruction) -> Array | None:
     """HLO wants a reduction's initial value to be its identity, so such a parameter gets that."""
     for user in parameter.users:
+        if user.opcode in ("call", "fusion"):
+            inner = user.callee.parameters[user.operands.index(parameter)]
+            if (found := _identity_for(inner)) is not None:
+                return found
         is_init = user.opcode in ("reduce", "reduce-window") and user.operands[1:] == [parameter]
         if is_init and (ufunc := combiners.ufunc_of(user.callee.root)):
             working = dtypes.to_numpy(numerics.working_type(parameter.shape.dtype))

@@ -102,7 +102,7 @@ def _converted(builder: Builder, value: Instruction, shape: Shape) -> Instructio
 def widened(module: Module) -> Module:
     """A copy that holds every floating-point value in double precision."""
     wide = module.clone()
-    run_passes(wide, ["expand-async", "expand"])
+    run_passes(wide, ["expand-async", "expand", "inline"])
     declared = {instruction: instruction.shape for instruction in wide.instructions()}
     for instruction, shape in declared.items():
         instruction.attrs[DECLARED] = shape
@@ -124,6 +124,14 @@ def widened(module: Module) -> Module:
             if instruction.is_root:
                 instruction.parent.root = result
     return wide
+
+
+def declared_type(instruction: Instruction) -> str:
+    """The element type that an instruction of a widened module had, or of its first result."""
+    if DECLARED not in instruction.attrs and instruction.opcode == "convert":  # `widened` made it.
+        instruction = instruction.operands[0]
+    shape: Shape = instruction.attrs.get(DECLARED, instruction.shape)
+    return next(shape.leaves()).dtype
 
 
 def _noisy(x: Array, deviation: Any, dice: Dice) -> Array:
@@ -281,6 +289,7 @@ def _combining(instruction: Instruction, run: Function, dtype: str, dice: Dice) 
 def _normwise(run: Function, dtype: str, dice: Dice) -> Function:
     """A stable algorithm gives nearly the result for nearly the operands."""
     eps = float(limits(dtype).eps)
+    root = math.sqrt(limits(numerics.working_type(dtype)).max)
 
     def nearby(x: Array, spread: bool) -> Array:
         if x.dtype.kind not in "fc":
@@ -293,6 +302,9 @@ def _normwise(run: Function, dtype: str, dice: Dice) -> Function:
     def function(*values: Array) -> Value:
         value = run(*(nearby(x, spread=False) for x in values))
         results = [_maybe_rounded(nearby(x, spread=True), dtype, dice) for x in leaves(value)]
+        if any((np.abs(_finite_size(x)) >= root / 2).any() for x in values if x.dtype.kind in "fc"):
+            # The algorithm may square an operand, which then overflows.
+            results = [dice.lose(x, np.full(x.shape, x.dtype.kind in "fc")) for x in results]
         return tuple(results) if isinstance(value, tuple) else results[0]
 
     return function

@@ -11,7 +11,7 @@ from hlokit.interpreter.kernels import KERNELS, Context, Value, as_function
 from hlokit.interpreter.reductions import packed
 from hlokit.interpreter.windows import windows
 from hlokit.ir import Array, Instruction, dtypes, opcodes
-from hlokit.judge.rounding import DECLARED, Dice, Function, leaves, limits
+from hlokit.judge.rounding import Dice, Function, declared_type, leaves, limits
 
 RANDOM = "random or uninitialised values"
 
@@ -151,7 +151,10 @@ def _regrouped(op: Instruction, run: Function, context: Context, dice: Dice) -> 
         inits = [np.broadcast_to(init, dims) for init in values[count:]]
         too_large = op.opcode != "reduce" and length * math.prod(dims) > _MAX_WINDOW_ELEMENTS
         if combiners.ufunc_of(op.callee.root) or too_large or not values[0].size or 0 in dims:
-            return packed(op, combine(inits, leaves(run(*values))))
+            repeated: Sequence[Array] = inits
+            for _ in range(dice.rng.integers(length.bit_length() + 1)):
+                repeated = combine(repeated, repeated)
+            return packed(op, combine(repeated, leaves(run(*values))))
         order = np.arange(length) if dice.turn % 6 == 0 else dice.rng.permutation(length)
         rows = [rows_of(x, init)[order] for x, init in zip(values, values[count:], strict=False)]
         in_order = dice.turn % 2 == 0
@@ -248,7 +251,7 @@ def _failed(op: Instruction, run: Function, context: Context, dice: Dice) -> Fun
     def function(*values: Array) -> Value:
         value = run(*values)
         arrays = [x for x in (*values, *leaves(value)) if x.dtype.kind in "fc"]
-        top = float(limits(next(op.attrs[DECLARED].leaves()).dtype).max) ** 0.5
+        top = float(limits(declared_type(op)).max) ** 0.5
         fails = not all((np.abs(x) < top).all() for x in arrays)
         if _target(op) and isinstance(value, tuple) and value[-1].dtype.kind == "i":
             fails |= value[-1].ndim == values[0].ndim - 2 and bool(value[-1].any())
@@ -305,8 +308,8 @@ def _negating(chosen: Callable[[Array], Array]) -> Callable[..., Function]:
 
 def _least_normal(instruction: Instruction) -> float:
     """Narrower types are computed in f32, so only its subnormal numbers are flushed."""
-    dtype = next(instruction.attrs.get(DECLARED, instruction.shape).leaves()).dtype
-    return float(limits("f64" if dtype in ("f64", "c128") else "f32").smallest_normal)
+    is_double = declared_type(instruction) in ("f64", "c128")
+    return float(limits("f64" if is_double else "f32").smallest_normal)
 
 
 def _sorted_as_zeros(sort: Instruction, run: Function, context: Context, dice: Dice) -> Function:
@@ -326,7 +329,7 @@ def _sorted_as_zeros(sort: Instruction, run: Function, context: Context, dice: D
 
 def _flushed(op: Instruction, run: Function, context: Context, dice: Dice) -> Function:
     # A sum's terms are flushed too, which shows in a result that is not much larger than they.
-    reach = 2.0**24 if op.opcode in _SUMS else 1
+    reach = 2.0**24 if op.opcode in _SUMS else 2 if op.opcode in ("add", "subtract") else 1
 
     def flush(x: Array, instruction: Instruction) -> Array:
         if not isinstance(x, np.ndarray) or x.dtype.kind not in "fc" or dice.rng.random() < 0.3:
@@ -359,7 +362,7 @@ def _never_overflowed(op: Instruction, run: Function, context: Context, dice: Di
 
 def _complex_limits(op: Instruction, run: Function, context: Context, dice: Dice) -> Function:
     """Formulas for complex functions square their operands, and each treats infinities its way."""
-    dtype = op.operands[0].attrs.get(DECLARED, op.operands[0].shape).dtype
+    dtype = declared_type(op.operands[0])
     top, tiny = float(limits(dtype).max) ** 0.5 / 4, float(limits(dtype).smallest_normal) ** 0.5
 
     def function(*values: Array) -> Value:
@@ -415,6 +418,11 @@ FREEDOMS = (
         "whether a convolution's padding meets a weight that is not finite",
         lambda op: op.opcode == "convolution" and op.shape.dtype[0] in "fbc",
         _padded_with_zeros,
+    ),
+    Freedom(
+        "where a product of floats becomes the integer that it yields",
+        lambda op: op.opcode in _SUMS and dtypes.is_integer(op.shape.dtype) and _has_floats(op),
+        _arbitrary,
     ),
     Freedom(RANDOM, _is_arbitrary, _arbitrary),
     # This comes before the next two, whose arbitrary values it would take for a failure.

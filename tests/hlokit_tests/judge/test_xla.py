@@ -64,8 +64,13 @@ def test_everyday_programs_show_no_fault(f, opponent):
           d = s32[] parameter(3)  ROOT t = tuple(maximum(a, b), maximum(c, d)) }
         ENTRY e { x = s32[32,40] parameter(0)  y = s32[32,40] parameter(1)  z = s32[] constant(0)
           ROOT r = reduce(x, y, z, z), dimensions={1}, to_apply=last }""",
+        """ENTRY e { x = f32[1,999] parameter(0)  y = f32[999] parameter(1)
+          ROOT m = multiply(f32[999] bitcast(x), y) }""",
+        """sum { a = f32[] parameter(0)  b = f32[] parameter(1)  ROOT r = add(a, b) }
+        ENTRY e { x = f32[1024] parameter(0)  k = f32[] constant(0.1)
+          ROOT r = reduce(abs(x), k), dimensions={0}, to_apply=sum }""",
     ],
-    ids=["a negative zero in the text", "a reducer that shows its grouping"],
+    ids=["a negative zero", "an odd reducer", "a flush after a bitcast", "a repeated init"],
 )
 def test_no_false_alarm(text, opponent):
     assert not held(text, opponent).is_fault
