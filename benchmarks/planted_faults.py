@@ -65,6 +65,12 @@ def source_faults(path: str, source: str, rng: random.Random) -> Iterator[Fault]
     return _cpp_faults(path, source, starts, rng)
 
 
+def generator_faults(path: str, source: str) -> Iterator[Fault]:
+    """Of a source of a program that runs during the build: it writes other text."""
+    for found in re.finditer(r'(?:printf\(\w*,? ?|puts\(|<< |return )"', source):
+        yield Fault("generator", path, found.end(), "planted ")
+
+
 def _cpp_faults(path: str, source: str, starts: list[int], rng: random.Random) -> Iterator[Fault]:
     outline = outline_of(path, source.encode("latin-1"))
     if outline is None:
@@ -87,7 +93,12 @@ def _cpp_faults(path: str, source: str, starts: list[int], rng: random.Random) -
         is_value = each.kind in ("variable", "initializer") or each.text.startswith("enum")
         if is_value and (found := find(r"""= ?\{?\s*\{?(?:(\d+)\b|")""", *lines)):
             kind = "table" if "{" in found[0] else "constant"
+            kind += "" if "(" in outline.rest else ", no code"
             yield Fault(kind, path, found.start(1) if found[1] else found.end(), "1")
+        if found := find(r"[(,]\s*(?:bool|int) \w+ = (?=\w+[,)])", *lines):
+            yield Fault("declaration", path, found.end(), "!")
+        if found := find(r"\bconstexpr [^;={}]*\)[^;={}]*\{[^{}]*?return ", *lines):
+            yield Fault("compile time", path, found.end(), "!")
         if each.text.startswith("class") and (found := find(r"\n(?=\};)", *lines)):
             member = f"int planted_{rng.getrandbits(30)} = ({CRASH}, 0);\n"
             yield Fault("class layout", path, found.end(), member)
@@ -126,6 +137,10 @@ def _python_faults(path: str, source: str, starts: list[int]) -> Iterator[Fault]
             yield Fault("new override", path, end, f"{indent}def __del__(self): {CRASH}\n")
         elif isinstance(node, ast.FunctionDef):
             line = _first_line(node)
+            if node.args.defaults:
+                default = node.args.defaults[-1]
+                offset = starts[default.lineno - 1] + default.col_offset
+                yield Fault("declaration", path, offset, f"({CRASH}) or ")
             yield Fault("decorator", path, starts[line - 1], f"@(lambda f: ({CRASH}, f)[1])\n")
         elif isinstance(node, ast.Assign):
             numbers = (

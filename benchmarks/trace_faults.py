@@ -17,7 +17,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from statistics import fmean
 
-from benchmarks.planted_faults import CRASH, Fault, other_faults, source_faults, with_tripwires
+from benchmarks.planted_faults import (
+    CRASH,
+    Fault,
+    generator_faults,
+    other_faults,
+    source_faults,
+    with_tripwires,
+)
 from bzlyard.base.workspace import Workspace, open_workspace
 from bzlyard.bazel.execute import Outcome, run_tests
 from bzlyard.bazel.rc import effective_flags
@@ -44,6 +51,13 @@ def choose(workspace: Workspace, trace: Trace, args: argparse.Namespace) -> list
         graph.packages[graph.targets[k].package].build_file for k in used & graph.targets.keys()
     }
     paths |= {".bazelrc", "MODULE.bazel", "requirements_lock.txt"}
+    rules = [graph.targets[label] for label in used & graph.targets.keys()]
+    tools = {k for rule in rules if rule.kind == "genrule" for k in rule.attrs.get("tools", ())}
+    generators = {
+        graph.checkout_path(k)
+        for tool in tools & graph.targets.keys()
+        for k in graph.targets[tool].deps
+    }
     includers = defaultdict(list)
     for file in files:
         for place in file.includes:
@@ -53,6 +67,8 @@ def choose(workspace: Workspace, trace: Trace, args: argparse.Namespace) -> list
         source = (workspace.root / path).read_text("latin-1")
         if not is_traced(path):
             faults = other_faults(path, source)
+        elif path in generators:
+            faults = generator_faults(path, source)
         elif re.search(r"(^|/)test_[^/]*$|_test\.", path) or not path.startswith(args.within):
             continue
         elif len(list(reachable([path], includers.__getitem__))) <= args.max_includers:
@@ -140,7 +156,7 @@ def main() -> int:
             ).use.dropped
             print(fault.kind, fault.path, len(selected[number]), len(dropped[number]), flush=True)
             if CRASH not in fault.text:
-                results = run(root, dropped[number]).results
+                results = run(root, dropped[number]).results if dropped[number] else []
                 ran = (r for r in results if r.status is not Status.BUILD_FAILED)
                 failed[number] = {r.label for r in ran if r.status is not Status.PASSED}
     crashes = {number: fault for number, fault in faults.items() if CRASH in fault.text}

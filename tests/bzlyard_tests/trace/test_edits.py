@@ -1,5 +1,7 @@
 """How far each kind of edit reaches."""
 
+import sys
+
 import pytest
 
 from bzlyard.trace.edits import Extent, classify
@@ -12,6 +14,8 @@ template <class T> struct Auto { static inline bool done = Register<T>(); };
 template <class T> void Enrol() { (void)Auto<T>::done; }
 """,
     "lib/shared.h": "extern const int kShared;\n",
+    "lib/declare.h": "#define DECLARE(name) extern const int name\nDECLARE(kDeclared);\n",
+    "lib/log.h": "struct L { void Log(int a, Where at = std::source_location::current()); };\n",
     "lib/quiet.h": "struct Q { int Quiet() __attribute__((no_instrument_function)); };\n",
     "lib/enrol.h": "#define ENROL(T) static inline bool done = Register<T>()\n",
     "lib/weak.cc": "__attribute__((weak)) int Hook() { return 0; }\n",
@@ -52,6 +56,8 @@ FILE, GRAPH = Extent.FILE, Extent.GRAPH
         ("void G() ABSL_LOCKS_EXCLUDED(mu) { ASSIGN_OR_RETURN(auto x, «1|2»); }", ["G"]),
         ('const char *G() { return R"x(}// «a|b»)x"; }', ["G"]),
         ('const char *G() { return "«a b|a  b»"; }', ["G"]),
+        ("int G(Options o = {}, int x = 0) { return «1|2»; }", ["G"]),
+        ("void G() {\n#if A\n  if (a) return; else\n#endif\n  «H|I»();\n}", ["G"]),
         ("static Registrar r(F);\nint G() { return «1|2»; }", ["G"]),
         ("«|// A comment.\n»" + F, []),
         ("int G() { /* «a|b» */ return 1'0; }", []),
@@ -61,6 +67,7 @@ FILE, GRAPH = Extent.FILE, Extent.GRAPH
         # Line numbers are values too.
         ("«|\n»" + F + "int G() { return __LINE__; }", ["G"]),
         ("«|\n»" + F + "void G() { CHECK(1); }", ["G"]),
+        ("«|\n»" + F + "void G(L l) { l.Log(1); }", ["G"]),
         ("«|\n»static const int kAt = __LINE__;", GRAPH),
         # What only this file's code can see.
         ("static int limit = «1|2»;\n" + F, FILE),
@@ -79,9 +86,17 @@ FILE, GRAPH = Extent.FILE, Extent.GRAPH
         ("constexpr int G() { return «1|2»; }", FILE),
         ("auto G() { return «1|1.0»; }", FILE),
         ("#if «A|B»\n" + F + "#endif", FILE),
+        ("int G() { return 1; };\n#define A «1|2»", FILE),
+        ("#if A\n#error No\n#endif\n#define B «1|2»", FILE),
+        ("S::S() = default;\nS::~S() = default;\nT::~T() {}\n#define A «1|2»", FILE),
         # What reaches tests that execute nothing of the file.
         ("int table[] = {1, «2|3»};", GRAPH),
         ("const int kShared = «1|2»;", GRAPH),
+        ("const int kDeclared = «1|2»;", GRAPH),
+        ('extern "C" const int kPluginVersion = «1|2»;', GRAPH),
+        ("namespace my_namespace { int limit = «1|2»; }", GRAPH),
+        ("S::~S() «= default;|{ Flush(); }»", GRAPH),
+        ("void G() {\n#if A\n}\nint x = «1|2»;\nvoid H() {\n#endif\n}", GRAPH),
         ("const int S::kMember = «1|2»;", GRAPH),
         ('const char *name = "«a|b»";', GRAPH),
         ("static const int kOwn = «1|2»;\nextern const int kOther = kOwn;", GRAPH),
@@ -117,6 +132,10 @@ def test_cpp(text, expected):
     assert reach(*sides(text)) == expected
 
 
+def test_a_constant_of_c_is_not_private():
+    assert reach(*sides("const int limit = «1|2»;"), path="lib/a.c") == GRAPH
+
+
 @pytest.mark.parametrize(
     ("text", "expected"),
     [
@@ -128,6 +147,11 @@ def test_cpp(text, expected):
         ("«|# A comment.\r\n»def f(): return 1", []),
         ("def f(): return «1|1.0»", ["f"]),
         ("«|\n»def f(): return sys._getframe().f_lineno", FILE),
+        ("def f(x): return f\"{x['«a|b»']}\\n\"", ["f"]),
+        # An older or a stricter Python would not import these.
+        ("def f(x):\n  «pass|match x:\n    case 1: pass»", FILE),
+        ("def f(x): return x «==|is» 1", FILE),
+        ('def f(x): return f"{x[«0|"a"»]}"', FILE if sys.version_info >= (3, 12) else GRAPH),
         ("LIMIT = «1|2»", FILE),
         ("f = lambda: «1|2»", FILE),
         ("def f(x=«1|2»): pass", FILE),

@@ -181,6 +181,12 @@ def test_programs_that_cannot_be_followed(build, trace, root):
     assert trace("PATH=.:$PATH env static") == "it runs static, which is linked statically"
 
 
+def test_a_linker_that_folds_identical_functions(build, trace):
+    build("clang", "lib/tool.cc", "folded", "-fuse-ld=gold", "-Wl,--icf=all")
+    assert trace("./folded both") == "functions of folded share code; avoid --icf=all"
+    assert "--linkopt=-Wl,--icf=none" in recording_flags(["--linkopt=-Wl,--icf=all"])
+
+
 IMPORTED = {"app/words.py", "at_import"}
 WHOLE = IMPORTED | {"documented", "Box.method", "never"}
 

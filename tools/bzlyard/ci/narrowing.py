@@ -15,12 +15,13 @@ from bzlyard.graph.label import Label
 from bzlyard.trace.configuration import configuration_of, difference
 from bzlyard.trace.consumers import Consumers
 from bzlyard.trace.edits import Edit, classify
-from bzlyard.trace.model import TraceUse
+from bzlyard.trace.model import Names, TraceUse
 from bzlyard.trace.narrow import reached_by
 from bzlyard.trace.sources.outline import is_traced
 from bzlyard.trace.store import Trace
 from bzlyard.vcs.git import DEEPEN, Git
 
+Classifier = Callable[[str, bytes, bytes, Names], Edit]
 Unforeseen = Callable[[Selected], Mapping[Label, str]]
 """Gives the targets that a change reaches by ways that the static graph lacks."""
 
@@ -109,14 +110,16 @@ def _judge(
     )
 
 
-def judge_change(root: Path, trace: Trace, selected: Selected) -> Judgement:
+def judge_change(
+    root: Path, trace: Trace, selected: Selected, classify: Classifier = classify
+) -> Judgement:
     """`selected` is the graph's answer for all that changed since the trace's commit."""
     selection, graph = selected.selection, selected.loaded.graph
     if selection.everything:
         why = selection.notes[0].removeprefix("selected everything: ")
         return Judgement(unusable=f"since its commit, {why}")
 
-    edits = _edits(root, selected, trace)
+    edits = _edits(root, selected, trace.summary.names, classify)
     edited = {edit.path for edit in edits}
 
     def is_edited_file(step: str) -> bool:
@@ -150,11 +153,11 @@ def read_source(root: Path, path: str) -> bytes | None:
         return None
 
 
-def _edits(root: Path, selected: Selected, trace: Trace) -> list[Edit]:
+def _edits(root: Path, selected: Selected, names: Names, classify: Classifier) -> list[Edit]:
     statuses = selected.change.statuses
     paths = [path for path in statuses if statuses[path] == "changed" and is_traced(path)]
     return [
-        classify(path, old, new, trace.summary.names)
+        classify(path, old, new, names)
         for path, old in selected.change.old.read(paths).items()
         if old is not None and (new := read_source(root, path)) is not None
     ]

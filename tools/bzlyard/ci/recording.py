@@ -128,12 +128,21 @@ class Recording:
                     self._untraced[label] = "it has no report, or not one for each shard"
                 elif min(path.stat().st_mtime for path in paths) < changed_at.get(label, 0):
                     self._untraced[label] = "its report is older than a file that it depends on"
+                elif word := self._unmeasured_child(label):
+                    self._untraced[label] = f"coverage may miss the process that {word} starts"
                 elif isinstance(found := lcov.read_reports(label, paths, index), str):
                     self._untraced[label] = found
                 else:
                     yield found
 
         return Recorded(self._write(output, index, executed()), Outcome([], []), len(self._reused))
+
+    def _unmeasured_child(self, test: Label) -> str:
+        graph = self._graph
+        target = graph.target(test)
+        paths = filter(None, map(graph.checkout_path, target.deps if target else ()))
+        sources = filter(None, (read_source(graph.root, path) for path in paths))
+        return next(filter(None, map(lcov.unmeasured_child, sources)), "")
 
     def _index(self) -> Index:
         root = self._workspace.root

@@ -1,4 +1,4 @@
-"""Selects tests by the functions that they executed. `ci/tracing.py` composes the phases.
+"""Selects tests by the functions that they executed.
 
 Recording: `record/recorder.py` gives Bazel the flags that put `runtime/` around each test.
 `record/logs.py` and `record/lcov.py` read what the tests left as executed lines, `index.py` turns
@@ -7,5 +7,6 @@ lines into functions, and `store.py` writes the file.
 Selecting starts at `narrow.py`: `edits.py` says how far each edit of a source reaches, the trace
 says which tests went there, and `consumers.py` adds the uses of code that no trace can show.
 
+`ci/recording.py` and `ci/narrowing.py` join the two sides with the graph's selection.
 Both sides find functions with `sources/`. Whatever a phase cannot prove, it leaves to the graph.
 """

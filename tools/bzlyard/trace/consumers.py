@@ -8,6 +8,7 @@ import re
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cache
+from itertools import chain
 from typing import NamedTuple
 
 from msgspec.json import encode
@@ -30,11 +31,14 @@ _CARRIERS = frozenset(
 _SOURCE_ATTRIBUTES = ("srcs", "hdrs", "textual_hdrs", "main")
 _ACTS = re.compile(
     r"\b(?:run|run_shell|expand_template|map_directory|transition|aspect|subrule)\b\s*\("
-    r"|\bcc_common\.(?:compile|link|create_linking_context_from)"
+    r"|\bcc_common\.(?:compile|link|create_linking_context_from)|\bcompilation_context\b"
 )
 _LOAD = re.compile(r"""^load\(\s*["']([^"']+)""", re.MULTILINE)
 _HARMLESS_LOAD = re.compile(r"@(?:bazel_skylib//lib|rules_cc|rules_python|rules_shell)\b")
 _FOR_A_DEVICE = re.compile(rb"-x\W{0,5}(?:cuda|hip|rocm)|-fsycl|--offload-arch|--cuda-gpu-arch")
+_ALLOWS_UNDEFINED = re.compile(rb"(?<!no-)allow-shlib-undefined|unresolved-symbols|dynamic_lookup")
+_REFUSES_UNDEFINED = re.compile(rb"-z[, ]?defs|--no-undefined\b(?!-)")
+FORCED_INCLUDE = re.compile(rb"""[\s"=,@]--?(?:include|imacros)(?!_)""")
 
 
 class Uses(NamedTuple):
@@ -55,6 +59,7 @@ class Consumers:
                 self._users[dep].append(target.label)
             self._users[target.label] += target.outs
         self._has_actions = cache(self._defines_actions)
+        self._textual_headers = cache(lambda label: _textual_headers(graph.targets[label]))
 
     def labels(self, path: str) -> list[Label]:
         """The labels under which targets use a file. A vendored repository has its own."""
@@ -114,7 +119,7 @@ class Consumers:
             elif not self._carries(target):
                 uses.unseen[label] = f"{label}, a {target.kind}, may run {path} during the build"
             elif objection := objects(target):
-                uses.unseen[label] = f"{label} can include {path}, and {objection}"
+                uses.unseen[label] = f"{label} depends on {path}, and {objection}"
             else:
                 uses.carriers.add(label)
             if label in uses.carriers:
@@ -137,13 +142,28 @@ class Consumers:
         """Why a trace's list of who includes what may not hold for a target."""
         if target.kind not in _CC:
             return ""
-        if target.attrs.get("include_prefix") or b'"-include' in target.encoded_attrs:
+        if target.attrs.get("include_prefix") or FORCED_INCLUDE.search(target.encoded_attrs):
             return "its flags change what is included"
         graph = self._graph
-        for label in _sources(target):
+        libraries = filter(graph.targets.__contains__, target.deps)
+        # A textual header is compiled with the dependencies of its includer, not with its own.
+        textual = (label for each in libraries for label in self._textual_headers(each))
+        for label in chain(_sources(target), textual):
             if label in graph.targets or label in graph.generated or not is_cpp(label):
                 return f"the includes of {label} are not known"
         return self.untraced_compilation(target)
+
+    @staticmethod
+    def late_linking(target: Target) -> str:
+        """Why a target may build with an undefined symbol, and then fail whoever loads it."""
+        attrs = target.encoded_attrs
+        is_shared = target.kind == "cc_shared_library" or (
+            target.kind == "cc_binary" and target.attrs.get("linkshared")
+        )
+        is_late = _ALLOWS_UNDEFINED.search(attrs) or (
+            is_shared and not _REFUSES_UNDEFINED.search(attrs)
+        )
+        return "a symbol that it lacks shows only when it is loaded" if is_late else ""
 
     def _readers(self, path: str) -> Iterator[tuple[Label, bool]]:
         """Who gets a file's text, and whether they only compile it, in a way that is traced."""
@@ -167,13 +187,15 @@ class Consumers:
         )
 
     def _carries(self, target: Target) -> bool:
+        if target.kind == "filegroup" and target.attrs.get("output_group"):
+            return False  # One group holds a library's sources.
         file = target.definition.partition("%")[0]
         if file and self._graph.checkout_path(file) is not None:
             return not self._has_actions(file)
         return target.kind in _CARRIERS
 
     def _defines_actions(self, file: Label) -> bool:
-        """Whether a .bzl file, or one that it loads, could run a program or read a file."""
+        """Whether a .bzl file, or one that it loads, could run a program or hand on a header."""
         files = [file]
         for label in files:
             path = self._graph.checkout_path(label)
@@ -191,6 +213,14 @@ def _is_source(label: Label, target: Target) -> bool:
     """Whether only attributes of sources name a file."""
     others = {name: value for name, value in target.attrs.items() if name not in _SOURCE_ATTRIBUTES}
     return label in _sources(target) and encode(label) not in encode(others)
+
+
+def _textual_headers(target: Target) -> list[Label]:
+    """Those that are declared so, and the `hdrs` of a library that has only fragments."""
+    if target.kind != "cc_library":
+        return []
+    headers, textual = (selects.flatten(target.attrs.get(k)) for k in ("hdrs", "textual_hdrs"))
+    return [*textual, *(() if any(map(is_cpp, headers)) else headers)]
 
 
 def _sources(target: Target) -> list[Label]:

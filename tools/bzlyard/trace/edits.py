@@ -35,6 +35,8 @@ class Edit(NamedTuple):
     """The includes that came or went."""
     linking: frozenset[str] = frozenset()
     """Those of `Names.linking` that the file starts or ceases to mention."""
+    may_unresolve: bool = False
+    """It may leave a symbol undefined, which a shared library finds out only when it is loaded."""
 
 
 def classify(path: str, old: bytes, new: bytes, names: Names) -> Edit:
@@ -71,7 +73,10 @@ def classify(path: str, old: bytes, new: bytes, names: Names) -> Edit:
         for function in (*functions, *after.functions):
             if function.key in keys and (why := linkage.unseen_effect(function, names)):
                 return Edit(path, Extent.GRAPH, why)
-        return Edit(path, Extent.FUNCTIONS, functions=functions, linking=linking)
+        has_new_names = bool(_used(after) - _used(before))
+        return Edit(
+            path, Extent.FUNCTIONS, "", functions, linking=linking, may_unresolve=has_new_names
+        )
 
     what = f"{linkage.quoted(changed[0])} changed" if changed else "a declaration changed"
     if escapes := linkage.escapes(path, old, before, names) or linkage.escapes(
@@ -79,11 +84,13 @@ def classify(path: str, old: bytes, new: bytes, names: Names) -> Edit:
     ):
         return Edit(path, Extent.GRAPH, f"{what}, and {escapes}")
     for each in changed:
+        if each.kind == "empty destructor":
+            return Edit(path, Extent.GRAPH, f"the trace cannot follow {linkage.quoted(each)}")
         is_definition = each.kind == "function" or re.match(r"template ?< ?>", each.text)
         if is_definition and linkage.may_replace_another(path, each, names):
             return Edit(path, Extent.GRAPH, f"{each.name} may replace another definition")
     includes = frozenset(linkage.includes_in(old) ^ linkage.includes_in(new))
-    return Edit(path, Extent.FILE, what, includes=includes, linking=linking)
+    return Edit(path, Extent.FILE, what, includes=includes, linking=linking, may_unresolve=True)
 
 
 def _keys(outline: Outline) -> list[str]:
@@ -91,7 +98,11 @@ def _keys(outline: Outline) -> list[str]:
 
 
 def _words(outline: Outline) -> set[str]:
-    return words(outline.rest).union(*(words(function.body) for function in outline.functions))
+    return words(outline.rest) | _used(outline)
+
+
+def _used(outline: Outline) -> set[str]:
+    return {word for function in outline.functions for word in words(function.body)}
 
 
 def _edited(

@@ -24,6 +24,10 @@ _INCLUDE = re.compile(
 _CALLED = re.compile(r"(\w+) ?\(")
 _UNINSTRUMENTED = re.compile(r"no_?instrument|gnu_inline", re.IGNORECASE)
 _STATIC_MEMBER = re.compile(r"\b(?:static\s+inline|inline\s+static)\s(?!\s*constexpr)[^(;]*[={]")
+# A function with a default argument that is the line of its caller.
+_TAKES_LINE = re.compile(
+    r"(\w+) ?\((?:[^;{}()]|\([^;{}()]*\))*?= ?[\w:]*(?:__builtin_LINE|[Ll]ocation::current)\b"
+)
 _SHOWN_CHARACTERS = 60
 
 
@@ -62,11 +66,7 @@ def escapes(path: str, source: bytes, outline: Outline | None, names: Names) -> 
             return f"the trace cannot follow {quoted(each)}"
         if _initializes(each, names):
             return f"{quoted(each)} may run at start-up"
-        if (
-            each.kind == "variable"
-            and not path.endswith(HEADER_ENDINGS)
-            and _is_shared(each, names)
-        ):
+        if each.kind == "variable" and _is_shared(path, each, names):
             return f"other files can read {each.name}"
     for function in outline.functions:
         if why := unseen_effect(function, names):
@@ -97,7 +97,7 @@ def defines_for_includer(outline: Outline | None) -> bool:
     return outline is None or any(
         each.kind == "initializer"
         or (
-            each.kind in ("function", "variable")
+            each.kind in ("function", "empty destructor", "variable")
             and each.is_external
             and not words(each.text) & {"inline", "constexpr", "consteval"}
             and not (each.kind == "variable" and "const" in words(each.text) - {"extern"})
@@ -130,8 +130,11 @@ def may_replace_another(path: str, function: Declaration, names: Names) -> bool:
 def collect_names(outlines: Sequence[tuple[str, Outline | None]]) -> Names:
     macros: dict[str, set[str]] = defaultdict(set)
     templates: dict[str, set[str]] = defaultdict(set)
-    initializing, externs, weak, uninstrumented = {PLACES_DATA}, set(), set(), set()
+    initializing, weak, uninstrumented = {PLACES_DATA}, set(), set()
     linking: dict[str, set[int]] = defaultdict(set)
+    takes_line: set[str] = set()
+    # A macro may stand for `extern`, as in `DECLARE_CONSTANT(kLimit);`.
+    maybe_externs: list[set[str]] = []
     for place, (path, outline) in enumerate(outlines):
         declarations = outline.declarations if outline else ()
         for each in declarations:
@@ -144,8 +147,10 @@ def collect_names(outlines: Sequence[tuple[str, Outline | None]]) -> Names:
                 initializing |= own if each.kind == "initializer" else set()
                 for name in own:
                     templates[name] |= words(each.text)
-            elif "extern" in each.text and "extern" in words(each.text):
-                externs |= words(each.text)
+            elif each.kind == "opaque" or "extern" in each.text:
+                maybe_externs.append(words(each.text))
+            if "::current" in each.text or "__builtin_LINE" in each.text:
+                takes_line.update(_TAKES_LINE.findall(each.text))
             if each.kind == "opaque" and "weak" in each.text.lower():
                 weak.update(_CALLED.findall(each.text))
             if each.kind == "opaque" and _UNINSTRUMENTED.search(each.text):
@@ -154,10 +159,11 @@ def collect_names(outlines: Sequence[tuple[str, Outline | None]]) -> Names:
             for each in declarations:
                 if each.kind in ("function", "variable") and each.is_external:
                     linking[short_name(each)].add(place)
+    extern = _mentioning({"extern"}, macros)
     return Names(
-        line_macros=_mentioning(LINE_WORDS, macros),
+        line_macros=_mentioning(LINE_WORDS | takes_line, macros),
         initializing=_mentioning(initializing, macros, templates),
-        externs=frozenset(externs),
+        externs=frozenset(word for each in maybe_externs if each & extern for word in each),
         weak=frozenset(weak),
         uninstrumented=frozenset(uninstrumented),
         linking={name: tuple(sorted(places)) for name, places in linking.items()},
@@ -179,9 +185,14 @@ def _initializes(declaration: Declaration, names: Names) -> bool:
     )
 
 
-def _is_shared(variable: Declaration, names: Names) -> bool:
-    """A constant is private to its file unless it is a member or was declared `extern`."""
+def _is_shared(path: str, variable: Declaration, names: Names) -> bool:
+    """Whether a file that does not include this one can read a variable.
+
+    In C++ a constant is private to its file, unless it is a member or was declared `extern`.
+    """
+    if path.endswith(HEADER_ENDINGS) or not variable.is_external:
+        return False
     head = variable.text.partition("=")[0]
     is_constant = "constexpr" in words(head) or "const" in words(head.rpartition("*")[2])
-    is_private = is_constant and "::" not in variable.name and "extern" not in words(head)
-    return variable.is_external and not (is_private and variable.name not in names.externs)
+    is_extern = "extern" in words(f"{variable.scope} {head}") or variable.name in names.externs
+    return path.endswith(".c") or not is_constant or is_extern or "::" in variable.name

@@ -28,7 +28,7 @@ class Names(msgspec.Struct, frozen=True):
     """The C++ names whose mention means more than it seems to."""
 
     line_macros: frozenset[str] = frozenset()
-    """They expand to the number of their line."""
+    """Macros and functions that get the number of the line that mentions them."""
     initializing: frozenset[str] = frozenset()
     """Templates and macros that add code at start-up, even in a function that never runs."""
     externs: frozenset[str] = frozenset()

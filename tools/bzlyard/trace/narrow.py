@@ -12,7 +12,7 @@ from typing import NamedTuple
 from bzlyard.graph.label import Label
 from bzlyard.graph.walks import reachable
 from bzlyard.trace import linkage
-from bzlyard.trace.consumers import Consumers
+from bzlyard.trace.consumers import FORCED_INCLUDE, Consumers
 from bzlyard.trace.edits import Edit, Extent
 from bzlyard.trace.sources.outline import COMPILED_ENDINGS, is_python
 from bzlyard.trace.store import Trace
@@ -42,7 +42,8 @@ def reached_by(
     )
     declared = (e.path for e in included if e.extent is Extent.FILE)
     includers = consumers.uses(declared, consumers.unknown_includes)
-    unseen = {**includers.unseen, **copies.unseen, **uses.unseen}
+    loaders = consumers.uses((e.path for e in edits if e.may_unresolve), consumers.late_linking)
+    unseen = {**loaders.unseen, **includers.unseen, **copies.unseen, **uses.unseen}
     by_graph = consumers.dependents({**unseen, **search.seeds, **seeds})
     keeping = {by_graph.get(test.label) for test in trace.summary.tests}
     widened = [*search.widened, *(why for why in unseen.values() if why in keeping)]
@@ -61,6 +62,8 @@ class _Search:
         place = self._trace.places.get(edit.path)
         if place is None:
             edit = edit._replace(extent=Extent.GRAPH, why="the trace does not list it")
+        elif edit.extent is Extent.FILE and self._is_forced(edit.path):
+            edit = edit._replace(extent=Extent.GRAPH, why="a flag may include it in every file")
         elif edit.extent is not Extent.GRAPH and (why := self._changes_start_up(edit, place)):
             edit = edit._replace(extent=Extent.GRAPH, why=why)
         if edit.why:
@@ -87,6 +90,10 @@ class _Search:
                 for o in self._consumers.owners(path)
             )
         return not is_python(path)
+
+    def _is_forced(self, path: str) -> bool:
+        flags = " ".join(self._trace.summary.configuration)
+        return bool(FORCED_INCLUDE.search(flags.encode())) and self.may_be_included(path)
 
     def _add_users(self, edit: Edit, place: int) -> None:
         start = [place]

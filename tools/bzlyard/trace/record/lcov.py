@@ -1,7 +1,8 @@
 """Reads the `coverage.dat` that `bazel coverage` leaves for each test.
 
 A file or function that a report does not measure counts as executed: `--instrumentation_filter`
-leaves out much, and so does a report that a crash cut short.
+leaves out much, and so does a report that a crash cut short. So does a header, since the copy of
+its functions that ran may be from a file that was not measured.
 """
 
 import re
@@ -16,10 +17,20 @@ from bzlyard.base.files import decode, read_bytes
 from bzlyard.graph.label import Label, path_of, repo_of
 from bzlyard.trace.index import Index
 from bzlyard.trace.model import Executed, Test
+from bzlyard.trace.sources.outline import HEADER_ENDINGS
 
 _MAX_BYTES = 2**30
 _PART = re.compile(r"(?:shard_(\d+)_of_(\d+))?_?(?:run_(\d+)_of_(\d+))?")
 _LINE = re.compile(r"DA:(\d+),(-?\d+)(?:,\S*)?")
+_LOSES_COUNTS = re.compile(
+    rb"\b(?:(?:EXPECT|ASSERT)_\w*(?:DEATH|EXIT)\w*|v?fork|subprocess|multiprocessing)\b|--crash"
+)
+
+
+def unmeasured_child(source: bytes) -> str:
+    """The word by which a test may start a process that leaves no counts, such as a death test."""
+    found = _LOSES_COUNTS.search(source)
+    return found[0].decode() if found else ""
 
 
 def reports_of(testlogs: Path, label: Label) -> list[Path]:
@@ -77,7 +88,7 @@ def _counts(report: Path, index: Index) -> dict[int, dict[int, bool]]:
 
 def _measured(path: str, index: Index) -> list[int]:
     """The one source, if any, that a report's path surely stands for."""
-    if "/external/" in f"/{path}" or "/_virtual_includes/" in path:
+    if "/external/" in f"/{path}" or path.endswith(HEADER_ENDINGS):
         return []
     paths = {index.files[place].path: place for place in index.places_of(path)}
     own = [name for name in paths if path == name or (path[0] == "/" and path.endswith(f"/{name}"))]

@@ -57,12 +57,17 @@ def read_logs(
         for module, addresses in log.addresses.items():
             wanted[module, log.outputs].update(addresses)
     flags_at = cache(lambda path, line: tuple(index.flags_at(path, line)))
+    folded: set[Module] = set()
 
     def resolve(key: tuple[Module, Path]) -> dict[int, tuple[int, ...]]:
         """A call site that has no line is left out. A function's address may be in any library."""
         program, entries = symbols.locate(*key), sorted(wanted[key])
         found: dict[int, tuple[int, ...]] = {e: () for e in entries if not e & _IS_CALL_SITE}
-        lines = symbols.lines_of(program, [e % _IS_CALL_SITE for e in entries]) if program else ()
+        addresses = [e % _IS_CALL_SITE for e in entries]
+        calls = [e % _IS_CALL_SITE for e in entries if e & _IS_CALL_SITE]
+        if program and calls and symbols.has_folded_code(program, calls):
+            folded.add(key[0])
+        lines = symbols.lines_of(program, addresses) if program else ()
         return found | {e: flags_at(*line) for e, line in zip(entries, lines, strict=False) if line}
 
     with ThreadPoolExecutor(process.cores()) as pool:
@@ -76,9 +81,10 @@ def read_logs(
                 _check_binaries(log)
                 found = {flags_at(*line) for line in log.lines}
                 for module, addresses in log.addresses.items():
-                    known = resolved[module, log.outputs]
+                    known, name = resolved[module, log.outputs], os.path.basename(module.path)
+                    if module in folded:
+                        raise _IncompleteError(f"functions of {name} share code; avoid --icf=all")
                     if not known.keys() >= set(addresses):
-                        name = os.path.basename(module.path)
                         raise _IncompleteError(f"{name} is stripped, or not among Bazel's outputs")
                     found.update(map(known.__getitem__, addresses))
                 whole = (index.flags_in(n) for path in set(log.read) for n in index.places_of(path))

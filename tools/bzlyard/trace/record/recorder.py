@@ -39,7 +39,14 @@ def recording_flags(effective: Sequence[str]) -> list[str]:
     is_optimized = last_value(effective, "compilation_mode") == "opt" or any(
         "opt=-O" in flag for flag in effective
     )
+    # Only a linker that folds identical functions knows the option that stops it.
+    unfolding = {
+        f"{flag.partition('=')[0]}=-Wl,--icf=none"
+        for flag in effective
+        if flag.startswith(("--linkopt=", "--host_linkopt=")) and "icf=all" in flag
+    }
     return [
+        *sorted(unfolding),
         f"--per_file_copt={_INSTRUMENT}{',-fno-inline' * is_optimized}",
         f"--host_per_file_copt={_INSTRUMENT}",
         "--strip=never",

@@ -3,6 +3,7 @@
 import glob
 import mmap
 import re
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from functools import reduce
 from pathlib import Path
@@ -17,6 +18,9 @@ _PLACE = re.compile(r"(.*):(\d+|\?)(?: \(discriminator \d+\))?")
 _START_UP = re.compile(
     r"_GLOBAL__sub_[ID]_|(?:_Z\d+)?__static_initialization_and_destruction_|__cxx_global_|__tcf_"
 )
+# Two functions at one address in the output of `nm -nS`: the address, the size and both names.
+_SHARED_CODE = re.compile(r"^(\w+) (\w+) [tTwW] (\S+)\n(?=\1 \2 [tTwW] (\S+))", re.MULTILINE)
+_STRUCTOR = re.compile(r"(C|CI|D)[0-5](?=[A-Z\d])")
 
 
 class Module(NamedTuple):
@@ -52,6 +56,22 @@ def _fnv(value: int, byte: int) -> int:
 def is_instrumented(path: Path) -> bool:
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
         return content.find(b"__cyg_profile_func_enter") >= 0
+
+
+def has_folded_code(program: Path, addresses: Sequence[int]) -> bool:
+    """Whether one of the sorted addresses is in code that `--icf=all` gave to several functions.
+
+    The line table then names only one of them.
+    """
+    done = process.run([first_program("nm", "llvm-nm"), "-nS", "--defined-only", str(program)])
+    for start, size, *names in _SHARED_CODE.findall(done.stdout.decode(errors="replace")):
+        # Compilers give a constructor several names, and a destructor that of its base class too.
+        plain = {_STRUCTOR.sub(r"\1", name.partition(".")[0]) for name in names}
+        if len(plain) > 1 and not all(name.endswith("DEv") for name in plain):
+            first = bisect_left(addresses, int(start, 16))
+            if first < bisect_left(addresses, int(start, 16) + int(size, 16)):
+                return True
+    return False
 
 
 def lines_of(program: Path, addresses: Sequence[int]) -> list[tuple[str, int] | None]:

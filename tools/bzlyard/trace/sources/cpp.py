@@ -8,6 +8,7 @@ import hashlib
 import re
 from collections import Counter
 from collections.abc import Iterator
+from itertools import accumulate
 
 import tree_sitter_cpp
 from tree_sitter import Language, Node, Parser
@@ -24,15 +25,19 @@ _ANNOTATION = re.compile(
     rb"|DEPRECATE_AND_INLINE)|absl_nonnull|absl_nullable)\b(?:\(\))?)"
     rb"|\[\[(?:nodiscard|maybe_unused|noreturn)\]\]"
 )
+# The parser does not know `= {}` as a default argument.
+_EMPTY_DEFAULT = re.compile(rb"(?<== )\{\}(?=\s*[,)])")
 _MISLEADING = re.compile(rb"^[ \t]*#[ \t]*(?:line\b|\d|pragma clang attribute)", re.MULTILINE)
 _UNSEEN = re.compile(r"__global__|__device__|\bnaked\b|(?i:no_?instrument)")
 _MACRO = re.compile(r"__\w+|[A-Z][A-Z\d]*_[A-Z\d_]*|[A-Z][A-Z\d]{3,}")
-_DIRECTIVE = re.compile(r"#\s*(\w*)")
-_BRANCHES = frozenset("if ifdef ifndef elif elifdef elifndef else endif".split())
+_BRACE_OR_DIRECTIVE = re.compile(r"([{}])|#\s*(\w*)")
+_ANONYMOUS = re.compile(r"(?:^|;)(?:inline )?namespace;")
+_PLAIN_DIRECTIVE = re.compile(r"#\s*(undef|error|warning|pragma\s+(once|\w+\s+diagnostic))")
+_BRANCHES = frozenset("elif elifdef elifndef else endif".split())
 _CONDITIONALS = frozenset(f"preproc_{name}" for name in ("if", "ifdef", "elif", "elifdef", "else"))
 _CLASSES = ("class_specifier", "struct_specifier", "union_specifier")
 _INERT = frozenset(
-    """; alias_declaration concept_definition enum_specifier namespace_alias_definition
+    """alias_declaration concept_definition enum_specifier namespace_alias_definition
     static_assert_declaration type_definition using_declaration""".split()
 )
 _PLAIN_TYPE = re.compile(
@@ -48,6 +53,7 @@ def outline(source: bytes, *, is_header: bool) -> Outline | None:
     if b"\r" in source or _MISLEADING.search(source):
         return None
     blanked = _ANNOTATION.sub(lambda found: re.sub(rb"[^\n]", b" ", found[0]), source)
+    blanked = _EMPTY_DEFAULT.sub(b"0 ", blanked)
     reader = _Reader(source, is_header)
     root = Parser(_LANGUAGE).parse(blanked + b"\n").root_node
     declarations = tuple(reader.declarations([root] if root.is_error else root.children, ""))
@@ -90,7 +96,8 @@ class _Reader:
                 text = self.text(node.start_byte, node.end_byte, first_body)
                 if _UNSEEN.search(text) and kind != "macro":
                     kind = "opaque"
-                is_external = "namespace;" not in scope and not _has(node, "static")
+                is_hidden = _ANONYMOUS.search(scope) and 'extern "C"' not in scope
+                is_external = not is_hidden and not _has(node, "static")
                 lines = node.start_point[0] + 1, node.end_point[0] + 1
                 yield Declaration(kind, scope, text, *lines, name, is_external)
 
@@ -101,9 +108,10 @@ class _Reader:
         if node.type in ("preproc_def", "preproc_function_def"):
             return "macro", _text(node.child_by_field_name("name"))
         if node.type == "preproc_call":
-            is_plain = re.match(r"#\s*(undef|pragma\s+(once|\w+\s+diagnostic))", _text(node))
-            return "other" if is_plain else "opaque", ""
+            return "other" if _PLAIN_DIRECTIVE.match(_text(node)) else "opaque", ""
         if node.type == "template_declaration":
+            if node.has_error and not _is_one_block(self._code(node).removesuffix(";").strip()):
+                return "opaque", ""
             return _template(node.children[-2 if node.children[-1].type == ";" else -1])
         if node.type == "function_definition":
             return self._function(node, scope, ""), _name(node)
@@ -111,13 +119,17 @@ class _Reader:
             return self._class(node, scope, ""), _name(node)
         if node.type == "declaration" and not node.has_error:
             return _variable(node, self._is_header), _name(node)
-        return "other" if node.type in _INERT and not node.has_error else "opaque", ""
+        is_inert = node.type in _INERT or _text(node) == ";"
+        return "other" if is_inert and not node.has_error else "opaque", ""
+
+    def _code(self, node: Node) -> str:
+        return self.text(node.start_byte, node.end_byte)
 
     def _class(self, node: Node, scope: str, outer: str) -> str:
         body = node.child_by_field_name("body")
         if body is None:
             return "other"
-        if not _is_balanced(self.text(body.start_byte, body.end_byte)) or _follows_error(node):
+        if not _is_one_block(self._code(body)) or _follows_error(node):
             return "opaque"
         self._members(body, scope, f"{outer}{_name(node)}::")
         return "initializer" if _has_inline_initializer(body) else "other"
@@ -132,9 +144,10 @@ class _Reader:
                 self._members(node, scope, prefix)
 
     def _function(self, node: Node, scope: str, prefix: str) -> str:
-        body, signature = node.child_by_field_name("body"), _function_declarator(node)
+        defaulted = next((c for c in node.children if c.type == "default_method_clause"), None)
+        body, signature = node.child_by_field_name("body") or defaulted, _function_declarator(node)
         if body is None or signature is None or _follows_error(node):
-            return "opaque"  # With `= default` too: that may never be compiled as a function.
+            return "opaque"
         start = next(c for c in node.children if c == body or c.type == "field_initializer_list")
         head = [child for child in node.children if child.end_byte <= start.start_byte]
         head_text = without_layout(" ".join(map(_text, head)))
@@ -149,13 +162,13 @@ class _Reader:
             or "[[" in head_text
             or outside & {"class", "namespace", "try"}
             or _UNSEEN.search(head_text)
-            or not _is_balanced(code)
-            or ("#" in without_literals(code) and not _has_only_branches(code, node))
-            # clang lets an empty destructor stand for that of the base class.
-            or ("~" in name and code.replace(" ", "") == "{}")
+            or not (defaulted or _is_one_block(self._code(body)))
+            or not _has_only_branches(code)
         ):
             return "opaque"
-        if not _COMPILE_TIME & words(head_text):
+        if "~" in name and (defaulted or code.replace(" ", "") == "{}"):
+            return "empty destructor"
+        if not defaulted and not _COMPILE_TIME & words(head_text):
             key = hashlib.sha256(f"{scope}{prefix}{head_text}".encode()).hexdigest()[:12]
             self._keys[key] += 1
             spaces = "".join(f"{n}::" for n in re.findall(r"namespace ([\w:]+);", scope))
@@ -186,23 +199,27 @@ def _follows_error(node: Node) -> bool:
     return bool(before and (before.is_error or before.is_missing))
 
 
-def _is_balanced(code: str) -> bool:
-    depth = 0
-    for brace in re.findall("[{}]", without_literals(code)):
-        depth += 1 if brace == "{" else -1
-        if depth < 0:
-            return False
-    return depth == 0 and code.endswith("}")
+def _is_one_block(code: str) -> bool:
+    """Whether the first brace is closed by the last character. A lost parser may read past it."""
+    braces = re.findall("[{}]", without_literals(code))
+    depths = list(accumulate(1 if brace == "{" else -1 for brace in braces))
+    return code.endswith("}") and depths[-1] == 0 and all(depth > 0 for depth in depths[:-1])
 
 
-def _has_only_branches(code: str, node: Node) -> bool:
-    """Whether the directives in a body are whole `#if` groups, which reach no further."""
+def _has_only_branches(code: str) -> bool:
+    """Whether a body's directives are whole `#if` groups, whose branches close what they open."""
     depth = 0
-    for name in _DIRECTIVE.findall(without_literals(code)):
-        if name not in _BRANCHES or not (depth or name.startswith("if")):
+    group_depths: list[int] = []
+    for brace, name in _BRACE_OR_DIRECTIVE.findall(without_literals(code)) if "#" in code else ():
+        if brace:
+            depth += 1 if brace == "{" else -1
+        elif name.startswith("if"):
+            group_depths.append(depth)
+        elif name not in _BRANCHES or group_depths[-1:] != [depth]:
             return False
-        depth += name.startswith("if") - (name == "endif")
-    return depth == 0 and not node.has_error
+        elif name == "endif":
+            group_depths.pop()
+    return not group_depths
 
 
 def _declarators(node: Node) -> Iterator[Node]:

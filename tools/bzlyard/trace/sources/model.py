@@ -23,7 +23,8 @@ class Declaration(NamedTuple):
 
     kind: str
     """`include`, `macro`, `template`, `function`, `variable`, `initializer` (it may run code at
-    start-up), `opaque` (it is not understood, or its execution is not seen) or `other`."""
+    start-up), `empty destructor` (clang may put that of the base class in its place), `opaque` (it
+    is not understood, or its execution is not seen) or `other`."""
     scope: str
     """The namespaces and `#if` conditions around it."""
     text: str

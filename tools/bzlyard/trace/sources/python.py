@@ -1,6 +1,9 @@
 """Outlines Python. A nested function or class is part of the function around it."""
 
 import ast
+import io
+import sys
+import tokenize
 import warnings
 from collections import Counter
 from collections.abc import Iterator
@@ -14,10 +17,10 @@ _READS_LINES = ("f_lineno", "co_firstlineno", "tb_lineno")
 def outline(source: bytes) -> Outline | None:
     """None for a file that would not compile, since that fails whoever imports it."""
     try:
-        with warnings.catch_warnings(action="ignore"):
-            tree = ast.parse(source)
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            version, tree = _parse(source)
             compile(tree, "source", "exec", dont_inherit=True)
-    except (SyntaxError, ValueError, MemoryError):
+    except (SyntaxError, ValueError, MemoryError, tokenize.TokenError):
         return None
     with_lines = any(word.encode() in source for word in _READS_LINES)
     functions = []
@@ -31,7 +34,39 @@ def outline(source: bytes) -> Outline | None:
         functions.append(Function(f"{name}\t{counts[name]}", first_line, last_line, body))
         node.body = [*kept, ast.Expr(ast.Constant(_yields(node)))]
     shebang = source.partition(b"\n")[0] if source.startswith(b"#!") else b""
-    return Outline(functions, f"{shebang!r} {ast.dump(tree, include_attributes=with_lines)}")
+    # An older Python, or one that makes errors of warnings, refuses the file for any one body.
+    demands = version, sorted({str(each.message) for each in caught})
+    rest = ast.dump(tree, include_attributes=with_lines)
+    return Outline(functions, f"{shebang!r} {demands} {rest}")
+
+
+def _parse(source: bytes) -> tuple[int, ast.Module]:
+    """The oldest minor version of Python that has the file's syntax, and the tree."""
+    for minor in range(12 if _has_new_fstring(source) else 8, sys.version_info.minor):
+        try:
+            return minor, ast.parse(source, feature_version=(3, minor))
+        except SyntaxError:
+            continue
+    return sys.version_info.minor, ast.parse(source)
+
+
+def _has_new_fstring(source: bytes) -> bool:
+    """Whether an f-string needs Python 3.12, which `feature_version` does not check."""
+    quotes: list[str] = []
+    tokens = tokenize.tokenize(io.BytesIO(source).readline) if sys.version_info >= (3, 12) else ()
+    for token in tokens:
+        kind, text = tokenize.tok_name[token.type], token.string
+        # The outermost string's own text may hold anything.
+        around = quotes[:-1] if kind in ("FSTRING_MIDDLE", "FSTRING_END") else quotes
+        if around and (kind == "COMMENT" or "\\" in text):
+            return True
+        if any(quote in text or (len(quote) == 1 and "\n" in text) for quote in around):
+            return True
+        if kind == "FSTRING_START":
+            quotes.append(text.lstrip("fFrR"))
+        elif kind == "FSTRING_END":
+            quotes.pop()
+    return False
 
 
 def _definitions(parent: ast.AST, prefix: str) -> Iterator[tuple[str, _Definition]]:

@@ -1,0 +1,55 @@
+"""The share of the graph's tests that remains after an edit of one function. It builds nothing.
+
+python -m benchmarks.trace_functions CHECKOUT TRACE [PATTERN...]
+
+It takes each function outside test files on which some test depends. CHECKOUT is at the trace's
+commit. A test with no trace remains.
+"""
+
+import re
+import sys
+from functools import partial
+from pathlib import Path
+from statistics import fmean
+
+from bzlyard.base.workspace import open_workspace
+from bzlyard.ci.narrowing import read_source
+from bzlyard.graph.loading import load_graph
+from bzlyard.graph.suites import tests_matching
+from bzlyard.trace import linkage
+from bzlyard.trace.consumers import Consumers
+from bzlyard.trace.edits import Edit, Extent
+from bzlyard.trace.narrow import reached_by
+from bzlyard.trace.sources.outline import is_python, outline_of
+from bzlyard.trace.store import Trace
+
+
+def main(checkout: str, trace_path: str, *asked: str) -> None:
+    workspace, trace = open_workspace(Path(checkout)), Trace(Path(trace_path))
+    graph, patterns = load_graph(workspace, asked, closure=True)
+    tests = {test.label for test in tests_matching(graph, patterns)}
+    traced = {test.label for test in trace.summary.tests}
+    read = partial(read_source, workspace.root)
+    consumers = Consumers(graph, read)
+    counts = []
+    for path in (file.path for file in trace.summary.files):
+        selected = tests & consumers.dependents(dict.fromkeys(consumers.labels(path), "")).keys()
+        if not selected or re.search(r"(^|/)test_[^/]*$|_test\.", path):
+            continue
+        outline = outline_of(path, read(path) or b"")
+        for function in outline.functions if outline else ():
+            is_unseen = not is_python(path) and linkage.unseen_effect(function, trace.summary.names)
+            edit = Edit(path, Extent.GRAPH if is_unseen else Extent.FUNCTIONS, "", (function,))
+            reached = reached_by([edit], {}, trace, consumers)
+            dropped = (traced & reached.carriers) - reached.tests.keys()
+            counts.append((len(selected - dropped), len(selected)))
+    print(f"{len(tests)} tests, of which {len(tests & traced)} have a trace")
+    print("the graph selects  functions  mean share  share of the sum")
+    for least in (1, 10):
+        if own := [(kept, selected) for kept, selected in counts if selected >= least]:
+            mean, sums = fmean(a / b for a, b in own), list(map(sum, zip(*own, strict=True)))
+            print(f"{least:9} or more {len(own):10} {mean:11.0%} {sums[0] / sums[1]:17.0%}")
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,83 @@
+"""Which uses of a source keep a test that executed none of it."""
+
+import pytest
+
+from bzlyard.trace import model
+from bzlyard.trace.configuration import configuration_of
+from bzlyard.trace.index import Index
+from bzlyard.trace.store import write_trace
+from tests.support.cli import run_cli
+from tests.support.repos import git_repo
+from tests.support.trees import write_tree
+
+FILES = {
+    "MODULE.bazel": "",
+    "a.h": "const int kLimit = 1;\ninline int Inline() { return 2; }\nint Other();\n",
+    "a.cc": '#include "a.h"\nint A() { return 3; }\n',
+    "t.cc": "int main() {}\n",
+    "ops.inc": '#include "a.h"\n',
+    "rules.bzl": """\
+def _headers(ctx):
+    return [DefaultInfo(files = ctx.attr.of[CcInfo].compilation_context.headers)]
+
+headers = rule(_headers, attrs = {"of": attr.label()})
+""",
+}
+BUILD = """\
+load(":rules.bzl", "headers")
+
+cc_library(name = "a", srcs = ["a.cc"], hdrs = ["a.h"])
+cc_test(name = "t", srcs = ["t.cc"], deps = [":x"])
+"""
+CONSTANT, INLINE = ("a.h", "1", "0"), ("a.h", "2", "0")
+BODY, NEW_CALL = ("a.cc", "3", "0"), ("a.cc", "3", "Other()")
+PLAIN = 'cc_library(name = "x", deps = [":a"])'
+TEXTUAL = 'cc_library(name = "x", deps = [":a", ":y"])\ncc_library(name = "y", {} = ["ops.inc"])'
+SHARED = 'cc_binary(name = "x", deps = [":a"], linkshared = True, linkopts = [{}])'
+
+
+@pytest.mark.parametrize(
+    ("rules", "flags", "edit", "stays"),
+    [
+        (PLAIN, "", CONSTANT, False),
+        (PLAIN, "--copt=-include --copt=a.h", CONSTANT, True),
+        ('cc_library(name = "x", deps = [":a"], copts = ["-I. -include a.h"])', "", CONSTANT, True),
+        (TEXTUAL.format("textual_hdrs"), "", CONSTANT, True),
+        (TEXTUAL.format("hdrs"), "", CONSTANT, True),
+        (TEXTUAL.format("hdrs"), "", INLINE, False),
+        (PLAIN, "", NEW_CALL, False),
+        (SHARED.format(""), "", NEW_CALL, True),
+        (SHARED.format(""), "", BODY, False),
+        (SHARED.format('"-Wl,-z,defs"'), "", NEW_CALL, False),
+        ('headers(name = "x", of = ":a")', "", INLINE, True),
+        ('filegroup(name = "x", srcs = [":a"], output_group = "sources")', "", BODY, True),
+    ],
+)
+def test_a_test_that_executed_nothing(tmp_path, rules, flags, edit, stays):
+    repo = git_repo(tmp_path / "repo", FILES | {"BUILD": f"{BUILD}{rules}\n"})
+    index = Index(FILES, lambda path: FILES[path].encode())
+    configuration = configuration_of(repo.root, flags.split())
+    summary = model.Summary(repo.head, configuration, index.files, index.names)
+    nothing = model.Executed(model.Test("//:t"), bytes(index.offsets[-1]))
+    write_trace(tmp_path / "trace", summary, index.keys, [nothing])
+    path, old, new = edit
+    repo.write({path: FILES[path].replace(old, new)})
+    options = "--base=HEAD", "--format=json", f"--trace={tmp_path}/trace", "--", *flags.split()
+    found = run_cli("-C", repo.root, "affected", *options).json()
+    assert (found["trace"]["selected"], found["trace"]["unusable"]) == (1, "")
+    assert found["tests"] == ["//:t"] * stays
+
+
+def test_coverage_does_not_speak_for_a_death_test_or_a_header(tmp_path):
+    build = f'{BUILD}{PLAIN}\ncc_test(name = "dies", srcs = ["dies.cc"], deps = [":a"])\n'
+    files = FILES | {"BUILD": build, "dies.cc": 'TEST(A, B) { EXPECT_DEATH(A(), ""); }'}
+    repo = git_repo(tmp_path / "repo", files)
+    report = "SF:a.cc\nDA:2,0\nend_of_record\nSF:a.h\nDA:2,0\nend_of_record\n"
+    for test in ("t", "dies"):
+        write_tree(tmp_path / test, {"coverage.dat": report, "test.xml": "<testsuites/>"})
+    done = run_cli("-C", repo.root, "trace", f"--output={tmp_path}/trace", "--lcov", tmp_path)
+    assert "//:dies has no trace: coverage may miss the process that EXPECT_DEATH" in done.stdout
+    for (path, old, new), expected in ((BODY, "//:dies\n"), (INLINE, "//:dies\n//:t\n")):
+        repo.write(files | {path: FILES[path].replace(old, new)})
+        done = run_cli("-C", repo.root, "affected", "--base=HEAD", f"--trace={tmp_path}/trace")
+        assert done.stdout == expected
