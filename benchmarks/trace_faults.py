@@ -45,7 +45,12 @@ def choose(workspace: Workspace, trace: Trace, args: argparse.Namespace) -> list
     rng, files = random.Random(args.seed), trace.summary.files
     graph, patterns = load_graph(workspace, args.patterns, closure=True)
     tests = [test.label for test in tests_matching(graph, patterns)]
-    used = set(reachable(tests, lambda k: graph.targets[k].deps if k in graph.targets else ()))
+
+    def inputs(label: str) -> Sequence[str]:
+        target = graph.targets.get(graph.generated.get(label, label))
+        return (target.label, *target.deps) if target else ()
+
+    used = set(reachable(tests, inputs))
     paths = {graph.checkout_path(k) for k in used - graph.targets.keys()}
     paths |= {
         graph.packages[graph.targets[k].package].build_file for k in used & graph.targets.keys()
@@ -76,7 +81,8 @@ def choose(workspace: Workspace, trace: Trace, args: argparse.Namespace) -> list
         else:
             continue
         for fault in faults:
-            by_kind[fault.kind].append(fault)
+            if re.fullmatch(args.kinds, fault.kind):
+                by_kind[fault.kind].append(fault)
     for each in by_kind.values():
         rng.shuffle(each)
     chosen = by_kind.pop("body", [])[: args.count // 2]
@@ -140,6 +146,7 @@ def main() -> int:
     parser.add_argument("patterns", nargs="*")
     parser.add_argument("--count", type=int, default=200)
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--kinds", default=".*", help="a regular expression")
     parser.add_argument("--within", default="", help="plant in the sources of this folder only")
     parser.add_argument("--max-includers", type=int, default=10**9, help="of an edited header")
     args = parser.parse_args()
@@ -160,7 +167,9 @@ def main() -> int:
                 ran = (r for r in results if r.status is not Status.BUILD_FAILED)
                 failed[number] = {r.label for r in ran if r.status is not Status.PASSED}
     crashes = {number: fault for number, fault in faults.items() if CRASH in fault.text}
-    touched = tripped(root, crashes, [test.label for test in trace.summary.tests])
+    touched = (
+        tripped(root, crashes, [test.label for test in trace.summary.tests]) if crashes else {}
+    )
     failed |= {number: touched[number] for number in crashes}
 
     print(f"{'kind':20} faults  caught  remain  missed")

@@ -32,7 +32,7 @@ def main(checkout: str, trace_path: str, *asked: str) -> None:
     read = partial(read_source, workspace.root)
     consumers = Consumers(graph, read)
     counts = []
-    for path in (file.path for file in trace.summary.files):
+    for path, place in trace.places.items():
         selected = tests & consumers.dependents(dict.fromkeys(consumers.labels(path), "")).keys()
         if not selected or re.search(r"(^|/)test_[^/]*$|_test\.", path):
             continue
@@ -42,13 +42,15 @@ def main(checkout: str, trace_path: str, *asked: str) -> None:
             edit = Edit(path, Extent.GRAPH if is_unseen else Extent.FUNCTIONS, "", (function,))
             reached = reached_by([edit], {}, trace, consumers)
             dropped = (traced & reached.carriers) - reached.tests.keys()
-            counts.append((len(selected - dropped), len(selected)))
+            callers = selected.intersection(trace.labels(trace.callers(place)[function.key]))
+            counts.append((len(selected), len(selected - dropped), len(callers)))
     print(f"{len(tests)} tests, of which {len(tests & traced)} have a trace")
-    print("the graph selects  functions  mean share  share of the sum")
+    print("the graph selects  functions  mean share  share of the sum  mean that executes it")
     for least in (1, 10):
-        if own := [(kept, selected) for kept, selected in counts if selected >= least]:
-            mean, sums = fmean(a / b for a, b in own), list(map(sum, zip(*own, strict=True)))
-            print(f"{least:9} or more {len(own):10} {mean:11.0%} {sums[0] / sums[1]:17.0%}")
+        if own := [row for row in counts if row[0] >= least]:
+            mean, floor = (fmean(row[column] / row[0] for row in own) for column in (1, 2))
+            of_sum = sum(row[1] for row in own) / sum(row[0] for row in own)
+            print(f"{least:9} or more {len(own):10} {mean:11.1%} {of_sum:17.1%} {floor:22.1%}")
 
 
 if __name__ == "__main__":
