@@ -148,7 +148,12 @@ def _python_faults(path: str, source: str, starts: list[int]) -> Iterator[Fault]
             )
             if number := next(numbers, None):
                 kind = "constant" if number is node.value else "table"
-                yield Fault(kind, path, starts[number.lineno - 1] + number.col_offset, "7 + ")
+                offset = starts[number.lineno - 1] + number.col_offset
+                yield Fault(kind, path, offset, f"(({CRASH}) or {number.value})", _width(number))
+
+
+def _width(node: ast.expr) -> int:
+    return (node.end_col_offset or 0) - node.col_offset
 
 
 def _first_line(node: ast.stmt) -> int:

@@ -56,6 +56,11 @@ FILE, GRAPH = Extent.FILE, Extent.GRAPH
         ("void G() ABSL_LOCKS_EXCLUDED(mu) { ASSIGN_OR_RETURN(auto x, «1|2»); }", ["G"]),
         ('const char *G() { return R"x(}// «a|b»)x"; }', ["G"]),
         ('const char *G() { return "«a b|a  b»"; }', ["G"]),
+        (
+            "Or<A*> G() { ASSIGN_OR_RETURN(std::string n, N()); ASSIGN_OR_RETURN(a::P * p, P(n));"
+            " return «1|2»; }\nstatic Registrar r;\n" + F,
+            ["G"],
+        ),
         ("int G(Options o = {}, int x = 0) { return «1|2»; }", ["G"]),
         ("void G() {\n#if A\n  if (a) return; else\n#endif\n  «H|I»();\n}", ["G"]),
         ("static Registrar r(F);\nint G() { return «1|2»; }", ["G"]),
@@ -83,6 +88,7 @@ FILE, GRAPH = Extent.FILE, Extent.GRAPH
         ("enum E { «A, B|B, A» };", FILE),
         ("template <class T> T G(T x) { return x + «1|2»; }", FILE),
         ("template <class T> struct S { int M() { return «1|2»; } };", FILE),
+        ("template <class T, If<T>* = nullptr> T G(T «a|b»);", FILE),
         ("constexpr int G() { return «1|2»; }", FILE),
         ("auto G() { return «1|1.0»; }", FILE),
         ("#if «A|B»\n" + F + "#endif", FILE),

@@ -27,6 +27,8 @@ _ANNOTATION = re.compile(
 )
 # The parser does not know `= {}` as a default argument.
 _EMPTY_DEFAULT = re.compile(rb"(?<== )\{\}(?=\s*[,)])")
+# Nor a declaration as an argument, as in `ASSIGN_OR_RETURN(Shape* shape, ...)`.
+_ASSIGNED = re.compile(rb"((?:ASSIGN_OR_RETURN|AND_ASSIGN)\(\s*)\w([\w\s:<>*&]*+)(?=,)")
 _MISLEADING = re.compile(rb"^[ \t]*#[ \t]*(?:line\b|\d|pragma clang attribute)", re.MULTILINE)
 _UNSEEN = re.compile(r"__global__|__device__|\bnaked\b|(?i:no_?instrument)")
 _MACRO = re.compile(r"__\w+|[A-Z][A-Z\d]*_[A-Z\d_]*|[A-Z][A-Z\d]{3,}")
@@ -52,7 +54,8 @@ def outline(source: bytes, *, is_header: bool) -> Outline | None:
     source = source.removeprefix(b"\xef\xbb\xbf").replace(b"\r\n", b"\n")
     if b"\r" in source or _MISLEADING.search(source):
         return None
-    blanked = _ANNOTATION.sub(lambda found: re.sub(rb"[^\n]", b" ", found[0]), source)
+    blanked = _ANNOTATION.sub(lambda found: _blank(found[0]), source)
+    blanked = _ASSIGNED.sub(lambda found: found[1] + b"0" + _blank(found[2]), blanked)
     blanked = _EMPTY_DEFAULT.sub(b"0 ", blanked)
     reader = _Reader(source, is_header)
     root = Parser(_LANGUAGE).parse(blanked + b"\n").root_node
@@ -110,7 +113,7 @@ class _Reader:
         if node.type == "preproc_call":
             return "other" if _PLAIN_DIRECTIVE.match(_text(node)) else "opaque", ""
         if node.type == "template_declaration":
-            if node.has_error and not _is_one_block(self._code(node).removesuffix(";").strip()):
+            if node.has_error and not _is_one_item(self._code(node)):
                 return "opaque", ""
             return _template(node.children[-2 if node.children[-1].type == ";" else -1])
         if node.type == "function_definition":
@@ -179,6 +182,10 @@ class _Reader:
         return "function"
 
 
+def _blank(text: bytes) -> bytes:
+    return re.sub(rb"[^\n]", b" ", text)
+
+
 def _text(node: Node | None) -> str:
     return (node.text or b"").decode("latin-1") if node else ""
 
@@ -204,6 +211,12 @@ def _is_one_block(code: str) -> bool:
     braces = re.findall("[{}]", without_literals(code))
     depths = list(accumulate(1 if brace == "{" else -1 for brace in braces))
     return code.endswith("}") and depths[-1] == 0 and all(depth > 0 for depth in depths[:-1])
+
+
+def _is_one_item(code: str) -> bool:
+    """Whether this is one declaration or one definition, and nothing before or after it."""
+    head, brace, rest = without_literals(code).removesuffix(";").strip().partition("{")
+    return ";" not in head and (not brace or _is_one_block(brace + rest))
 
 
 def _has_only_branches(code: str) -> bool:
