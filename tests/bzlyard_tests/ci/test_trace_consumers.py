@@ -22,8 +22,13 @@ def _headers(ctx):
 
 headers = rule(_headers, attrs = {"of": attr.label()})
 """,
+    "gather.bzl": """\
+_look = aspect(lambda target, ctx: [])
+gather = rule(lambda ctx: [], attrs = {"of": attr.label(aspects = [_look])})
+""",
 }
 BUILD = """\
+load(":gather.bzl", "gather")
 load(":rules.bzl", "headers")
 
 cc_library(name = "a", srcs = ["a.cc"], hdrs = ["a.h"])
@@ -50,6 +55,7 @@ SHARED = 'cc_binary(name = "x", deps = [":a"], linkshared = True, linkopts = [{}
         (SHARED.format(""), "", BODY, False),
         (SHARED.format('"-Wl,-z,defs"'), "", NEW_CALL, False),
         ('headers(name = "x", of = ":a")', "", INLINE, True),
+        ('gather(name = "x", of = ":a")', "", INLINE, False),
         ('filegroup(name = "x", srcs = [":a"], output_group = "sources")', "", BODY, True),
     ],
 )

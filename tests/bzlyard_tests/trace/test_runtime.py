@@ -210,6 +210,7 @@ WHOLE = IMPORTED | {"documented", "Box.method", "never"}
         ("cd $APP; $PYTHON -E -c 'import words'", WHOLE),
         ("cd $APP; $PYTHON -c 'import inspect, words; inspect.getsource(words.Box)'", WHOLE),
         ("grep -q never $APP/words.py", WHOLE),
+        ("grep -q Plugin $APP/../lib/plugin.cc", {"lib/plugin.cc", "Plugin"}),
     ],
 )
 def test_python_functions(trace, command, expected):

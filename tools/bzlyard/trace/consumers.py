@@ -30,7 +30,7 @@ _CARRIERS = frozenset(
 )
 _SOURCE_ATTRIBUTES = ("srcs", "hdrs", "textual_hdrs", "main")
 _ACTS = re.compile(
-    r"\b(?:run|run_shell|expand_template|map_directory|transition|aspect|subrule)\b\s*\("
+    r"\b(?:run|run_shell|expand_template|map_directory|transition)\b\s*\("
     r"|\bcc_common\.(?:compile|link|create_linking_context_from)|\bcompilation_context\b"
 )
 _LOAD = re.compile(r"""^load\(\s*["']([^"']+)""", re.MULTILINE)

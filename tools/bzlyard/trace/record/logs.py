@@ -36,7 +36,7 @@ class _Log(NamedTuple):
     lines: set[tuple[str, int]]
     """Of Python code."""
     read: list[str]
-    """The Python files that were read as text."""
+    """The sources that were read as text."""
     binaries: set[str]
     """The programs and libraries that were read, and not run."""
     programs: set[str]

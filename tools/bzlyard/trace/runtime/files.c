@@ -1,4 +1,4 @@
-// Logs the reading of Python sources and of built programs. A test that reads code, to lint,
+// Logs the reading of sources and of built programs. A test that reads code, to lint,
 // copy or inspect it, depends on all of it, whatever it executes.
 #undef _FORTIFY_SOURCE
 #undef _FILE_OFFSET_BITS
@@ -9,6 +9,15 @@
 static int ends_with(const char *text, const char *end) {
   size_t length = strlen(text), wanted = strlen(end);
   return length >= wanted && !strcmp(text + length - wanted, end);
+}
+
+// The endings are those of sources/outline.py.
+static int is_cpp(const char *path) {
+  static const char *const endings[] = {".c", ".cc", ".cpp", ".cxx", ".c++", ".C",
+                                        ".h", ".hh", ".hpp", ".hxx", ".h++", ".H"};
+  for (size_t i = 0; i < COUNT(endings); i++)
+    if (ends_with(path, endings[i])) return 1;
+  return 0;
 }
 
 static int has_path(struct dl_phdr_info *info, size_t size, void *wanted) {
@@ -28,6 +37,8 @@ __attribute__((noinline)) static void log_read(int descriptor) {
     // sources/outline.py leaves the same folders to the graph.
     if (!strstr(path, "/site-packages/") && !strstr(path, "/lib/python3"))
       log_event("read", getpid(), path);
+  } else if (is_cpp(path)) {
+    log_event("read", getpid(), path);
   } else if (strstr(path, "/bazel-out/") && raw_read(descriptor, magic, 4, 0) == 4 &&
              (!memcmp(magic, ELFMAG, 4) || !memcmp(magic, "!<ar", 4))) {
     // A process reads its own code to name the frames of a stack trace.
