@@ -149,7 +149,7 @@ def _python_faults(path: str, source: str, starts: list[int]) -> Iterator[Fault]
             if number := next(numbers, None):
                 kind = "constant" if number is node.value else "table"
                 offset = starts[number.lineno - 1] + number.col_offset
-                yield Fault(kind, path, offset, f"(({CRASH}) or {number.value})", _width(number))
+                yield Fault(kind, path, offset, f"(({CRASH}) or {number.value!r})", _width(number))
 
 
 def _width(node: ast.expr) -> int:
