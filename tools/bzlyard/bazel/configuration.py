@@ -9,11 +9,11 @@ from bzlyard.base.secrets import fingerprint_flags
 _NEUTRAL_FLAG = re.compile(
     r"""-[jks](=.*)? | --(no)?(experimental_|incompatible_)?(
       announce_rc | bes_\w+ | build_event_\w+ | build_metadata | cache_test_results | color
-    | credential_helper\w* | curses | disk_cache\w* | execution_log_\w+ | flaky_test_attempts
-    | google_\w+ | grpc_\w+ | invocation_id | jobs | keep_going | local_\w*(resources|jobs)
-    | profile | remote_(?!default_)\w+ | repository_cache | runs_per_test\w* | sandbox_base
-    | sandbox_debug | show_\w+ | subcommands | test_keep_going | test_output | test_summary
-    | tls_\w+ | ui_\w+ | verbose_failures
+    | convenience_symlinks | credential_helper\w* | curses | disk_cache\w* | execution_log_\w+
+    | flaky_test_attempts | google_\w+ | grpc_\w+ | invocation_id | jobs | keep_going
+    | local_\w*(resources|jobs) | profile | remote_(?!default_)\w+ | repository_cache
+    | runs_per_test\w* | sandbox_base | sandbox_debug | show_\w+ | subcommands | symlink_prefix
+    | test_keep_going | test_output | test_summary | tls_\w+ | ui_\w+ | verbose_failures
     )(=.*)?""",
     re.VERBOSE | re.DOTALL,
 )

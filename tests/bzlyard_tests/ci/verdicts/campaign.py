@@ -40,6 +40,7 @@ class Verdict(NamedTuple):
     missed: set[str]
     added: set[str]
     """Run by Bazel, and not in the static answer."""
+    complaints: list[str]
 
     @property
     def fault(self):
@@ -99,7 +100,11 @@ class Trial:
             if ".gitattributes" in files:
                 self._check_out_again("check.sh")
         missed = executed - tests.keys() - held
-        return Verdict(name, done.code, passes, set(tests), needless, missed, added)
+        complaints = [error["message"] for error in report["errors"]]
+        complaints += (
+            f"{t['label']}: {t['reason']}\n{t['log']}" for t in report["tests"] if t["log"]
+        )
+        return Verdict(name, done.code, passes, set(tests), needless, missed, added, complaints)
 
     def _check_out_again(self, path):
         (self._workspace.root / path).unlink()
@@ -152,7 +157,8 @@ def _campaign(major, bzlmod, seed, changes, scratch):
             totals["beyond those that Bazel reruns"] += len(verdict.needless)
             totals["missed by the static answer"] += len(verdict.added)
             if verdict.fault:
-                print(f"change {totals['changes']}, {verdict.change}: {verdict.fault}", flush=True)
+                heading = f"change {totals['changes']}, {verdict.change}: {verdict.fault}"
+                print(heading, *verdict.complaints, sep="\n", flush=True)
             if totals["changes"] % _CHANGES_TO_A_WORKSPACE == 0 or totals["changes"] == changes:
                 print(
                     f"Bazel {major}:", ", ".join(f"{n} {k}" for k, n in totals.items()), flush=True
