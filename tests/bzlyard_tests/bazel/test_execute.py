@@ -217,3 +217,12 @@ def test_a_lost_cache_entry_is_not_the_changes_fault():
     detail = {"message": "lost", "spawn": {"code": "REMOTE_CACHE_EVICTED"}}
     line = _event("targetCompleted", completed={"failureDetail": detail})
     assert BuildEvents(["//:t"]).feed(line).status is Status.ERROR
+
+
+def test_a_flag_that_only_bazel_knows_of_is_masked():
+    events = BuildEvents(["//:t"])
+    parsed = {"cmdLine": ["--test_env=DB=hunter22"]}
+    finished = {"exitCode": {}, "failureDetail": {"message": "hunter22 is refused"}}
+    events.feed(json.dumps({"id": {"optionsParsed": {}}, "optionsParsed": parsed}).encode())
+    events.feed(json.dumps({"id": {"buildFinished": {}}, "finished": finished}).encode())
+    assert events.failure == "*** is refused"
