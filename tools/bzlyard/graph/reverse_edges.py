@@ -9,7 +9,7 @@ from bzlyard.graph.model import Graph, Package
 from bzlyard.graph.stored import edges_of, is_stored, may_name
 
 # Searching a package's bytes for a label is far cheaper than decoding it, but not without end.
-_SEARCHES_PER_PACKAGE = 6
+_SEARCHES_PER_PACKAGE = 16
 
 
 class _Deferred:
