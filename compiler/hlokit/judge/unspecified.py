@@ -149,6 +149,9 @@ def _regrouped(op: Instruction, run: Function, context: Context, dice: Dice) -> 
 
     def function(*values: Array) -> Value:
         inits = [np.broadcast_to(init, dims) for init in values[count:]]
+        if length == 1 and dice.turn % 2:  # A lone element need not meet the identity at all.
+            lone = zip(values[:count], values[count:], strict=True)
+            return packed(op, [rows_of(x, init)[0, ...] for x, init in lone])
         too_large = op.opcode != "reduce" and length * math.prod(dims) > _MAX_WINDOW_ELEMENTS
         if combiners.ufunc_of(op.callee.root) or too_large or not values[0].size or 0 in dims:
             repeated: Sequence[Array] = inits

@@ -76,6 +76,16 @@ def test_no_false_alarm(text, opponent):
     assert not held(text, opponent).is_fault
 
 
+def test_a_lone_element_need_not_meet_the_reducers_start(opponent):
+    text = """
+    first { ROOT a = f32[] parameter(0)  b = f32[] parameter(1) }
+    ENTRY e {
+      x = f32[3,1] parameter(0)  start = f32[] constant(0)
+      ROOT r = f32[3] reduce(x, start), dimensions={1}, to_apply=first
+    }"""
+    assert held(text, opponent).outcome == "unspecified"
+
+
 def test_tokens_and_tuples_cross_over(opponent):
     text = """ENTRY e { p = (s4[2], token[], (c64[])) parameter(0)  ROOT t = tuple(p, p) }"""
     assert held(text, opponent).outcome == "equal"
