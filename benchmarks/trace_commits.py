@@ -19,8 +19,8 @@ from bzlyard.base.workspace import open_workspace
 from bzlyard.ci.jobs import Job
 from bzlyard.ci.narrowing import Judgement, judge_change, narrow
 from bzlyard.ci.selection import compare
-from bzlyard.trace.edits import Edit, Extent
-from bzlyard.trace.model import Names
+from bzlyard.trace.edits import Extent, SourceEdit
+from bzlyard.trace.model import SpecialNames
 from bzlyard.trace.sources.outline import outline_of
 from bzlyard.trace.store import Trace
 from bzlyard.vcs.git import Git
@@ -28,13 +28,13 @@ from bzlyard.vcs.git import Git
 MAX_AGE = 20
 
 
-def only_bodies(path: str, old: bytes, new: bytes, names: Names) -> Edit:
+def only_bodies(path: str, old: bytes, new: bytes, names: SpecialNames) -> SourceEdit:
     before, after = outline_of(path, old), outline_of(path, new)
     if re.search(r"(^|/)test_[^/]*$|_test\.", path):
-        return Edit(path, Extent.GRAPH, "it is a test")
+        return SourceEdit(path, Extent.GRAPH, "it is a test")
     bodies = {each.key: each.body for each in after.functions} if after else {}
     edited = (f for f in before.functions if bodies.get(f.key) != f.body) if before else ()
-    return Edit(path, Extent.FUNCTIONS, functions=tuple(edited))
+    return SourceEdit(path, Extent.FUNCTIONS, functions=tuple(edited))
 
 
 def nearest(history: list[str], traces: dict[Path, Trace], commit: str) -> tuple[Path, int]:

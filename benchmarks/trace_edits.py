@@ -12,7 +12,7 @@ from collections import Counter
 from pathlib import Path
 
 from bzlyard.trace.edits import Extent, classify
-from bzlyard.trace.model import Names
+from bzlyard.trace.model import SpecialNames
 from bzlyard.trace.sources.outline import is_cpp
 from bzlyard.vcs.git import Git
 
@@ -23,7 +23,7 @@ _TEST = re.compile(r"_test\.\w+$")
 def extents(git: Git, commit: str, paths: list[str]) -> dict[str, Extent]:
     sides = (git.read_files(each, paths) for each in (f"{commit}^", commit))
     return {
-        path: classify(path, old, new, Names()).extent
+        path: classify(path, old, new, SpecialNames()).extent
         if old and new and is_cpp(path)
         else Extent.GRAPH
         for path, old, new in zip(paths, *sides, strict=True)

@@ -18,7 +18,7 @@ from bzlyard.graph.loading import load_graph
 from bzlyard.graph.suites import tests_matching
 from bzlyard.trace import linkage
 from bzlyard.trace.consumers import Consumers
-from bzlyard.trace.edits import Edit, Extent
+from bzlyard.trace.edits import Extent, SourceEdit
 from bzlyard.trace.narrow import reached_by
 from bzlyard.trace.sources.outline import is_python, outline_of
 from bzlyard.trace.store import Trace
@@ -39,7 +39,9 @@ def main(checkout: str, trace_path: str, *asked: str) -> None:
         outline = outline_of(path, read(path) or b"")
         for function in outline.functions if outline else ():
             is_unseen = not is_python(path) and linkage.unseen_effect(function, trace.summary.names)
-            edit = Edit(path, Extent.GRAPH if is_unseen else Extent.FUNCTIONS, "", (function,))
+            edit = SourceEdit(
+                path, Extent.GRAPH if is_unseen else Extent.FUNCTIONS, "", (function,)
+            )
             reached = reached_by([edit], {}, trace, consumers)
             dropped = (traced & reached.carriers) - reached.tests.keys()
             callers = selected.intersection(trace.labels(trace.callers(place)[function.key]))

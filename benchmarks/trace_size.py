@@ -18,8 +18,8 @@ from bzlyard.base import process
 from bzlyard.base.files import write_atomic
 from bzlyard.ci.narrowing import read_source
 from bzlyard.trace.configuration import configuration_of
-from bzlyard.trace.index import Index
-from bzlyard.trace.model import Executed, SourceFile, Summary, Test
+from bzlyard.trace.index import FunctionIndex
+from bzlyard.trace.model import Executed, Summary, Test, TracedFile
 from bzlyard.trace.store import write_trace
 from bzlyard.vcs.git import Git
 
@@ -65,10 +65,10 @@ def main(folder: str, tests: str = "5500", functions: str = "300000") -> None:
     git.output("init")
     git.output("add", ".")
     git.output("-c", "user.name=b", "-c", "user.email=b@example.com", "commit", "-m", "Start")
-    index = Index(sources, partial(read_source, root))
+    index = FunctionIndex(sources, partial(read_source, root))
     commit, configuration = git.text("rev-parse", "HEAD"), configuration_of(root, [])
     numbers = range(len(sources), int(functions) // _FUNCTIONS_A_FILE)
-    files = (*index.files, *(SourceFile(f"src/f{n}.cc", _FUNCTIONS_A_FILE) for n in numbers))
+    files = (*index.files, *(TracedFile(f"src/f{n}.cc", _FUNCTIONS_A_FILE) for n in numbers))
     keys = index.keys + index.keys[:1] * len(numbers)
     summary = Summary(commit, configuration, files, index.names)
     write_trace(trace, summary, keys, executed(int(tests), len(files)))

@@ -4,7 +4,7 @@ import random
 from types import SimpleNamespace
 
 from bzlyard.bazel.results import Result, Status
-from bzlyard.bump.model import Request, Update, UpdateEdits
+from bzlyard.bump.model import BumpRequest, Update, UpdateEdits
 from bzlyard.bump.module_lock import Refreshed
 from bzlyard.bump.proof import Proof
 from bzlyard.bump.trial import Trial
@@ -24,7 +24,7 @@ def run_trial(names, fails, request=None):
         ),
         failing_before=lambda _, labels: set(labels) & set(fails(set())),
     )
-    trial = Trial(worktree, editor, prover, request or Request(), lambda _: None)
+    trial = Trial(worktree, editor, prover, request or BumpRequest(), lambda _: None)
     kept = trial.prove(trial.edit([Update(name, "bazel", "1", "2", "") for name in names]))
     return set(kept.files), {outcome.name: outcome.status for outcome in trial.rejected}
 
@@ -45,4 +45,4 @@ def test_of_two_that_fail_only_together_the_first_is_kept():
 
 def test_an_affected_test_that_was_red_already_counts_unless_it_is_overlooked():
     assert run_trial("a", lambda _: ["//:t"]) == (set(), {"a": "unproven"})
-    assert run_trial("a", lambda _: ["//:t"], Request(ignore_broken=True)) == ({"a"}, {})
+    assert run_trial("a", lambda _: ["//:t"], BumpRequest(ignore_broken=True)) == ({"a"}, {})

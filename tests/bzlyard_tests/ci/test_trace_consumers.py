@@ -4,7 +4,7 @@ import pytest
 
 from bzlyard.trace import model
 from bzlyard.trace.configuration import configuration_of
-from bzlyard.trace.index import Index
+from bzlyard.trace.index import FunctionIndex
 from bzlyard.trace.store import write_trace
 from tests.support.cli import run_cli
 from tests.support.repos import git_repo
@@ -61,7 +61,7 @@ SHARED = 'cc_binary(name = "x", deps = [":a"], linkshared = True, linkopts = [{}
 )
 def test_a_test_that_executed_nothing(tmp_path, rules, flags, edit, stays):
     repo = git_repo(tmp_path / "repo", FILES | {"BUILD": f"{BUILD}{rules}\n"})
-    index = Index(FILES, lambda path: FILES[path].encode())
+    index = FunctionIndex(FILES, lambda path: FILES[path].encode())
     configuration = configuration_of(repo.root, flags.split())
     summary = model.Summary(repo.head, configuration, index.files, index.names)
     nothing = model.Executed(model.Test("//:t"), bytes(index.offsets[-1]))

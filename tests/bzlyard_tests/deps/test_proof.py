@@ -7,7 +7,7 @@ import pytest
 from benchmarks.hidden_needs import NEEDS, generate, workspace_files
 from bzlyard.base.workspace import open_workspace
 from bzlyard.deps.fix.edits import plan_fixes
-from bzlyard.deps.fix.proof import Trial, prove
+from bzlyard.deps.fix.proof import BuildAttempt, prove
 from bzlyard.deps.linter import Linter
 from tests.bzlyard_tests.deps.linting import cc, py, rule, write
 from tests.support.cli import run_cli
@@ -28,7 +28,7 @@ class Judge:
             name for name in self.needed if files and f"':{name}'" not in files["BUILD"].decode()
         ]
         failed = dict.fromkeys([*self.failing, *["//:t"] * bool(lost)], "failed")
-        return Trial({"//:t"} - failed.keys(), failed, self.error)
+        return BuildAttempt({"//:t"} - failed.keys(), failed, self.error)
 
     def covers(self, label):
         return True
@@ -66,7 +66,7 @@ def test_independent_failures_are_bisected_in_the_same_runs(tmp_path):
             self.runs.append(only)
             lost = [n for n in range(4) if files and f"':m{5 * n}'" not in files["BUILD"].decode()]
             failed = {f"//:t{n}": "failed" for n in lost}
-            return Trial({f"//:t{n}" for n in range(4)} - failed.keys(), failed)
+            return BuildAttempt({f"//:t{n}" for n in range(4)} - failed.keys(), failed)
 
     build = "".join(py(f"m{number}") for number in range(16))
     for n in range(4):
@@ -81,7 +81,7 @@ def test_independent_failures_are_bisected_in_the_same_runs(tmp_path):
 def test_a_test_that_was_red_must_still_build(tmp_path):
     class RedTest(Judge):
         def run(self, files, only=()):
-            return Trial((), {"//:t": "failed"}, unbuilt=["//:t"] * bool(files))
+            return BuildAttempt((), {"//:t": "failed"}, unbuilt=["//:t"] * bool(files))
 
     build = py("m0") + rule("py_test", "t", srcs=["t.py"], deps=[":m0"])
     assert not proved(tmp_path, build, RedTest(), unsafe=True).fixes.fixed

@@ -4,14 +4,14 @@ import pytest
 
 from bzlyard.base.errors import UserError
 from bzlyard.github.client import Client, GitHubError
-from bzlyard.github.pulls import Proposal, checks_of, close_pull, open_pulls, propose
+from bzlyard.github.pulls import PullRequestDraft, checks_of, close_pull, open_pulls, propose
 from bzlyard.github.repository import GitHubRepository, connect, git_remote
 from bzlyard.vcs.git import Git
 from tests.support.github import TOKEN, Answer, fake_github
 from tests.support.repos import git_repo
 
 NOT_PERMITTED = "GitHub Actions is not permitted to create or approve pull requests."
-PROPOSAL = Proposal("bump/x", "main", "Bump x", "Body")
+PROPOSAL = PullRequestDraft("bump/x", "main", "Bump x", "Body")
 
 
 @pytest.fixture

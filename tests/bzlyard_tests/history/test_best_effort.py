@@ -4,7 +4,7 @@ import threading
 
 from bzlyard.bazel.results import Attempt, Result, Status
 from bzlyard.history import best_effort
-from bzlyard.history.address import Address
+from bzlyard.history.address import StoreAddress
 from bzlyard.history.best_effort import BestEffortHistory
 from bzlyard.history.runs import runs_of
 from bzlyard.report.model import Plan, Report
@@ -17,7 +17,7 @@ from tests.support.repos import git_repo
 def test_a_run_that_meets_a_lock_goes_in_with_the_next(tmp_path, monkeypatch):
     monkeypatch.setattr(best_effort, "_FILE_WAIT_SECONDS", 0.01)
     monkeypatch.setattr(best_effort, "_READ_WAIT_SECONDS", 0.01)
-    address, warnings = Address(path=tmp_path / "h"), []
+    address, warnings = StoreAddress(path=tmp_path / "h"), []
     holder = sqlite3.connect(address.path, isolation_level=None)
     holder.execute("BEGIN EXCLUSIVE")
     history = BestEffortHistory(address, warnings.append)
@@ -37,7 +37,7 @@ def test_a_store_that_never_answers_is_left_behind(tmp_path, monkeypatch):
     monkeypatch.setattr(best_effort, "_WORK_SECONDS", 0.05)
     (tmp_path / "h").touch()
     thawed, warnings = threading.Event(), []
-    history = BestEffortHistory(Address(path=tmp_path / "h"), warnings.append)
+    history = BestEffortHistory(StoreAddress(path=tmp_path / "h"), warnings.append)
     assert history.ask(lambda _: thawed.wait(), "nothing") == "nothing"
     thawed.set()
     assert ("did not answer" in warnings[0], history.is_usable) == (True, False)

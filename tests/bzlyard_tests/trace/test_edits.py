@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from bzlyard.trace.edits import Extent, classify
-from bzlyard.trace.index import Index
+from bzlyard.trace.index import FunctionIndex
 
 OTHERS = {
     "lib/macros.h": "#define HERE __LINE__\n#define CHECK(x) Fail(x, HERE)\n",
@@ -25,7 +25,7 @@ template <class T> void Enrol() { (void)Auto<T>::done; }
 def reach(old, new, path="lib/a.cc"):
     """The names of the edited functions, or the extent if it is wider."""
     sources = OTHERS | {path: old}
-    names = Index(sources, lambda name: sources[name].encode()).names
+    names = FunctionIndex(sources, lambda name: sources[name].encode()).names
     edit = classify(path, old.encode(), new.encode(), names)
     assert bool(edit.why) == (edit.extent is not Extent.FUNCTIONS)
     return [f.name for f in edit.functions] if edit.extent is Extent.FUNCTIONS else edit.extent

@@ -9,7 +9,7 @@ import pytest
 
 from bzlyard.bazel.flags import last_value
 from bzlyard.trace import model
-from bzlyard.trace.index import Index
+from bzlyard.trace.index import FunctionIndex
 from bzlyard.trace.record.logs import read_logs
 from bzlyard.trace.record.recorder import recording_flags
 from tests.support.trees import write_tree
@@ -127,7 +127,7 @@ def build(root, flags):
 @pytest.fixture(scope="module")
 def trace(root, flags, tmp_path_factory):
     """Runs a shell command. Returns the names of the functions that ran, or why it has no trace."""
-    index = Index(SOURCES, lambda path: (root / path).read_bytes())
+    index = FunctionIndex(SOURCES, lambda path: (root / path).read_bytes())
     names = []
     for file, keys in zip(index.files, index.keys, strict=True):
         names += [file.path, *(key.partition("\t")[0] for key in keys)]

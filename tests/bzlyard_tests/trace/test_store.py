@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from bzlyard.base.errors import UserError
 from bzlyard.trace import model
 from bzlyard.trace.combine import carried_over, merge
-from bzlyard.trace.index import Index
+from bzlyard.trace.index import FunctionIndex
 from bzlyard.trace.record import lcov
 from bzlyard.trace.store import Trace, write_trace
 from tests.support.trees import write_tree
@@ -22,7 +22,7 @@ SOURCES = {
 
 
 def index_of(sources):
-    return Index(sources, lambda path: sources[path].encode())
+    return FunctionIndex(sources, lambda path: sources[path].encode())
 
 
 INDEX = index_of(SOURCES)

@@ -14,12 +14,12 @@ from bzlyard.affected import (
     profiles,
     unread,
 )
-from bzlyard.affected.branches import Branches
+from bzlyard.affected.branches import SelectBranches
 from bzlyard.affected.compatibility import incompatible
 from bzlyard.affected.inputs import Inputs
-from bzlyard.affected.options import BuildOptions, Root
+from bzlyard.affected.options import BuildOptions, ImplicitRoot
 from bzlyard.affected.reach import Reach, changed_repository
-from bzlyard.affected.repositories import Repositories
+from bzlyard.affected.repositories import RepositorySteps
 from bzlyard.affected.revisions import Revisions
 from bzlyard.affected.selection import BY_TAG, Guess, Seeds, Selection
 from bzlyard.affected.settings import AffectedSettings
@@ -40,7 +40,7 @@ class Question(NamedTuple):
     patterns: Sequence[Pattern]
     settings: AffectedSettings
     options: BuildOptions
-    roots: Sequence[Root]
+    roots: Sequence[ImplicitRoot]
     inputs: list[tuple[Repository, Inputs]]
     hidden_edges: dict[Label, list[Label]]
     global_files: Mapping[str, str]
@@ -80,9 +80,9 @@ class _Search:
         self._head = self._revisions.head
         self._others = {} if question.is_profile_named else question.other_profiles
         graphs = [self._head, *(other.head for other in self._others.values())]
-        branches = Branches(self._revisions, graphs, question.options)
+        branches = SelectBranches(self._revisions, graphs, question.options)
         self._reach = Reach(self._head, branches.is_unused_edge)
-        self._repositories = Repositories(
+        self._repositories = RepositorySteps(
             self._revisions, question.inputs, question.settings, self._reach
         )
         self._global_files = question.options.files() | dict(question.global_files)

@@ -18,7 +18,7 @@ _SPELLINGS = dict.fromkeys(("1", "t", "y", "yes"), "true") | dict.fromkeys(
 _SETTERS = (b"transition(", b"with_cfg(")
 
 
-class Branches:
+class SelectBranches:
     """`graphs` are those of the working tree under each profile that counts."""
 
     def __init__(

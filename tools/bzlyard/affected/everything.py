@@ -4,7 +4,7 @@ import posixpath
 from collections.abc import Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 
-from bzlyard.affected.options import BuildOptions, Root
+from bzlyard.affected.options import BuildOptions, ImplicitRoot
 from bzlyard.affected.reach import Reach, files_step
 from bzlyard.affected.revisions import STARLARK_ENDINGS, Revisions
 from bzlyard.affected.settings import AffectedSettings
@@ -82,7 +82,9 @@ def unread_pins(revisions: Revisions) -> Iterator[str]:
                     return
 
 
-def reached_roots(revisions: Revisions, roots: Sequence[Root], reach: Reach) -> dict[str, str]:
+def reached_roots(
+    revisions: Revisions, roots: Sequence[ImplicitRoot], reach: Reach
+) -> dict[str, str]:
     """The affected steps that every build may use, each with its role."""
     reached: dict[str, str] = {}
     for pattern, role, flag in roots:

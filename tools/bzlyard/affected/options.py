@@ -35,7 +35,7 @@ _LABEL = re.compile(
 _STARLARK_FLAG = re.compile(r"--(?:no)?((?:@|//)[^=]*|[\w./-]*:[^=]*)")
 
 
-class Root(NamedTuple):
+class ImplicitRoot(NamedTuple):
     """Targets that any build may use although no edge leads to them."""
 
     pattern: Pattern
@@ -69,7 +69,7 @@ class BuildOptions:
         pairs = (alias.partition("=") for alias in values(self.texts, "flag_alias"))
         self._aliases = {name: label for name, _, label in pairs}
 
-    def roots(self) -> list[Root]:
+    def roots(self) -> list[ImplicitRoot]:
         """The toolchains, the platforms and the other targets that options and aspects name."""
         externals = self._graph.externals
         named = [
@@ -89,7 +89,7 @@ class BuildOptions:
             except UserError:
                 continue
             if not pattern.negative:
-                roots.append(Root(pattern, role, flag))
+                roots.append(ImplicitRoot(pattern, role, flag))
         return roots
 
     def aspects(self) -> list[str]:
@@ -151,7 +151,7 @@ class BuildOptions:
         return options, [problem.message for problem in rc.problems]
 
     def _labels_in(self, option: str) -> Iterator[tuple[str, Label]]:
-        """What may be a label in an option, each with its `Root.flag`."""
+        """What may be a label in an option, each with its `ImplicitRoot.flag`."""
         name, _, value = option[2:].partition("=")
         if not option.startswith("-"):  # An rc file may add patterns to every command.
             yield option, ""

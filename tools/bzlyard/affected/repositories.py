@@ -25,7 +25,7 @@ _MODULE_LOCK = "MODULE.bazel.lock"
 _USUAL_HUB = re.compile(r"(^|_)(pypi|pip)($|_)")
 
 
-class Repositories:
+class RepositorySteps:
     """Adds the repositories of the working tree to a search, as steps between labels."""
 
     def __init__(

@@ -28,7 +28,7 @@ class Read(NamedTuple):
     """Absolute, with links unresolved."""
 
 
-class Repositories:
+class FetchedRepositories:
     """All names are canonical. The main repository's is empty."""
 
     def __init__(self, root: Path, output_base: Path) -> None:

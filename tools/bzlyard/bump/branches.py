@@ -9,11 +9,11 @@ import msgspec
 
 from bzlyard.base.errors import UserError
 from bzlyard.base.signals import signals_deferred
-from bzlyard.bump.model import Request
+from bzlyard.bump.model import BumpRequest
 from bzlyard.bump.settings import Author
 from bzlyard.bump.wording import Group, versions_in
 from bzlyard.github.markdown import fence
-from bzlyard.github.pulls import Proposal, PullRequest, open_pulls, propose
+from bzlyard.github.pulls import PullRequest, PullRequestDraft, open_pulls, propose
 from bzlyard.github.repository import connect, git_remote
 from bzlyard.vcs.commits import Commits
 from bzlyard.vcs.git import Git
@@ -39,10 +39,10 @@ def current_branch(git: Git) -> str:
     return git.current_branch() or os.environ.get("GITHUB_REF_NAME", "")
 
 
-class Branches:
+class BumpBranches:
     """Reads, sets and publishes the branches. Fails at once if pull requests cannot be made."""
 
-    def __init__(self, git: Git, request: Request, author: Author) -> None:
+    def __init__(self, git: Git, request: BumpRequest, author: Author) -> None:
         self._git, self._request, self._author = git, request, author
         self._hub = connect(git, request.remote) if request.pull_request else None
         self._commits = Commits(git)
@@ -126,7 +126,7 @@ class Branches:
         title, _, rest = self.tip(commit).message.partition("\n\n")
         body, rules = body or fence(rest.partition("\n---\n")[0].strip()), group.rules
         people = (rules.labels, rules.reviewers, rules.assignees, rules.milestone)
-        proposed = propose(self._hub, Proposal(branch, self._base, title, body, *people))
+        proposed = propose(self._hub, PullRequestDraft(branch, self._base, title, body, *people))
         for warning in proposed.warnings:
             tell(f"{proposed.pull.url}: {warning}")
         return proposed.pull.url

@@ -20,7 +20,7 @@ from bzlyard.base.findings import split_location
 from bzlyard.base.wording import listed
 from bzlyard.bump import choice
 from bzlyard.bump.dependabot import UpdateRules, read_dependabot
-from bzlyard.bump.model import BumpStatus, Outcome, Request, Update
+from bzlyard.bump.model import BumpRequest, BumpStatus, Update, UpdateOutcome
 from bzlyard.bump.offers import Offers, Upstream
 from bzlyard.bump.settings import BumpSettings
 from bzlyard.bump.version_edits import moved_pins, with_versions
@@ -51,7 +51,7 @@ class Discovery:
     def __init__(
         self,
         draft: Draft,
-        request: Request,
+        request: BumpRequest,
         settings: BumpSettings,
         access: Access,
         top: Path,
@@ -65,7 +65,7 @@ class Discovery:
         self._matched: set[str] = set()
         self._evaluating = threading.Lock()
 
-    def run(self) -> tuple[list[Update], list[Outcome]]:
+    def run(self) -> tuple[list[Update], list[UpdateOutcome]]:
         """The updates, and the lookups that failed."""
         for line in self._dependabot.unused if self._dependabot else ():
             self._access.tell(line)
@@ -87,9 +87,9 @@ class Discovery:
         for why, names in self._passed_over.items():
             self._access.tell(f"{why}: {listed(sorted(names), 8)}")
         updates = [answer for answer in answers if isinstance(answer, Update)]
-        return updates, [answer for answer in answers if isinstance(answer, Outcome)]
+        return updates, [answer for answer in answers if isinstance(answer, UpdateOutcome)]
 
-    def _answer(self, lookup: _Lookup) -> Update | Outcome | None:
+    def _answer(self, lookup: _Lookup) -> Update | UpdateOutcome | None:
         name, ecosystem, location, run = lookup
         try:
             update = run()
@@ -100,7 +100,7 @@ class Discovery:
                     self._pass_over(f"not looked up, since {error.message} ({advice})", name)
                     return None
                 error = UserError(f"{error.message}; {advice}")
-            return Outcome(
+            return UpdateOutcome(
                 name=name,
                 status=BumpStatus.ERROR,
                 message=error.message,

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from bzlyard.base.errors import UserError
 from bzlyard.base.workspace import Workspace
 from bzlyard.bump.discovery import accepts
-from bzlyard.bump.model import Request, Update, UpdateEdits
+from bzlyard.bump.model import BumpRequest, Update, UpdateEdits
 from bzlyard.bump.patch_edits import update_patches
 from bzlyard.bump.version_edits import moved_pins, with_versions
 from bzlyard.pins.addresses import by_trust, version_in
@@ -33,7 +33,7 @@ from bzlyard.pins.versions import same_release
 class Editor:
     """Remembers its downloads, since a bisection edits more than once."""
 
-    def __init__(self, request: Request, access: Access, top: Path) -> None:
+    def __init__(self, request: BumpRequest, access: Access, top: Path) -> None:
         self._request, self._access, self._top = request, access, top
         self._checker = Checker(access, run_commands=request.run_patch_cmds)
         self._downloads: dict[str, tuple[Path, frozenset[str]]] = {}

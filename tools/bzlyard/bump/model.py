@@ -19,7 +19,7 @@ from bzlyard.pins.model import Pin
 
 
 @dataclass(frozen=True)
-class Request:
+class BumpRequest:
     """The fields are the flags of `bzlyard bump`."""
 
     names: tuple[str, ...] = ()
@@ -110,7 +110,7 @@ class BumpStatus(StrEnum):
     ERROR = "error"
 
 
-class Outcome(msgspec.Struct, kw_only=True):
+class UpdateOutcome(msgspec.Struct, kw_only=True):
     """One row of the result."""
 
     name: str
@@ -132,8 +132,8 @@ class Outcome(msgspec.Struct, kw_only=True):
     notes: tuple[str, ...] = ()
 
 
-def outcome_of(update: Update, status: BumpStatus, message: str = "") -> Outcome:
-    return Outcome(
+def outcome_of(update: Update, status: BumpStatus, message: str = "") -> UpdateOutcome:
+    return UpdateOutcome(
         name=update.name,
         old=update.old,
         new=update.new,
@@ -145,7 +145,7 @@ def outcome_of(update: Update, status: BumpStatus, message: str = "") -> Outcome
     )
 
 
-def exit_code(outcomes: list[Outcome]) -> int:
+def exit_code(outcomes: list[UpdateOutcome]) -> int:
     statuses = {outcome.status for outcome in outcomes}
     if statuses & {BumpStatus.FAILED, BumpStatus.UNPROVEN}:
         return EXIT_TESTS_FAILED

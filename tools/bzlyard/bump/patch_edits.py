@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 from msgspec.structs import replace
 
 from bzlyard.base.errors import UserError
-from bzlyard.bump.model import PatchAction, PatchConflict, Request
+from bzlyard.bump.model import BumpRequest, PatchAction, PatchConflict
 from bzlyard.pins.editing import Draft
 from bzlyard.pins.model import Pin
 from bzlyard.pins.patches.checking import Checker
@@ -17,7 +17,7 @@ from bzlyard.pins.patches.series import PatchStatus, Verdict
 def update_patches(
     draft: Draft,
     steps: Sequence[tuple[Pin, Pin]],
-    request: Request,
+    request: BumpRequest,
     checker: Checker,
     notes: list[str],
 ) -> tuple[Draft, tuple[PatchAction, ...]]:

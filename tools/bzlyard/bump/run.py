@@ -6,14 +6,14 @@ from dataclasses import dataclass
 from bzlyard.base.errors import UserError
 from bzlyard.base.workspace import Workspace
 from bzlyard.bump import wording
-from bzlyard.bump.branches import Branches, current_branch
+from bzlyard.bump.branches import BumpBranches, current_branch
 from bzlyard.bump.discovery import Discovery
 from bzlyard.bump.edits import Editor
-from bzlyard.bump.model import BumpStatus, Outcome, Request, Update, outcome_of
+from bzlyard.bump.model import BumpRequest, BumpStatus, Update, UpdateOutcome, outcome_of
 from bzlyard.bump.proof import Prover
 from bzlyard.bump.scratch import scratch_for_bump
 from bzlyard.bump.settings import BumpSettings, read_settings
-from bzlyard.bump.trial import Candidate, Trial
+from bzlyard.bump.trial import Trial, UpdateSet
 from bzlyard.bump.wording import Group
 from bzlyard.pins.editing import Draft
 from bzlyard.pins.upstream.access import Access
@@ -23,7 +23,9 @@ from bzlyard.vcs.scratch import Scratch
 from bzlyard.vcs.transaction import uncommitted, write_files
 
 
-def list_outdated(workspace: Workspace, request: Request, access: Access) -> list[Outcome]:
+def list_outdated(
+    workspace: Workspace, request: BumpRequest, access: Access
+) -> list[UpdateOutcome]:
     """Reads the working tree, and changes nothing."""
     git = Git.find(workspace.root)
     place = (git.top, current_branch(git)) if git else (workspace.root, "")
@@ -35,12 +37,14 @@ def list_outdated(workspace: Workspace, request: Request, access: Access) -> lis
     return [*rows, *failures]
 
 
-def bump(workspace: Workspace, request: Request, access: Access, prover: Prover) -> list[Outcome]:
+def bump(
+    workspace: Workspace, request: BumpRequest, access: Access, prover: Prover
+) -> list[UpdateOutcome]:
     settings, git = read_settings(workspace), Git.find(workspace.root)
     head = git.commit("HEAD") if git else None
     if request.commit and not head:
         raise UserError("a bump's commit needs a git checkout with a commit; pass --no-commit")
-    branches = Branches(git, request, settings.author) if git and request.commit else None
+    branches = BumpBranches(git, request, settings.author) if git and request.commit else None
     start = head if head and request.commit else ""
     with scratch_for_bump(workspace, start, has_setup=bool(prover.setup)) as scratch:
         draft, branch = Draft(scratch.workspace), current_branch(git) if git else ""
@@ -80,10 +84,10 @@ def _leave_in_place(
     workspace: Workspace,
     scratch: Scratch,
     trial: Trial,
-    request: Request,
+    request: BumpRequest,
     updates: Sequence[Update],
     tell: Callable[[str], None],
-) -> list[Outcome]:
+) -> list[UpdateOutcome]:
     candidate = trial.edit(updates)
     if request.names and trial.rejected:
         return _withheld([candidate])
@@ -101,14 +105,14 @@ def _leave_in_place(
     return outcomes
 
 
-def _withheld(candidates: Sequence[Candidate]) -> list[Outcome]:
+def _withheld(candidates: Sequence[UpdateSet]) -> list[UpdateOutcome]:
     why = "another named dependency cannot move, so none does"
     return [
         outcome_of(c.update, BumpStatus.POSTPONED, why) for each in candidates for c in each.changes
     ]
 
 
-def _outcomes(candidate: Candidate, status: BumpStatus) -> list[Outcome]:
+def _outcomes(candidate: UpdateSet, status: BumpStatus) -> list[UpdateOutcome]:
     outcomes = []
     for change in candidate.changes:
         outcomes.append(outcome := outcome_of(change.update, status))
@@ -129,8 +133,8 @@ class _Work:
     group: Group
     branch: str
     old_commit: str
-    candidate: Candidate
-    left_out: list[Outcome]
+    candidate: UpdateSet
+    left_out: list[UpdateOutcome]
     commit: str = ""
     body: str = ""
 
@@ -140,17 +144,17 @@ class _Committer:
         self,
         scratch: Scratch,
         trial: Trial,
-        branches: Branches,
-        request: Request,
+        branches: BumpBranches,
+        request: BumpRequest,
         settings: BumpSettings,
         access: Access,
     ) -> None:
         self._scratch, self._trial, self._branches = scratch, trial, branches
         self._request, self._settings, self._tell = request, settings, access.tell
-        self._outcomes: list[Outcome] = []
+        self._outcomes: list[UpdateOutcome] = []
         self._done: list[_Work] = []
 
-    def run(self, updates: Sequence[Update]) -> list[Outcome]:
+    def run(self, updates: Sequence[Update]) -> list[UpdateOutcome]:
         started = filter(None, map(self._start, _groups(updates, self._request.group)))
         if self._request.names:
             # What is named is one request, so every edit is made before any is kept.
@@ -173,7 +177,7 @@ class _Committer:
             self._outcomes += [outcome_of(u, BumpStatus.POSTPONED, why) for u in group.updates]
             return None
         work = _Work(
-            group, branch, self._scratch.git.commit(f"refs/heads/{branch}") or "", Candidate(), []
+            group, branch, self._scratch.git.commit(f"refs/heads/{branch}") or "", UpdateSet(), []
         )
         versions = sorted(update.new for update in group.updates)
         is_plain = not (request.sha256 or request.drop_patches or request.system)
@@ -209,7 +213,7 @@ class _Committer:
         outcomes = _outcomes(candidate, BumpStatus.EXISTS if same else BumpStatus.BUMPED)
         self._keep(work, same[-1].commit if same else made.commit, outcomes)
 
-    def _keep(self, work: _Work, commit: str, outcomes: Sequence[Outcome]) -> None:
+    def _keep(self, work: _Work, commit: str, outcomes: Sequence[UpdateOutcome]) -> None:
         work.commit = commit
         for outcome in outcomes:
             outcome.branch, outcome.commit = work.branch, commit

@@ -8,12 +8,12 @@ from bzlyard.base.wording import listed
 from bzlyard.bazel.results import WHOLE_BUILD
 from bzlyard.bump.edits import Editor
 from bzlyard.bump.model import (
+    BumpRequest,
     BumpStatus,
-    Outcome,
     PatchConflict,
-    Request,
     Update,
     UpdateEdits,
+    UpdateOutcome,
     outcome_of,
 )
 from bzlyard.bump.module_lock import LOCK_FILE
@@ -23,7 +23,7 @@ from bzlyard.vcs.scratch import Scratch
 _PARTLY_LOCKED = f"`bazel mod deps` fails here, so {LOCK_FILE} is sure only for what the job uses"
 
 
-class Candidate(NamedTuple):
+class UpdateSet(NamedTuple):
     """Updates made together. `proof` is None where no test was asked for."""
 
     changes: tuple[UpdateEdits, ...] = ()
@@ -41,16 +41,16 @@ class Trial:
         scratch: Scratch,
         editor: Editor,
         prover: Prover,
-        request: Request,
+        request: BumpRequest,
         tell: Callable[[str], None],
     ) -> None:
         self._scratch, self._editor, self._prover = scratch, editor, prover
         self._request, self._tell = request, tell
-        self.rejected: list[Outcome] = []
+        self.rejected: list[UpdateOutcome] = []
 
-    def edit(self, updates: Sequence[Update], start: Candidate | None = None) -> Candidate:
+    def edit(self, updates: Sequence[Update], start: UpdateSet | None = None) -> UpdateSet:
         """Makes each update's edits on top of the last one's, and rejects those that fail."""
-        start = start or Candidate()
+        start = start or UpdateSet()
         self._show(start)
         changes = list(start.changes)
         for update in updates:
@@ -67,13 +67,13 @@ class Trial:
                 self.rejected.append(outcome)
                 continue
             changes += [change] if change.files else []
-        return Candidate(tuple(changes), self._scratch.edits())
+        return UpdateSet(tuple(changes), self._scratch.edits())
 
-    def prove(self, candidate: Candidate) -> Candidate:
+    def prove(self, candidate: UpdateSet) -> UpdateSet:
         """The largest part of a candidate that passes, found by halves."""
-        return self._extend(Candidate(), candidate)
+        return self._extend(UpdateSet(), candidate)
 
-    def _extend(self, good: Candidate, candidate: Candidate) -> Candidate:
+    def _extend(self, good: UpdateSet, candidate: UpdateSet) -> UpdateSet:
         """`candidate` is `good` with more updates."""
         added = [change.update for change in candidate.changes[len(good.changes) :]]
         if not added:
@@ -89,7 +89,7 @@ class Trial:
             good = self._extend(good, self.edit(half, good))
         return good
 
-    def _tested(self, candidate: Candidate) -> Candidate:
+    def _tested(self, candidate: UpdateSet) -> UpdateSet:
         self._show(candidate)
         if self._request.lock and any(_may_be_in_lock(c.update) for c in candidate.changes):
             candidate = self._with_lock(candidate)
@@ -103,7 +103,7 @@ class Trial:
             proof = proof._replace(excused=frozenset(excused))
         return candidate._replace(proof=proof)
 
-    def _with_lock(self, candidate: Candidate) -> Candidate:
+    def _with_lock(self, candidate: UpdateSet) -> UpdateSet:
         """Where tests follow, the gate judges a failure: it can tell an old one from a new one."""
         refreshed = self._prover.refresh_lock(self._scratch, will_build=self._request.test)
         if refreshed.leak:
@@ -117,7 +117,7 @@ class Trial:
         self._show(candidate := candidate._replace(files=self._scratch.edits(), notes=notes))
         return candidate
 
-    def _rejection(self, change: UpdateEdits, proof: Proof) -> Outcome:
+    def _rejection(self, change: UpdateEdits, proof: Proof) -> UpdateOutcome:
         failed = proof.failed
         if blamed := sorted(set(failed) - self._prover.failing_before(self._scratch, failed)):
             what = "the build" if WHOLE_BUILD in blamed else listed(blamed)
@@ -133,7 +133,7 @@ class Trial:
         outcome.log, outcome.patches, outcome.notes = proof.log, change.patches, change.notes
         return outcome
 
-    def _show(self, candidate: Candidate) -> None:
+    def _show(self, candidate: UpdateSet) -> None:
         self._scratch.restore()
         self._scratch.write(candidate.files)
 

@@ -9,9 +9,9 @@ import yaml
 
 from bzlyard.base.wording import counted
 from bzlyard.bump.dependabot import UpdateRules
-from bzlyard.bump.model import Outcome, Update
+from bzlyard.bump.model import Update, UpdateOutcome
 from bzlyard.bump.settings import Author
-from bzlyard.bump.trial import Candidate
+from bzlyard.bump.trial import UpdateSet
 from bzlyard.bump.version_ranges import update_type
 from bzlyard.github.markdown import cell, code, fence
 
@@ -57,7 +57,7 @@ class Group(NamedTuple):
         return _line(self.rules.subject(text, all(u.is_development for u in self.updates)))
 
 
-def commit_message(group: Group, candidate: Candidate, author: Author) -> str:
+def commit_message(group: Group, candidate: UpdateSet, author: Author) -> str:
     paragraphs = [group.subject()]
     for change in candidate.changes:
         update = change.update
@@ -82,7 +82,7 @@ def versions_in(message: str) -> list[str]:
     return sorted(re.findall(r"^  dependency-version: '?(.*?)'?$", message, re.M))
 
 
-def pull_request_body(candidate: Candidate, left_out: Sequence[Outcome]) -> str:
+def pull_request_body(candidate: UpdateSet, left_out: Sequence[UpdateOutcome]) -> str:
     updates = [change.update for change in candidate.changes]
     rows = [f"| {cell(u.name)} | {cell(u.old)} | {cell(u.new)} |" for u in updates]
     blocks = ["\n".join(["| Dependency | From | To |", "|---|---|---|", *rows])]
@@ -123,7 +123,7 @@ def _entry(update: Update, group: str) -> dict[str, str]:
     return {key: value for key, value in entry.items() if value}
 
 
-def _tests(candidate: Candidate) -> str:
+def _tests(candidate: UpdateSet) -> str:
     if candidate.proof is None:
         return NOT_TESTED
     counts = Counter(test.status.words for test in candidate.proof.tests)

@@ -50,7 +50,7 @@ class Blame(NamedTuple):
     signal: int = 0
 
 
-class Baseline(NamedTuple):
+class ChangeScope(NamedTuple):
     """What it takes to tell old failures from new ones."""
 
     merge_base: str
@@ -64,7 +64,7 @@ def blame(
     patterns: Sequence[str],
     flags: Sequence[str],
     analysis: Analysis,
-    baseline: Baseline | None,
+    baseline: ChangeScope | None,
     listener: Listener,
 ) -> Blame:
     """Has Bazel look at the merge base too, unless the failures are plainly the change's."""
@@ -148,7 +148,7 @@ def find_failures(analysis: Analysis, root: Path) -> list[Failure]:
     ]
 
 
-def _needs_base(failure: Failure, baseline: Baseline) -> bool:
+def _needs_base(failure: Failure, baseline: ChangeScope) -> bool:
     if any(map(is_download_failure, failure.messages)):
         return True
     if failure.is_of_the_job:
@@ -156,7 +156,7 @@ def _needs_base(failure: Failure, baseline: Baseline) -> bool:
     return not _is_touched(failure, baseline)
 
 
-def _is_touched(failure: Failure, baseline: Baseline) -> bool:
+def _is_touched(failure: Failure, baseline: ChangeScope) -> bool:
     return failure.label != WHOLE_BUILD and baseline.is_touched(failure.label)
 
 

@@ -13,7 +13,7 @@ from bzlyard.base.wording import listed
 from bzlyard.bazel.analysis import Analysis, TopLevel
 from bzlyard.bazel.labels import repository_of
 from bzlyard.bazel.results import Problem, Result, Status
-from bzlyard.ci.breakage import Baseline, Blame
+from bzlyard.ci.breakage import Blame, ChangeScope
 from bzlyard.ci.choice import NO_TEST_MATCHES, Candidate, Choice, place_tests, static_choice
 from bzlyard.ci.filters import active_filters, passes_test_filters
 from bzlyard.ci.impact.spread import Impact, affected_targets
@@ -44,12 +44,12 @@ class Confirmation:
             # Two extensions may each make a repository of one name.
             self._spellings[label if name in self._spellings else name] = label
 
-    def baseline(self) -> Baseline | None:
+    def baseline(self) -> ChangeScope | None:
         if not (impact := self._impact):
             return None
         seeds = impact.selected.selection.seeds
         alters = bool(seeds.repositories or seeds.everything)
-        return Baseline(impact.selected.change.merge_base, partial(_is_touched, impact), alters)
+        return ChangeScope(impact.selected.change.merge_base, partial(_is_touched, impact), alters)
 
     def choose(self, blame: Blame) -> Choice:
         analysis, static = self._analysis, static_choice(self._request, self._proposal)

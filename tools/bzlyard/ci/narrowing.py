@@ -14,14 +14,14 @@ from bzlyard.ci.selection import Selected, compare
 from bzlyard.graph.label import Label
 from bzlyard.trace.configuration import configuration_of, difference
 from bzlyard.trace.consumers import Consumers
-from bzlyard.trace.edits import Edit, classify
-from bzlyard.trace.model import Names, TraceUse
+from bzlyard.trace.edits import SourceEdit, classify
+from bzlyard.trace.model import SpecialNames, TraceUse
 from bzlyard.trace.narrow import reached_by
 from bzlyard.trace.sources.outline import is_traced
 from bzlyard.trace.store import Trace
 from bzlyard.vcs.git import DEEPEN, Git
 
-Classifier = Callable[[str, bytes, bytes, Names], Edit]
+Classifier = Callable[[str, bytes, bytes, SpecialNames], SourceEdit]
 Unforeseen = Callable[[Selected], Mapping[Label, str]]
 """Gives the targets that a change reaches by ways that the static graph lacks."""
 
@@ -153,7 +153,9 @@ def read_source(root: Path, path: str) -> bytes | None:
         return None
 
 
-def _edits(root: Path, selected: Selected, names: Names, classify: Classifier) -> list[Edit]:
+def _edits(
+    root: Path, selected: Selected, names: SpecialNames, classify: Classifier
+) -> list[SourceEdit]:
     statuses = selected.change.statuses
     paths = [path for path in statuses if statuses[path] == "changed" and is_traced(path)]
     return [

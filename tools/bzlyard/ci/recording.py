@@ -27,7 +27,7 @@ from bzlyard.graph.label import Label
 from bzlyard.graph.model import Graph
 from bzlyard.trace.combine import carried_over
 from bzlyard.trace.consumers import Consumers
-from bzlyard.trace.index import Index
+from bzlyard.trace.index import FunctionIndex
 from bzlyard.trace.model import Executed, Summary, Test
 from bzlyard.trace.record import lcov
 from bzlyard.trace.record.logs import read_logs
@@ -144,12 +144,12 @@ class Recording:
         sources = filter(None, (read_source(graph.root, path) for path in paths))
         return next(filter(None, map(lcov.unmeasured_child, sources)), "")
 
-    def _index(self) -> Index:
+    def _index(self) -> FunctionIndex:
         root = self._workspace.root
         paths = Git(root).paths("ls-files", "-z", "--recurse-submodules")
-        return Index(filter(str.isprintable, paths), partial(read_source, root))
+        return FunctionIndex(filter(str.isprintable, paths), partial(read_source, root))
 
-    def _write(self, output: Path, index: Index, executed: Iterator[Executed]) -> Summary:
+    def _write(self, output: Path, index: FunctionIndex, executed: Iterator[Executed]) -> Summary:
         if self._git.commit("HEAD") != self._commit:
             raise UserError("HEAD moved while the tests ran, so the trace fits no commit")
         if self._old and self._reused:

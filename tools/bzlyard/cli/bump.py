@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 
 from bzlyard.base.errors import UserError
 from bzlyard.base.signals import termination_as_interrupt
-from bzlyard.bump.model import BumpStatus, Outcome, Request, exit_code
+from bzlyard.bump.model import BumpRequest, BumpStatus, UpdateOutcome, exit_code
 from bzlyard.bump.run import bump, list_outdated
 from bzlyard.cli.options import add_format, workspace_from
 from bzlyard.cli.output import note, print_json, print_lines
@@ -69,7 +69,7 @@ def _run(args: argparse.Namespace) -> int:
     return exit_code(outcomes)
 
 
-def _request(args: argparse.Namespace) -> Request:
+def _request(args: argparse.Namespace) -> BumpRequest:
     names = tuple(dict.fromkeys(args.names))
     if args.to is not None and not (args.to.strip() and names):
         raise UserError("--to needs a version and a NAME, as in `bzlyard bump zlib --to 1.3.1`")
@@ -80,7 +80,7 @@ def _request(args: argparse.Namespace) -> Request:
         raise UserError("--sha256 takes 64 hexadecimal digits")
     if args.no_commit and (args.push or args.pull_request):
         raise UserError("with --no-commit there is nothing to push; leave one of them out")
-    return Request(
+    return BumpRequest(
         names=names,
         to=(args.to or "").strip(),
         system=args.system,
@@ -101,7 +101,7 @@ def _request(args: argparse.Namespace) -> Request:
     )
 
 
-def _text(outcomes: Sequence[Outcome]) -> Iterator[str]:
+def _text(outcomes: Sequence[UpdateOutcome]) -> Iterator[str]:
     rows = [
         (o.name, o.old or "-", o.new or "-", o.status, o.pull_request or o.branch or o.location)
         for o in outcomes
@@ -113,7 +113,7 @@ def _text(outcomes: Sequence[Outcome]) -> Iterator[str]:
         yield from (textwrap.indent(text, "  ") for text in _details(outcome) if text)
 
 
-def _details(outcome: Outcome) -> Iterator[str]:
+def _details(outcome: UpdateOutcome) -> Iterator[str]:
     yield outcome.message
     for patch in outcome.patches:
         yield from (

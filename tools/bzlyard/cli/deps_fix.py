@@ -12,9 +12,9 @@ from bzlyard.bazel.program import find_bazel
 from bzlyard.cli.diffs import print_diff, unified_diff
 from bzlyard.cli.output import note, print_json, print_lines
 from bzlyard.deps.fix.edits import plan_fixes
-from bzlyard.deps.fix.proof import Outcome, prove, without_proof
+from bzlyard.deps.fix.proof import ProofOutcome, prove, without_proof
 from bzlyard.deps.linter import Linter
-from bzlyard.deps.model import Proposal
+from bzlyard.deps.model import ProposedEdit
 from bzlyard.vcs.transaction import write_files
 
 
@@ -39,15 +39,17 @@ def run_fix(args: argparse.Namespace, linter: Linter, baseline: Collection[Accep
     return bool(fixes.left or (args.diff and fixes.new))
 
 
-def _decide(args: argparse.Namespace, linter: Linter, baseline: Collection[Accepted]) -> Outcome:
+def _decide(
+    args: argparse.Namespace, linter: Linter, baseline: Collection[Accepted]
+) -> ProofOutcome:
     workspace = linter.workspace
     plan = partial(plan_fixes, workspace, partial(linter.run, baseline))
     if args.diff or args.no_bazel:
-        return Outcome(without_proof(plan, unsafe=args.unsafe))
+        return ProofOutcome(without_proof(plan, unsafe=args.unsafe))
     try:
         find_bazel()
     except UserError as error:
-        return Outcome(without_proof(plan, unsafe=args.unsafe), no_proof=error.message)
+        return ProofOutcome(without_proof(plan, unsafe=args.unsafe), no_proof=error.message)
     from bzlyard.ci.jobs import choose_job
     from bzlyard.cli.deps_gate import ScratchGate
 
@@ -56,7 +58,7 @@ def _decide(args: argparse.Namespace, linter: Linter, baseline: Collection[Accep
         return prove(plan, gate, linter.scope.graph, unsafe=args.unsafe)
 
 
-def _print_json(outcome: Outcome, linter: Linter, *, with_diff: bool) -> None:
+def _print_json(outcome: ProofOutcome, linter: Linter, *, with_diff: bool) -> None:
     fixes = outcome.fixes
     everything = [*fixes.fixed, *(proposal for proposal, _ in fixes.left)]
     print_json(
@@ -80,11 +82,11 @@ def _print_json(outcome: Outcome, linter: Linter, *, with_diff: bool) -> None:
     )
 
 
-def _print_text(outcome: Outcome, *, with_diff: bool) -> None:
+def _print_text(outcome: ProofOutcome, *, with_diff: bool) -> None:
     """Beside a patch, the list goes to stderr, so that the patch can be piped."""
     fixes = outcome.fixes
 
-    def grounds(proposal: Proposal) -> str:
+    def grounds(proposal: ProposedEdit) -> str:
         risk = fixes.risks.get(proposal.key)
         return (
             "proven"

@@ -20,7 +20,7 @@ from bzlyard.ci.jobs import Job
 from bzlyard.cli.output import note
 from bzlyard.cli.progress import live_progress
 from bzlyard.deps.analysis.reach import Links
-from bzlyard.deps.fix.proof import Trial
+from bzlyard.deps.fix.proof import BuildAttempt
 from bzlyard.graph.label import Label
 from bzlyard.graph.model import Graph
 from bzlyard.graph.patterns import includes, parse_patterns
@@ -42,7 +42,7 @@ class ScratchGate:
         self._patterns = parse_patterns(job.patterns, "", graph.externals.names)
         self._links = Links(graph)
 
-    def run(self, files: Mapping[str, bytes], only: Sequence[Label] = ()) -> Trial:
+    def run(self, files: Mapping[str, bytes], only: Sequence[Label] = ()) -> BuildAttempt:
         self._runs += 1
         what = f"the edits of {counted(len(files), 'file')}" if files else "with no edits"
         note(f"run {self._runs} of Bazel: trying {what}")
@@ -53,14 +53,14 @@ class ScratchGate:
             scratch.write({**scratch.originals, **files})
             report = run_gate(scratch.workspace, job, base if files else None, name="", **shown)
         except UserError as error:
-            return Trial((), {}, error.message)
+            return BuildAttempt((), {}, error.message)
         if report.signal:
             raise KeyboardInterrupt
         failed = {test.label: _how(test) for test in report.tests if test.status in FAILURES}
         stopped = [_how(test) for test in report.tests if test.status is Status.ERROR]
         # A failure that Bazel gives a pattern leaves open which targets were built.
         stopped += [failed.pop(k) for k in list(failed) if k.endswith(("/...", ":all"))]
-        return Trial(
+        return BuildAttempt(
             {test.label for test in report.tests if test.status in (Status.PASSED, Status.FLAKY)},
             failed,
             next(iter([*map(str, report.errors), *stopped]), "").partition("\n")[0],

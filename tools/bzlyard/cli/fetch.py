@@ -8,7 +8,7 @@ from bzlyard.base.signals import termination_as_interrupt
 from bzlyard.cli.options import add_format, workspace_from
 from bzlyard.cli.output import note, print_json, print_lines
 from bzlyard.cli.upstream import access_from, add_source_options
-from bzlyard.pins.fetch.run import DEFAULT_MIB, Fetcher, Status
+from bzlyard.pins.fetch.run import DEFAULT_MIB, Fetcher, FetchStatus
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -44,8 +44,8 @@ def _run(args: argparse.Namespace) -> int:
             for o in outcomes
         )
     for outcome in outcomes:
-        if outcome.status is Status.FAILED and args.format == "json":
+        if outcome.status is FetchStatus.FAILED and args.format == "json":
             note(f"error: @{outcome.name}: {outcome.message}")
     counts = Counter(outcome.status for outcome in outcomes)
-    note(", ".join(f"{counts[s]} {s}" for s in Status if counts[s]) or "nothing to fetch")
-    return EXIT_CANNOT_RUN if counts[Status.FAILED] else EXIT_CLEAN
+    note(", ".join(f"{counts[s]} {s}" for s in FetchStatus if counts[s]) or "nothing to fetch")
+    return EXIT_CANNOT_RUN if counts[FetchStatus.FAILED] else EXIT_CLEAN

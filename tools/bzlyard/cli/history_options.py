@@ -9,7 +9,7 @@ from bzlyard.cli.output import note
 from bzlyard.history.address import (
     OFF,
     VARIABLE,
-    Address,
+    StoreAddress,
     chosen_history,
     default_history,
     find_history,
@@ -27,7 +27,7 @@ def add_history_option(parser: argparse.ArgumentParser, default: str | None = No
     )
 
 
-def history_from(args: argparse.Namespace, root: Callable[[], Path]) -> Address | None:
+def history_from(args: argparse.Namespace, root: Callable[[], Path]) -> StoreAddress | None:
     """None if the history is off. `root` gives the workspace's, if the default store is meant."""
     chosen = chosen_history(args.history)
     return find_history(chosen, Path(args.directory)) if chosen else default_history(root())

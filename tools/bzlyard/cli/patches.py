@@ -12,7 +12,7 @@ from bzlyard.base.findings import split_location
 from bzlyard.base.signals import termination_as_interrupt
 from bzlyard.bump.choice import choose_given
 from bzlyard.bump.edits import Editor
-from bzlyard.bump.model import Request
+from bzlyard.bump.model import BumpRequest
 from bzlyard.bump.offers import Upstream
 from bzlyard.bump.patch_edits import names_patch
 from bzlyard.bump.patch_trials import try_without_each
@@ -115,7 +115,7 @@ def _rows(
 def _moved(version: str, draft: Draft, access: Access, pins: Sequence[Pin]) -> dict[Pin, Pin]:
     settings = read_settings(draft.workspace).for_pin([n for pin in pins for n in pin.names])
     update = choose_given(tuple(pins), Upstream(access, settings, pins), version, "", note)
-    editor = Editor(Request(), access, draft.workspace.root)
+    editor = Editor(BumpRequest(), access, draft.workspace.root)
     return dict(editor.move_pins(draft, update, [])[1]) if update else {}
 
 

@@ -12,11 +12,11 @@ import msgspec
 
 from bzlyard.base.cache import Cache, code_digest, digest
 from bzlyard.base.files import UNSETTLED, file_state
-from bzlyard.deps.analysis.index import Index, PackageProvides, provides_of_package
+from bzlyard.deps.analysis.index import PackageProvides, ProviderIndex, provides_of_package
 from bzlyard.deps.analysis.per_call import PackageChecker
 from bzlyard.deps.analysis.reach import Links
 from bzlyard.deps.analysis.workspace import CheckedWorkspace
-from bzlyard.deps.languages.interface import Context, RcValues
+from bzlyard.deps.languages.interface import LanguageContext, RcValues
 from bzlyard.deps.languages.registry import PROGRAM_KINDS
 from bzlyard.deps.model import CallResult, Import, LintReport
 from bzlyard.deps.parallel import map_forked
@@ -93,7 +93,7 @@ class LintCache:
         self._decoded: dict[bytes, PackageProvides] = {}
         self._stamps: dict[str, int] = {}
 
-    def index(self, graph: Graph) -> Index:
+    def index(self, graph: Graph) -> ProviderIndex:
         """Phase 1. Only the first graph, that of the working tree, is stored."""
         return self._index_of(graph, self._encoded_provides(graph))
 
@@ -110,7 +110,7 @@ class LintCache:
         def check_package(name: str) -> _StoredPackage:
             scans, place = Cache("deps", _Scans), digest(self._key, name)
             reader = _StampingReader(self._root, overlay, scans.get(place) or {}, viewer.reader)
-            context = Context(Expander(graph), reader, index.provides, self._rc, {})
+            context = LanguageContext(Expander(graph), reader, index.provides, self._rc, {})
             checker = PackageChecker(graph.packages[name], index, context)
             checked = _checked_package(checker, reader, viewer, old.packages.get(name), stale[name])
             if reader.has_scanned and not overlay:
@@ -127,7 +127,7 @@ class LintCache:
             if stale or old.provides != provides:
                 cache.put(f"{self._key}-results", new)
         reader = _StampingReader(self._root, overlay, {})
-        context = Context(Expander(graph), reader, index.provides, self._rc, {})
+        context = LanguageContext(Expander(graph), reader, index.provides, self._rc, {})
         return CheckedWorkspace(graph, index, _Results(new), context, Links(graph))
 
     def report(
@@ -176,10 +176,10 @@ class LintCache:
             self._decoded[encoded] = _PROVIDES.decode(encoded)
         return self._decoded[encoded]
 
-    def _index_of(self, graph: Graph, provides: Mapping[str, bytes]) -> Index:
-        return Index(graph, map(self._decode, provides.values()), self._settings)
+    def _index_of(self, graph: Graph, provides: Mapping[str, bytes]) -> ProviderIndex:
+        return ProviderIndex(graph, map(self._decode, provides.values()), self._settings)
 
-    def _basis(self, graph: Graph, index: Index) -> str:
+    def _basis(self, graph: Graph, index: ProviderIndex) -> str:
         roots = [(label, each.roots) for label, each in index.provides.items() if each.roots]
         externals = graph.externals
         repositories = externals.paths, externals.names, externals.mappings
@@ -187,7 +187,11 @@ class LintCache:
         return digest(msgspec.msgpack.encode((known, repositories, self._rc)))
 
     def _carry_over(
-        self, viewer: "_TargetViewer", index: Index, old: _StoredResults, new: _StoredResults
+        self,
+        viewer: "_TargetViewer",
+        index: ProviderIndex,
+        old: _StoredResults,
+        new: _StoredResults,
     ) -> dict[str, dict[int, CallResult]]:
         """Copies the packages that hold to `new`. Returns the others, with the calls that hold."""
         graph, overlay = viewer.graph, viewer.reader.overlay
@@ -238,7 +242,7 @@ class LintCache:
         return seen
 
     def _differences(
-        self, index: Index, old: _StoredResults, new: _StoredResults
+        self, index: ProviderIndex, old: _StoredResults, new: _StoredResults
     ) -> tuple[set[Label], set[str]]:
         """The targets that provide something else now, and the last parts of their keys."""
         labels: set[Label] = set()

@@ -8,7 +8,7 @@ from urllib.parse import quote
 from bzlyard import __version__
 from bzlyard.base.cache import digest
 from bzlyard.base.findings import Finding, split_location
-from bzlyard.deps.model import MISSING, UNUSED, Proposal
+from bzlyard.deps.model import MISSING, UNUSED, ProposedEdit
 from bzlyard.graph.model import Graph, LoadError
 
 _MAX_RESULTS = 25_000  # GitHub refuses a run with more.
@@ -18,7 +18,7 @@ _SUMMARIES = {
 }
 
 
-def buildozer_lines(graph: Graph, proposals: Sequence[Proposal]) -> Iterator[str]:
+def buildozer_lines(graph: Graph, proposals: Sequence[ProposedEdit]) -> Iterator[str]:
     """An edit that buildozer cannot make becomes a shell comment."""
     for proposal in proposals:
         # buildozer finds a call by the folder of its file and its name, or else by its line.

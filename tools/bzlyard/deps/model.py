@@ -161,7 +161,7 @@ class CallResult(Struct, array_like=True, gc=False):
     """The reason, the location and the subject of each doubt that is worth a look."""
 
 
-class Proposal(Struct, frozen=True):
+class ProposedEdit(Struct, frozen=True):
     """A finding with the edit that settles it."""
 
     finding: Finding
@@ -201,7 +201,7 @@ class Withheld(Struct, frozen=True):
 class LintReport(Struct):
     """The findings of one run, and an account of what gave none."""
 
-    proposals: list[Proposal] = []
+    proposals: list[ProposedEdit] = []
     checked: int = 0
     """How many targets were checked."""
     unchecked: dict[str, int] = {}

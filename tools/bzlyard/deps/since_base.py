@@ -10,7 +10,7 @@ from bzlyard.deps.analysis import changed
 from bzlyard.deps.analysis.reach import Links
 from bzlyard.deps.analysis.workspace import CheckedWorkspace
 from bzlyard.deps.caching import LintCache
-from bzlyard.deps.languages.interface import Context, RcValues
+from bzlyard.deps.languages.interface import LanguageContext, RcValues
 from bzlyard.deps.languages.registry import LANGUAGE_OF_KIND, LANGUAGES
 from bzlyard.deps.model import CallResult
 from bzlyard.deps.rc import read_rc_values
@@ -69,7 +69,7 @@ class SinceBase:
                 self._touched.update(
                     changed.rewritten_targets(package, old_text, reader.text(path))
                 )
-        context = Context(Expander(head), reader, index.provides, rc, {})
+        context = LanguageContext(Expander(head), reader, index.provides, rc, {})
         results = changed.check_targets(self._touched, index, context)
         self.checked = CheckedWorkspace(head, index, results, context, Links(head))
         """It has the touched calls only."""
@@ -78,7 +78,9 @@ class SinceBase:
         if calls:
             old_files.prefetch([path for call in calls for path in call.paths])
             old_rc = read_rc_values(head.root, old_reader.data)
-            old_context = Context(Expander(base), old_reader, old_index.provides, old_rc, {})
+            old_context = LanguageContext(
+                Expander(base), old_reader, old_index.provides, old_rc, {}
+            )
             labels = {label for call in calls for label in call.targets}
             old_results = changed.check_targets(labels, old_index, old_context)
         self._old = changed.OldResults(old_results)

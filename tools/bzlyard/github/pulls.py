@@ -27,7 +27,7 @@ class PullRequest(NamedTuple):
     labels: tuple[str, ...]
 
 
-class Proposal(NamedTuple):
+class PullRequestDraft(NamedTuple):
     """A reviewer is a login, or `organisation/team`."""
 
     head: str
@@ -119,7 +119,7 @@ def open_pulls(repo: GitHubRepository, base: str = "", head: str = "") -> list[P
     return [pull for pull in pulls if base in ("", pull.base) and head in ("", pull.head)]
 
 
-def propose(repo: GitHubRepository, proposal: Proposal) -> Proposed:
+def propose(repo: GitHubRepository, proposal: PullRequestDraft) -> Proposed:
     """Opens a pull request, or updates the open one between the same branches.
 
     People are asked only when it is opened: a later run must not undo what they did since.

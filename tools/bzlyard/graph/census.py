@@ -21,7 +21,7 @@ class _Traits(msgspec.Struct, omit_defaults=True):
 _TRAITS = msgspec.json.Decoder(_Traits)
 
 
-class Group(msgspec.Struct, array_like=True, gc=False):
+class AlikeTests(msgspec.Struct, array_like=True, gc=False):
     """Tests with the same `traits`."""
 
     traits: Target
@@ -31,7 +31,7 @@ class Group(msgspec.Struct, array_like=True, gc=False):
 
 
 class Census(msgspec.Struct, array_like=True, gc=False):
-    groups: list[Group]
+    groups: list[AlikeTests]
     outward_suites: list[Label]
     """The suites that `:all` runs and that list something besides the package's targets."""
 
@@ -59,7 +59,7 @@ def take_census(targets: Sequence[Target]) -> Census:
         in_wildcard = "manual" not in test.tags or test.label in listed
         groups.setdefault((traits_of(test), in_wildcard), []).append(test.label)
     outward = [suite.label for suite in nested if not all(map(own.__contains__, suite.deps))]
-    return Census([Group(*key, labels) for key, labels in groups.items()], outward)
+    return Census([AlikeTests(*key, labels) for key, labels in groups.items()], outward)
 
 
 def suite_members(lookup: _Lookup, suites: Sequence[Target]) -> Iterator[Target]:

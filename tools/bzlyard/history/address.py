@@ -19,7 +19,7 @@ _POSTGRES = re.compile(r"postgres(?:ql)?(?:\+psycopg)?://(.*)", re.DOTALL)
 _SQLITE = "sqlite:///"
 
 
-class Address(NamedTuple):
+class StoreAddress(NamedTuple):
     """A PostgreSQL `url`, or else the `path` of a SQLite file. As text, it holds no password."""
 
     url: str = ""
@@ -51,12 +51,12 @@ def chosen_history(option: str | None) -> str:
     return (os.environ.get(VARIABLE, "") if option is None else option).strip()
 
 
-def default_history(root: Path) -> Address:
+def default_history(root: Path) -> StoreAddress:
     """The user's own store for the workspace at `root`."""
-    return Address(path=data_directory() / "history" / f"{_repository_name(root)}.sqlite")
+    return StoreAddress(path=data_directory() / "history" / f"{_repository_name(root)}.sqlite")
 
 
-def find_history(chosen: str, start: Path) -> Address | None:
+def find_history(chosen: str, start: Path) -> StoreAddress | None:
     """The store that a user named; None if it is off. A relative path begins at `start`."""
     if chosen == OFF:
         return None
@@ -64,10 +64,10 @@ def find_history(chosen: str, start: Path) -> Address | None:
         # Otherwise a piece of the password would be taken for the host, and shown in errors.
         if found[1].count("@") > 1 or "?" in found[1].rpartition("@")[0]:
             raise UserError("in the history's URL, write @ as %40 and ? as %3F, but for the last @")
-        return Address(f"postgresql+psycopg://{found[1]}")
+        return StoreAddress(f"postgresql+psycopg://{found[1]}")
     if re.search(r"://|password=|:.*@", chosen) and not chosen.startswith(_SQLITE):
         raise UserError(f"the history must be a postgresql:// URL, a file's path or `{OFF}`")
-    return Address(path=(start / os.path.expanduser(chosen.removeprefix(_SQLITE))).absolute())
+    return StoreAddress(path=(start / os.path.expanduser(chosen.removeprefix(_SQLITE))).absolute())
 
 
 def _repository_name(root: Path) -> str:

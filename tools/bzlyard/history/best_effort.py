@@ -19,7 +19,7 @@ from bzlyard.base.cache import digest
 from bzlyard.base.errors import UserError
 from bzlyard.base.files import read_bytes, write_atomic
 from bzlyard.graph.label import Label
-from bzlyard.history.address import Address, data_directory
+from bzlyard.history.address import StoreAddress, data_directory
 from bzlyard.history.model import Run
 
 if TYPE_CHECKING:
@@ -43,7 +43,9 @@ class _Pending(msgspec.Struct):
 class BestEffortHistory:
     """With no `address` it knows nothing and records nothing. `warn` hears of each failure."""
 
-    def __init__(self, address: Address | None = None, warn: Callable[[str], None] = print) -> None:
+    def __init__(
+        self, address: StoreAddress | None = None, warn: Callable[[str], None] = print
+    ) -> None:
         self._address, self._warn = address, warn
         self._is_down = False
 
@@ -108,7 +110,7 @@ class BestEffortHistory:
             _set_aside(_pending_folder(self._address), runs)
 
 
-def _pending_folder(address: Address) -> Path:
+def _pending_folder(address: StoreAddress) -> Path:
     """One for each store, whatever its password."""
     server = re.findall(r"[?&]((?:dbname|host|hostaddr|port|service)=[^&]*)", address.url)
     return data_directory() / "history/pending" / digest(str(address), *server)[:12]
@@ -119,14 +121,14 @@ def _import_store() -> None:
         importlib.import_module("bzlyard.history.recording")
 
 
-def _read(address: Address, question: Callable[["Connection"], T]) -> T:
+def _read(address: StoreAddress, question: Callable[["Connection"], T]) -> T:
     from bzlyard.history.store import Store
 
     with Store(address, _READ_WAIT_SECONDS).reading() as connection:
         return question(connection)
 
 
-def _write(address: Address, wait: float, runs: Sequence[Run]) -> None:
+def _write(address: StoreAddress, wait: float, runs: Sequence[Run]) -> None:
     from bzlyard.history.recording import record_run
     from bzlyard.history.store import Store
 
@@ -145,7 +147,7 @@ def _set_aside(folder: Path, runs: Sequence[Run]) -> bool:
     return False
 
 
-def _write_pending(address: Address, wait: float, folder: Path) -> None:
+def _write_pending(address: StoreAddress, wait: float, folder: Path) -> None:
     """Two commands may do this at once: the store takes each run only one time."""
     for path in sorted(folder.glob("*.json")):
         with contextlib.suppress(OSError, ValueError):

@@ -126,7 +126,7 @@ class PastResult(msgspec.Struct, frozen=True):
     all_skipped: bool
 
 
-class Proposal(msgspec.Struct, frozen=True):
+class QuarantineProposal(msgspec.Struct, frozen=True):
     """An edit of the quarantine file for somebody to review: `add` or `remove`."""
 
     action: str
@@ -145,7 +145,7 @@ class Overview(msgspec.Struct, frozen=True):
     slow: list[SlowTest]
     newly_slow: list[Slowdown]
     pools: list[PoolUse]
-    quarantine: list[Proposal]
+    quarantine: list[QuarantineProposal]
 
 
 class LabelRecord(msgspec.Struct, frozen=True):

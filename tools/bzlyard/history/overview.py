@@ -9,7 +9,7 @@ from bzlyard.bazel.results import Status
 from bzlyard.graph.label import Label
 from bzlyard.history import durations, lookups
 from bzlyard.history.flakiness import flaky_tests
-from bzlyard.history.model import FlakyTest, LabelRecord, Overview, Proposal
+from bzlyard.history.model import FlakyTest, LabelRecord, Overview, QuarantineProposal
 from bzlyard.history.quarantine import Quarantine, today
 from bzlyard.history.window import Window, latest_days
 
@@ -53,7 +53,7 @@ def label_record(
 
 def _proposals(
     connection: sa.Connection, window: Window, flaky: Sequence[FlakyTest], quarantine: Quarantine
-) -> Iterator[Proposal]:
+) -> Iterator[QuarantineProposal]:
     """An expired entry of a test that still flakes is proposed again, with a new date."""
     now = today()
     expires = (now + datetime.timedelta(_PROPOSED_DAYS)).isoformat()
@@ -64,12 +64,12 @@ def _proposals(
         if is_a_nuisance and not is_excused and not _has_mended(connection, test.label, window):
             added.add(test.label)
             reason = f"flaky in {test.flakes:,} of {test.runs:,} runs"
-            yield Proposal("add", test.label, reason, expires)
+            yield QuarantineProposal("add", test.label, reason, expires)
     for label, entry in quarantine.items():
         if label not in added and not entry.holds_on(now):
-            yield Proposal("remove", label, f"it expired on {entry.expires}")
+            yield QuarantineProposal("remove", label, f"it expired on {entry.expires}")
         elif label not in added and _has_mended(connection, label, window):
-            yield Proposal("remove", label, f"its last {_PASSES_TO_REMOVE} runs passed")
+            yield QuarantineProposal("remove", label, f"its last {_PASSES_TO_REMOVE} runs passed")
 
 
 def _has_mended(connection: sa.Connection, label: Label, window: Window) -> bool:

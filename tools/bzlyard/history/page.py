@@ -21,7 +21,7 @@ _TEMPLATES = [Path(file).parent / "templates" for file in (__file__, bzlyard.rep
 _MIN_HEIGHT = 6.0
 
 
-class Bar(NamedTuple):
+class ChartColumn(NamedTuple):
     """A column of a chart. `height` is a percentage of the tallest; `style` is a CSS class."""
 
     height: float
@@ -57,11 +57,11 @@ def _render(template: str, **values: object) -> str:
     return environment.get_template(template).render(**shared, **values)
 
 
-def _result_bars(results: Sequence[PastResult]) -> list[Bar]:
+def _result_bars(results: Sequence[PastResult]) -> list[ChartColumn]:
     """The oldest first. Height is time, so a test that has become slower shows a step."""
     longest = max((result.seconds for result in results), default=0) or 1
     return [
-        Bar(
+        ChartColumn(
             max(_MIN_HEIGHT, 100 * result.seconds / longest),
             "cached" if result.cached else result.status.value,
             f"{wording.moment(result.start)}, {wording.commit(result)}: "
@@ -71,7 +71,7 @@ def _result_bars(results: Sequence[PastResult]) -> list[Bar]:
     ]
 
 
-def _day_bars(overview: Overview, pool: PoolUse) -> list[Bar]:
+def _day_bars(overview: Overview, pool: PoolUse) -> list[ChartColumn]:
     """One bar for each day of the window, idle ones too."""
     used = {int(day.start // DAY_SECONDS): day for day in pool.days}
     busiest = max(day.seconds for day in pool.days) or math.inf
@@ -81,5 +81,5 @@ def _day_bars(overview: Overview, pool: PoolUse) -> list[Bar]:
         seconds, runs = (used[number].seconds, used[number].runs) if number in used else (0.0, 0)
         date = wording.moment(number * DAY_SECONDS, "%Y-%m-%d")
         title = f"{date}: {duration(seconds)} in {counted(runs, 'test run')}"
-        bars.append(Bar(100 * seconds / busiest, "use", title))
+        bars.append(ChartColumn(100 * seconds / busiest, "use", title))
     return bars

@@ -16,7 +16,7 @@ QUARANTINE_FILE = "ci/quarantine.yaml"
 _MAX_ENTRIES = 5000
 
 
-class Entry(NamedTuple):
+class QuarantineEntry(NamedTuple):
     """A test is excused up to the end of the UTC day `expires`."""
 
     reason: str
@@ -29,7 +29,7 @@ class Entry(NamedTuple):
         return day <= self.expires
 
 
-Quarantine = Mapping[Label, Entry]
+Quarantine = Mapping[Label, QuarantineEntry]
 
 
 class _Written(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -60,7 +60,7 @@ def parse_quarantine(document: Document) -> Quarantine:
     written = document.convert(_File).tests or ()
     if len(written) > _MAX_ENTRIES:
         raise UserError(f"there are more than {_MAX_ENTRIES} tests", document.location("tests"))
-    entries: dict[Label, Entry] = {}
+    entries: dict[Label, QuarantineEntry] = {}
     for index, test in enumerate(written):
         where = document.location("tests", index)
         label = _one_label(test.label.strip(), where)
@@ -69,7 +69,7 @@ def parse_quarantine(document: Document) -> Quarantine:
         if not (reason := " ".join(test.reason.split())):
             raise UserError(f"say why {label} is quarantined, in `reason`", where)
         expires = _date(test.expires, document.location("tests", index, "expires"))
-        entries[label] = Entry(reason, expires, where)
+        entries[label] = QuarantineEntry(reason, expires, where)
     return entries
 
 

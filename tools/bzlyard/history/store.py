@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from bzlyard.base.errors import UserError
 from bzlyard.base.secrets import MASK
 from bzlyard.history import schema
-from bzlyard.history.address import Address
+from bzlyard.history.address import StoreAddress
 
 _CONNECT_SECONDS = 5
 _ADVISORY_LOCK = int.from_bytes(b"bzlyard")
@@ -22,7 +22,7 @@ class Store:
     Writers take turns, so that a run is recorded whole and none can deadlock another.
     """
 
-    def __init__(self, address: Address, wait: float = 60) -> None:
+    def __init__(self, address: StoreAddress, wait: float = 60) -> None:
         self.address, self._wait = address, wait
 
     @contextlib.contextmanager

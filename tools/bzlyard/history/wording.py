@@ -5,7 +5,14 @@ from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 
 from bzlyard.base.wording import counted
-from bzlyard.history.model import FlakyTest, LabelRecord, Overview, PastResult, PoolUse, Proposal
+from bzlyard.history.model import (
+    FlakyTest,
+    LabelRecord,
+    Overview,
+    PastResult,
+    PoolUse,
+    QuarantineProposal,
+)
 
 _EVIDENCE = {
     "retry": "passed on a retry",
@@ -53,7 +60,7 @@ def remarks(result: PastResult) -> str:
     return ", ".join(filter(None, words))
 
 
-def new_entries(proposals: Iterable[Proposal]) -> Iterator[str]:
+def new_entries(proposals: Iterable[QuarantineProposal]) -> Iterator[str]:
     """The proposed entries, as lines to paste under `tests:` in the quarantine file."""
     for proposal in proposals:
         if proposal.action == "add":

@@ -47,7 +47,9 @@ class SyncPullRequest:
         labels = [rule.label, rule.conflict_label if sync.conflicts else ""]
         texts = summary.title(sync), summary.markdown(sync)
         people = rule.reviewers, rule.assignees
-        proposal = pulls.Proposal(self.branch, rule.base, *texts, [*filter(None, labels)], *people)
+        proposal = pulls.PullRequestDraft(
+            self.branch, rule.base, *texts, [*filter(None, labels)], *people
+        )
         self.pull, _, warnings = pulls.propose(self._repo, proposal)
         sync.pull_request = self.pull.url
         sync.notes += warnings

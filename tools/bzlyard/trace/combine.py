@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from bzlyard.base.errors import UserError
 from bzlyard.graph.label import Label
-from bzlyard.trace.index import Index
+from bzlyard.trace.index import FunctionIndex
 from bzlyard.trace.model import Executed, Summary
 from bzlyard.trace.store import Trace, offsets_of, write_trace
 
@@ -40,7 +40,7 @@ def merge(paths: Sequence[Path], output: Path) -> Summary:
     return write_trace(output, replace(first, untraced=untraced), keys, executed())
 
 
-def carried_over(old: Trace, labels: Container[Label], index: Index) -> Iterator[Executed]:
+def carried_over(old: Trace, labels: Container[Label], index: FunctionIndex) -> Iterator[Executed]:
     """The traces of some tests, with their flags in the order of a newer commit's functions."""
     offsets = offsets_of(old.summary.files)
     never = offsets[-1]

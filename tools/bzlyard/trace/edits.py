@@ -7,7 +7,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from bzlyard.trace import linkage
-from bzlyard.trace.model import Names
+from bzlyard.trace.model import SpecialNames
 from bzlyard.trace.sources.model import Declaration, Function, Outline
 from bzlyard.trace.sources.outline import is_python, outline_of
 from bzlyard.trace.sources.tokens import words
@@ -24,7 +24,7 @@ class Extent(StrEnum):
     """All that depend on the file."""
 
 
-class Edit(NamedTuple):
+class SourceEdit(NamedTuple):
     path: str
     extent: Extent
     why: str = ""
@@ -34,23 +34,25 @@ class Edit(NamedTuple):
     includes: frozenset[str] = frozenset()
     """The includes that came or went."""
     linking: frozenset[str] = frozenset()
-    """Those of `Names.linking` that the file starts or ceases to mention."""
+    """Those of `SpecialNames.linking` that the file starts or ceases to mention."""
     may_unresolve: bool = False
     """It may leave a symbol undefined, which a shared library finds out only when it is loaded."""
 
 
-def classify(path: str, old: bytes, new: bytes, names: Names) -> Edit:
+def classify(path: str, old: bytes, new: bytes, names: SpecialNames) -> SourceEdit:
     """`names` come from the trace of the old revision."""
     if old == new:
-        return Edit(path, Extent.GRAPH, "its mode or a link to it changed")
+        return SourceEdit(path, Extent.GRAPH, "its mode or a link to it changed")
     before, after = outline_of(path, old), outline_of(path, new)
     if before is None or after is None:
-        return Edit(path, Extent.GRAPH, "it could not be parsed")
+        return SourceEdit(path, Extent.GRAPH, "it could not be parsed")
     is_same_outside = before.rest == after.rest and _keys(before) == _keys(after)
     if is_python(path):
         if not is_same_outside:
-            return Edit(path, Extent.FILE, "code that runs at import changed")
-        return Edit(path, Extent.FUNCTIONS, functions=_edited(before, after, lambda a, b: False))
+            return SourceEdit(path, Extent.FILE, "code that runs at import changed")
+        return SourceEdit(
+            path, Extent.FUNCTIONS, functions=_edited(before, after, lambda a, b: False)
+        )
 
     old_lines, new_lines = old.split(b"\n"), new.split(b"\n")
     line_words = names.line_macros | linkage.LINE_WORDS
@@ -72,9 +74,9 @@ def classify(path: str, old: bytes, new: bytes, names: Names) -> Edit:
         keys = {function.key for function in functions}
         for function in (*functions, *after.functions):
             if function.key in keys and (why := linkage.unseen_effect(function, names)):
-                return Edit(path, Extent.GRAPH, why)
+                return SourceEdit(path, Extent.GRAPH, why)
         has_new_names = bool(_used(after) - _used(before))
-        return Edit(
+        return SourceEdit(
             path, Extent.FUNCTIONS, "", functions, linking=linking, may_unresolve=has_new_names
         )
 
@@ -82,15 +84,17 @@ def classify(path: str, old: bytes, new: bytes, names: Names) -> Edit:
     if escapes := linkage.escapes(path, old, before, names) or linkage.escapes(
         path, new, after, names
     ):
-        return Edit(path, Extent.GRAPH, f"{what}, and {escapes}")
+        return SourceEdit(path, Extent.GRAPH, f"{what}, and {escapes}")
     for each in changed:
         if each.kind == "empty destructor":
-            return Edit(path, Extent.GRAPH, f"the trace cannot follow {linkage.quoted(each)}")
+            return SourceEdit(path, Extent.GRAPH, f"the trace cannot follow {linkage.quoted(each)}")
         is_definition = each.kind == "function" or re.match(r"template ?< ?>", each.text)
         if is_definition and linkage.may_replace_another(path, each, names):
-            return Edit(path, Extent.GRAPH, f"{each.name} may replace another definition")
+            return SourceEdit(path, Extent.GRAPH, f"{each.name} may replace another definition")
     includes = frozenset(linkage.includes_in(old) ^ linkage.includes_in(new))
-    return Edit(path, Extent.FILE, what, includes=includes, linking=linking, may_unresolve=True)
+    return SourceEdit(
+        path, Extent.FILE, what, includes=includes, linking=linking, may_unresolve=True
+    )
 
 
 def _keys(outline: Outline) -> list[str]:

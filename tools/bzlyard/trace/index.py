@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import cache
 
 from bzlyard.trace import linkage
-from bzlyard.trace.model import SourceFile
+from bzlyard.trace.model import TracedFile
 from bzlyard.trace.sources.model import Outline
 from bzlyard.trace.sources.outline import is_cpp, is_traced, outline_of
 from bzlyard.trace.store import offsets_of
@@ -14,7 +14,7 @@ from bzlyard.trace.store import offsets_of
 _SYSTEM_HEADERS = ("/usr/include/", "/usr/lib/", "/usr/local/include/")
 
 
-class Index:
+class FunctionIndex:
     """`files`, `names` and `keys` go into a trace. A flag is a place in `Executed.flags`."""
 
     def __init__(self, paths: Iterable[str], read: Callable[[str], bytes | None]) -> None:
@@ -55,11 +55,11 @@ class Index:
 
     def _describe(
         self, path: str, source: bytes, outlines: Mapping[str, Outline | None]
-    ) -> SourceFile:
+    ) -> TracedFile:
         outline = outlines[path]
         count = len(outline.functions) if outline else 0
         if not is_cpp(path):
-            return SourceFile(path, count)
+            return TracedFile(path, count)
         spellings = linkage.includes_in(source)
         includes = sorted(
             place
@@ -74,4 +74,4 @@ class Index:
         may_initialize = linkage.may_initialize(outline, self.names) or any(
             map(linkage.is_fragment, spellings)
         )
-        return SourceFile(path, count, tuple(includes), escapes, may_initialize, "" in spellings)
+        return TracedFile(path, count, tuple(includes), escapes, may_initialize, "" in spellings)

@@ -10,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
 from bzlyard.graph.walks import reachable
-from bzlyard.trace.model import Names
+from bzlyard.trace.model import SpecialNames
 from bzlyard.trace.sources.model import Declaration, Function, Outline
 from bzlyard.trace.sources.outline import HEADER_ENDINGS
 from bzlyard.trace.sources.tokens import PLACES_DATA, words
@@ -57,7 +57,7 @@ def quoted(declaration: Declaration) -> str:
     return f"`{text[:_SHOWN_CHARACTERS]}{'...' if text[_SHOWN_CHARACTERS:] else ''}`"
 
 
-def escapes(path: str, source: bytes, outline: Outline | None, names: Names) -> str:
+def escapes(path: str, source: bytes, outline: Outline | None, names: SpecialNames) -> str:
     """Why a file's declarations can matter to tests that execute none of it, if they can."""
     if outline is None:
         return "it could not be parsed"
@@ -76,7 +76,7 @@ def escapes(path: str, source: bytes, outline: Outline | None, names: Names) -> 
     return ""
 
 
-def unseen_effect(function: Function, names: Names) -> str:
+def unseen_effect(function: Function, names: SpecialNames) -> str:
     """Why a body can matter to a test that was not seen to execute it, if it can."""
     if function.name.rpartition("::")[2] in names.uninstrumented:
         return f"{function.name} may be compiled without the tracer's call"
@@ -85,7 +85,7 @@ def unseen_effect(function: Function, names: Names) -> str:
     return ""
 
 
-def may_initialize(outline: Outline | None, names: Names) -> bool:
+def may_initialize(outline: Outline | None, names: SpecialNames) -> bool:
     return outline is None or any(
         _initializes(each, names) or (each.kind == "opaque" and "{" not in each.text)
         for each in outline.declarations
@@ -106,7 +106,7 @@ def defines_for_includer(outline: Outline | None) -> bool:
     )
 
 
-def may_replace_another(path: str, function: Declaration, names: Names) -> bool:
+def may_replace_another(path: str, function: Declaration, names: SpecialNames) -> bool:
     """Whether a definition can be called by code that has never heard of its file."""
     import ctypes
 
@@ -127,7 +127,7 @@ def may_replace_another(path: str, function: Declaration, names: Names) -> bool:
     )
 
 
-def collect_names(outlines: Sequence[tuple[str, Outline | None]]) -> Names:
+def collect_names(outlines: Sequence[tuple[str, Outline | None]]) -> SpecialNames:
     macros: dict[str, set[str]] = defaultdict(set)
     templates: dict[str, set[str]] = defaultdict(set)
     initializing, weak, uninstrumented = {PLACES_DATA}, set(), set()
@@ -155,12 +155,12 @@ def collect_names(outlines: Sequence[tuple[str, Outline | None]]) -> Names:
                 weak.update(_CALLED.findall(each.text))
             if each.kind == "opaque" and _UNINSTRUMENTED.search(each.text):
                 uninstrumented.update(_CALLED.findall(each.text))
-        if not path.endswith(HEADER_ENDINGS) and may_initialize(outline, Names()):
+        if not path.endswith(HEADER_ENDINGS) and may_initialize(outline, SpecialNames()):
             for each in declarations:
                 if each.kind in ("function", "variable") and each.is_external:
                     linking[short_name(each)].add(place)
     extern = _mentioning({"extern"}, macros)
-    return Names(
+    return SpecialNames(
         line_macros=_mentioning(LINE_WORDS | takes_line, macros),
         initializing=_mentioning(initializing, macros, templates),
         externs=frozenset(word for each in maybe_externs if each & extern for word in each),
@@ -179,13 +179,13 @@ def _mentioning(seeds: Iterable[str], *definitions: Mapping[str, set[str]]) -> f
     return frozenset(reachable(seeds, lambda word: users.get(word, ())))
 
 
-def _initializes(declaration: Declaration, names: Names) -> bool:
+def _initializes(declaration: Declaration, names: SpecialNames) -> bool:
     return declaration.kind == "initializer" or (
         declaration.kind != "macro" and not names.initializing.isdisjoint(words(declaration.text))
     )
 
 
-def _is_shared(path: str, variable: Declaration, names: Names) -> bool:
+def _is_shared(path: str, variable: Declaration, names: SpecialNames) -> bool:
     """Whether a file that does not include this one can read a variable.
 
     In C++ a constant is private to its file, unless it is a member or was declared `extern`.

@@ -9,7 +9,7 @@ from bzlyard.graph.label import Label
 VERSION = 1
 
 
-class SourceFile(msgspec.Struct, frozen=True, array_like=True, gc=False):
+class TracedFile(msgspec.Struct, frozen=True, array_like=True, gc=False):
     """A tracked source at the trace's commit."""
 
     path: str
@@ -24,7 +24,7 @@ class SourceFile(msgspec.Struct, frozen=True, array_like=True, gc=False):
     """A macro names one of its includes."""
 
 
-class Names(msgspec.Struct, frozen=True):
+class SpecialNames(msgspec.Struct, frozen=True):
     """The C++ names whose mention means more than it seems to."""
 
     line_macros: frozenset[str] = frozenset()
@@ -51,8 +51,8 @@ class Summary(msgspec.Struct, frozen=True):
 
     commit: str
     configuration: tuple[str, ...]
-    files: tuple[SourceFile, ...]
-    names: Names
+    files: tuple[TracedFile, ...]
+    names: SpecialNames
     tests: tuple[Test, ...] = ()
     """Those with a complete trace."""
     untraced: dict[Label, str] = {}

@@ -13,7 +13,7 @@ from bzlyard.graph.label import Label
 from bzlyard.graph.walks import reachable
 from bzlyard.trace import linkage
 from bzlyard.trace.consumers import FORCED_INCLUDE, Consumers
-from bzlyard.trace.edits import Edit, Extent
+from bzlyard.trace.edits import Extent, SourceEdit
 from bzlyard.trace.sources.outline import COMPILED_ENDINGS, is_python
 from bzlyard.trace.store import Trace
 
@@ -28,7 +28,7 @@ class Reached(NamedTuple):
 
 
 def reached_by(
-    edits: Sequence[Edit], seeds: Mapping[Label, str], trace: Trace, consumers: Consumers
+    edits: Sequence[SourceEdit], seeds: Mapping[Label, str], trace: Trace, consumers: Consumers
 ) -> Reached:
     """`seeds` are the targets that changed in another way than by the edits, with reasons."""
     search = _Search(trace, consumers)
@@ -58,7 +58,7 @@ class _Search:
         self._trace, self._consumers, self._files = trace, consumers, trace.summary.files
         self._taken = 0
 
-    def add(self, edit: Edit) -> None:
+    def add(self, edit: SourceEdit) -> None:
         place = self._trace.places.get(edit.path)
         if place is None:
             edit = edit._replace(extent=Extent.GRAPH, why="the trace does not list it")
@@ -95,7 +95,7 @@ class _Search:
         flags = " ".join(self._trace.summary.configuration)
         return bool(FORCED_INCLUDE.search(flags.encode())) and self.may_be_included(path)
 
-    def _add_users(self, edit: Edit, place: int) -> None:
+    def _add_users(self, edit: SourceEdit, place: int) -> None:
         start = [place]
         if self.may_be_included(edit.path):
             start += (n for n, file in enumerate(self._files) if file.includes_anything)
@@ -108,7 +108,7 @@ class _Search:
                     file.path, f"it links {which}, where {edit.why}; {file.escapes}"
                 )
 
-    def _changes_start_up(self, edit: Edit, place: int) -> str:
+    def _changes_start_up(self, edit: SourceEdit, place: int) -> str:
         """Why a program may now start with other static initializers than before."""
         for spelling in sorted(edit.includes):
             for each in reachable(self._named(spelling), lambda n: self._files[n].includes):

@@ -18,7 +18,7 @@ import msgspec
 from bzlyard.base.errors import UserError
 from bzlyard.base.files import write_atomic
 from bzlyard.graph.label import Label
-from bzlyard.trace.model import VERSION, Executed, SourceFile, Summary, Test
+from bzlyard.trace.model import VERSION, Executed, Summary, Test, TracedFile
 
 T = TypeVar("T")
 
@@ -31,7 +31,7 @@ class _Versioned(msgspec.Struct):
     version: int
 
 
-def offsets_of(files: Sequence[SourceFile]) -> list[int]:
+def offsets_of(files: Sequence[TracedFile]) -> list[int]:
     """Where each file's flags start in `Executed.flags`, and last their number."""
     return [0, *accumulate(file.functions + 1 for file in files)]
 

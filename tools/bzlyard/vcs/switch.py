@@ -23,7 +23,7 @@ _ABSENT = ""
 _GITLINK = "160000"
 
 
-class Entry(msgspec.Struct, array_like=True):
+class MovedPath(msgspec.Struct, array_like=True):
     """A path that the move changes, with its blob on each side, or "" where it has none."""
 
     path: bytes
@@ -37,7 +37,7 @@ class Move(msgspec.Struct):
     branch: str
     old: str
     new: str
-    entries: list[Entry]
+    entries: list[MovedPath]
 
 
 def plan(git: Git, branch: str, old: str, new: str) -> Move:
@@ -49,7 +49,7 @@ def plan(git: Git, branch: str, old: str, new: str) -> Move:
         words = facts.removeprefix(":").split()
         sides = zip(words[:2], words[2:4], strict=True)
         blobs = [_ABSENT if mode in ("000000", _GITLINK) else blob for mode, blob in sides]
-        entries.append(Entry(os.fsencode(path), *blobs))
+        entries.append(MovedPath(os.fsencode(path), *blobs))
     held = zip(entries, _blobs_on_disk(git, entries), strict=True)
     return Move(branch, old, new, [entry for entry, blob in held if blob == entry.old])
 
@@ -116,7 +116,7 @@ def _is_at(git: Git, move: Move, commit: str) -> bool:
     return git.current_branch() == move.branch and git.commit("HEAD") == commit
 
 
-def _restore_files(git: Git, entries: list[Entry], *, keeps_edits: bool) -> None:
+def _restore_files(git: Git, entries: list[MovedPath], *, keeps_edits: bool) -> None:
     """The real index is still the old one, so the files come from there."""
     held = list(zip(entries, _blobs_on_disk(git, entries), strict=True))
     if keeps_edits:
@@ -135,7 +135,7 @@ def _restore_files(git: Git, entries: list[Entry], *, keeps_edits: bool) -> None
     git.output("checkout-index", "--force", "-z", "--stdin", stdin=paths)
 
 
-def _blobs_on_disk(git: Git, entries: list[Entry]) -> list[str]:
+def _blobs_on_disk(git: Git, entries: list[MovedPath]) -> list[str]:
     paths = [os.fsdecode(entry.path) for entry in entries]
     present = [path for path in paths if _is_file_or_link(git.top, Path(path))]
     files = [path for path in present if not (git.top / path).is_symlink()]

@@ -6,7 +6,7 @@ import pytest
 
 from bzlyard.pins.patches.apply import TextFile, apply_patch
 from bzlyard.pins.patches.parse import parse_patch
-from bzlyard.pins.patches.series import Tree, judge_series
+from bzlyard.pins.patches.series import PatchedTree, judge_series
 from tests.support.upstreams import diff, numbered
 
 BASE = numbered()
@@ -16,7 +16,7 @@ BOTH = diff(BASE, numbered(line5="one", line25="two"))
 
 def tree(files):
     files = {"data.txt": files} if isinstance(files, str) else files
-    return Tree(
+    return PatchedTree(
         {p: TextFile(tuple(t.encode().splitlines())) for p, t in files.items()}, frozenset(files)
     )
 

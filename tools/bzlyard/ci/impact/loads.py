@@ -11,17 +11,17 @@ from pathlib import Path
 from bzlyard.base.files import decode, read_bytes
 from bzlyard.base.workspace import BUILD_NAMES
 from bzlyard.bazel.labels import repository_of
-from bzlyard.bazel.repositories import Repositories
+from bzlyard.bazel.repositories import FetchedRepositories
 from bzlyard.graph.walks import reachable
 
 _LOAD = re.compile(r"""\bload\s*\((?:\s|#.*\n)*r?["']+([^"'\n]+)""")
 _LABEL = re.compile(r"""["']((?:@[^"'\s/]*)?//[^"'\s]*|:[^"'\s]+)["']""")
 
 
-class Loads:
+class FetchedLoads:
     """Files are named by canonical labels. `names` are the static graph's repository names."""
 
-    def __init__(self, repositories: Repositories, names: Mapping[str, str]) -> None:
+    def __init__(self, repositories: FetchedRepositories, names: Mapping[str, str]) -> None:
         self._repositories, self._names = repositories, names
         self._direct: dict[str, list[str]] = {}
 

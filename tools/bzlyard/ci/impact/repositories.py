@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from bzlyard.affected.selection import ANY_MODULE
 from bzlyard.bazel.labels import repository_of
-from bzlyard.bazel.repositories import Repositories
-from bzlyard.ci.impact.loads import Loads
+from bzlyard.bazel.repositories import FetchedRepositories
+from bzlyard.ci.impact.loads import FetchedLoads
 from bzlyard.ci.impact.paths import ChangedPaths
 from bzlyard.graph.model import Externals
 
@@ -23,10 +23,10 @@ class RepositoryChanges:
 
     def __init__(
         self,
-        repositories: Repositories,
+        repositories: FetchedRepositories,
         externals: Externals,
         paths: ChangedPaths,
-        loads: Loads,
+        loads: FetchedLoads,
         starlark: Callable[[str], str],
     ) -> None:
         self._repositories, self._externals = repositories, externals

@@ -13,8 +13,8 @@ from bzlyard.bazel.configured import SOURCE_FILE, ConfiguredTargets
 from bzlyard.bazel.flags import values
 from bzlyard.bazel.labels import repository_of
 from bzlyard.bazel.rc import rc_files
-from bzlyard.bazel.repositories import Repositories
-from bzlyard.ci.impact.loads import Loads
+from bzlyard.bazel.repositories import FetchedRepositories
+from bzlyard.ci.impact.loads import FetchedLoads
 from bzlyard.ci.impact.paths import ChangedPaths
 from bzlyard.ci.impact.repositories import RepositoryChanges
 from bzlyard.ci.selection import Selected
@@ -40,8 +40,8 @@ class SeedFinder:
         root, externals = self._static.root, self._static.externals
         self.names = Names(externals)
         self.paths = ChangedPaths(root, self._statuses)
-        self.repositories = Repositories(root, analysis.output_base)
-        self.loads = Loads(self.repositories, externals.names)
+        self.repositories = FetchedRepositories(root, analysis.output_base)
+        self.loads = FetchedLoads(self.repositories, externals.names)
         self._lost: dict[str, str] = {}
         self._packages: dict[str, tuple[str, str]] = {}
 

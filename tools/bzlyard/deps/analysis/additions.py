@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 from bzlyard.deps.analysis import access
-from bzlyard.deps.analysis.reach import Links, Reach
+from bzlyard.deps.analysis.reach import Closure, Links
 from bzlyard.deps.analysis.workspace import CheckedWorkspace
 from bzlyard.deps.model import IF_REACHED, IF_UNREACHED, CallResult, MissingDep
 from bzlyard.graph.label import Label, name_of, package_of, path_of, repo_of
@@ -119,7 +119,7 @@ class Chooser:
             and not links.in_some_build[each] & links.bits[label]
         ]
 
-    def _is_reached(self, missing: MissingDep, dep: Label, reach: Reach) -> bool:
+    def _is_reached(self, missing: MissingDep, dep: Label, reach: Closure) -> bool:
         meant = (each for each in missing.providers if self._index.among({dep}, (each,)))
         mask = self._links.bits.of(meant)
         return all(reach[user] & mask for user in missing.targets)

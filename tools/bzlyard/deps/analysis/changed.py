@@ -6,9 +6,9 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from msgspec.structs import replace
 
 from bzlyard.base.findings import split_location
-from bzlyard.deps.analysis.index import Index
+from bzlyard.deps.analysis.index import ProviderIndex
 from bzlyard.deps.analysis.per_call import PackageChecker
-from bzlyard.deps.languages.interface import Context
+from bzlyard.deps.languages.interface import LanguageContext
 from bzlyard.deps.model import CallResult, MissingDep
 from bzlyard.graph.label import Label, package_id, package_of
 from bzlyard.graph.model import Graph, Package
@@ -17,7 +17,7 @@ from bzlyard.graph.walks import reachable
 
 
 def touched_targets(
-    head: Graph, base: Graph, indexes: tuple[Index, Index], paths: Collection[str]
+    head: Graph, base: Graph, indexes: tuple[ProviderIndex, ProviderIndex], paths: Collection[str]
 ) -> set[Label]:
     """The targets whose attributes or sources changed, or what a direct dependency provides.
 
@@ -85,7 +85,7 @@ def labels_of(graph: Graph, paths: Iterable[str]) -> Iterator[Label]:
 
 
 def check_targets(
-    labels: Collection[Label], index: Index, context: Context
+    labels: Collection[Label], index: ProviderIndex, context: LanguageContext
 ) -> dict[str, list[CallResult]]:
     """The results, by package, of only the calls that make these targets."""
     graph = context.expander.graph

@@ -18,7 +18,7 @@ from bzlyard.deps.model import (
     CallResult,
     LintReport,
     MissingDep,
-    Proposal,
+    ProposedEdit,
     UnusedDep,
     Withheld,
 )
@@ -31,7 +31,7 @@ Reported = Callable[[str, CallResult], CallResult | None]
 
 
 class _Candidate(NamedTuple):
-    proposal: Proposal
+    proposal: ProposedEdit
     call: CallResult
     settles: Sequence[MissingDep] = ()
 
@@ -85,7 +85,7 @@ def collect_findings(
     return report
 
 
-def _operation(proposal: Proposal) -> Operation:
+def _operation(proposal: ProposedEdit) -> Operation:
     verb = "add" if proposal.is_addition else "remove"
     return Operation(verb, proposal.finding.label, (proposal.dep,))
 
@@ -156,7 +156,7 @@ class _CallEdits:
         for unused in call.unused:
             yield _Candidate(self._removal(unused), call)
 
-    def _addition(self, dep: Label, settles: Sequence[MissingDep]) -> Proposal | None:
+    def _addition(self, dep: Label, settles: Sequence[MissingDep]) -> ProposedEdit | None:
         """None if the dependency is in one branch and would have to go into every build."""
         call, language = self._call, self._language
         first = min(settles, key=lambda m: (m.attribute != "deps", bool(m.branch), bool(m.wrapper)))
@@ -185,7 +185,7 @@ class _CallEdits:
         label = self._label if call.name else targets[0]
         finding = Finding(MISSING, label, first.location, message, dep)
         place = (self._package, call.line, call.name, targets, first.attribute)
-        return Proposal(finding, dep, *place, written, branches, wrapper, moved_from)
+        return ProposedEdit(finding, dep, *place, written, branches, wrapper, moved_from)
 
     def _deps_of(self, label: Label) -> dict[str, set[Label]]:
         """A target's dependencies, by attribute."""
@@ -194,7 +194,7 @@ class _CallEdits:
             self._deps[label] = {k: set(strings(attrs.get(k))) for k in self._language.attributes}
         return self._deps[label]
 
-    def _removal(self, unused: UnusedDep) -> Proposal:
+    def _removal(self, unused: UnusedDep) -> ProposedEdit:
         graph, call, dep = self._graph, self._call, unused.dep
         location = f"{graph.packages[self._package].build_file}:{unused.line}"
         verb = self._language.verb
@@ -202,4 +202,4 @@ class _CallEdits:
         targets = tuple(each for each in call.targets if dep in graph.targets[each].deps)
         finding = Finding(UNUSED, self._label, location, message, dep)
         place = (self._package, call.line, call.name, targets, unused.attribute)
-        return Proposal(finding, dep, *place, unused.written)
+        return ProposedEdit(finding, dep, *place, unused.written)

@@ -8,7 +8,7 @@ from functools import cached_property
 from msgspec import Struct
 from msgspec.structs import replace
 
-from bzlyard.deps.analysis.reach import Bits, Reach
+from bzlyard.deps.analysis.reach import Bits, Closure
 from bzlyard.deps.languages.registry import LANGUAGES
 from bzlyard.deps.model import Provides
 from bzlyard.deps.settings import DepsSettings
@@ -63,7 +63,7 @@ def _provides_of(target: Target, expander: Expander) -> Provides | None:
 
 
 class Match(Struct, frozen=True, gc=False):
-    """Who has a key. `Index.among` adds the targets that pass it on."""
+    """Who has a key. `ProviderIndex.among` adds the targets that pass it on."""
 
     providers: Mapping[Label, str]
     """The targets that provide it, each with the file that it stands for."""
@@ -77,7 +77,7 @@ class Match(Struct, frozen=True, gc=False):
     """The providers that give it this spelling; the others only export the same file."""
 
 
-class Index:
+class ProviderIndex:
     """What all targets provide. `absent` are the labels in use of which nothing is known."""
 
     def __init__(
@@ -103,7 +103,7 @@ class Index:
         self._removable: dict[str, set[Label]] = {}
         self._chain_ends: dict[Label, Label] = {}
         self._bits = Bits()
-        self._passed_on = Reach(self._bit_of, lambda label: self.forwards.get(label, ()))
+        self._passed_on = Closure(self._bit_of, lambda label: self.forwards.get(label, ()))
 
     def table(self, language: str) -> Mapping[str, Match | None]:
         """Looks keys up; one that nobody has gives None."""

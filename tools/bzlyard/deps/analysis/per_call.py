@@ -10,9 +10,9 @@ from functools import cached_property
 from bzlyard.base.files import decode
 from bzlyard.base.findings import split_location
 from bzlyard.deps.analysis.calls import BuildFile, Call, LabelSpelling, WrittenDep
-from bzlyard.deps.analysis.index import Index, Match
+from bzlyard.deps.analysis.index import Match, ProviderIndex
 from bzlyard.deps.analysis.lookup import Resolved, look_up
-from bzlyard.deps.languages.interface import CallFacts, Context, Language
+from bzlyard.deps.languages.interface import CallFacts, Language, LanguageContext
 from bzlyard.deps.languages.registry import LANGUAGES
 from bzlyard.deps.model import IF_REACHED, OPTIONAL, Attrs, CallResult, MissingDep, UnusedDep, Use
 from bzlyard.deps.sources import Expander, are_exclusive, items_of, strings
@@ -33,7 +33,7 @@ _CHECKED_BY = {kind: language for language in LANGUAGES.values() for kind in lan
 class PackageChecker:
     """Checks the calls of a package. `keys` collects every key that was looked up."""
 
-    def __init__(self, package: Package, index: Index, context: Context) -> None:
+    def __init__(self, package: Package, index: ProviderIndex, context: LanguageContext) -> None:
         self.package, self.index, self.context = package, index, context
         self.keys: set[str] = set()
         self.uncached_context = context._replace(expander=Expander(context.expander.graph))
@@ -436,7 +436,7 @@ def _labels(attrs: Attrs, names: Iterable[str]) -> set[Label]:
     return labels
 
 
-def _located(target: Target, context: Context) -> Iterator[Label]:
+def _located(target: Target, context: LanguageContext) -> Iterator[Label]:
     """The labels in `$(location ...)` and its kin, which Bazel expands only for a dependency."""
     for text in _LOCATION.findall(decode(target.encoded_attrs)):
         with contextlib.suppress(ValueError):

@@ -51,7 +51,7 @@ class Bits(_Masks):
             yield self._labels[place]
 
 
-class Reach(_Masks):
+class Closure(_Masks):
     """What each target reaches along some kind of edge, itself included.
 
     `select` can make a cycle in a graph that Bazel accepts; all of its targets reach the same.
@@ -90,20 +90,20 @@ class Links:
         self.bits = Bits()
 
     @cached_property
-    def in_some_build(self) -> Reach:
+    def in_some_build(self) -> Closure:
         return self.closure(self.possible)
 
     @cached_property
-    def in_every_build(self) -> Reach:
+    def in_every_build(self) -> Closure:
         return self.closure(self.certain)
 
     @cached_property
-    def by_any_edge(self) -> Reach:
+    def by_any_edge(self) -> Closure:
         """Follows tools, data and the makers of generated files too, as Bazel does for a cycle."""
         return self.closure(self.all_edges)
 
-    def closure(self, edges: Callable[[Label], Sequence[Label]]) -> Reach:
-        return Reach(self.bits.__getitem__, edges)
+    def closure(self, edges: Callable[[Label], Sequence[Label]]) -> Closure:
+        return Closure(self.bits.__getitem__, edges)
 
     def possible(self, label: Label) -> list[Label]:
         """A target's links in any configuration."""

@@ -8,20 +8,20 @@ from bzlyard.deps.analysis.per_call import ANY_ABSENT
 from bzlyard.deps.analysis.workspace import CheckedWorkspace
 from bzlyard.deps.languages.interface import Remaining
 from bzlyard.deps.languages.registry import LANGUAGES
-from bzlyard.deps.model import Proposal
+from bzlyard.deps.model import ProposedEdit
 from bzlyard.graph.label import Label
 
 
 class EditedEdges:
     """The dependencies that some proposals add to every build, and those that they remove."""
 
-    def __init__(self, proposals: Iterable[Proposal]) -> None:
+    def __init__(self, proposals: Iterable[ProposedEdit]) -> None:
         self._added: dict[Label, list[Label]] = defaultdict(list)
         self._removed: dict[Label, set[Label]] = defaultdict(set)
         for proposal in proposals:
             self.include(proposal)
 
-    def include(self, proposal: Proposal) -> None:
+    def include(self, proposal: ProposedEdit) -> None:
         for label in proposal.targets:
             if not proposal.is_addition:
                 self._removed[label].add(proposal.dep)
@@ -37,17 +37,17 @@ class EditedEdges:
 
 def needed_removals(
     checked: CheckedWorkspace,
-    removals: Sequence[Proposal],
-    additions: Sequence[Proposal],
+    removals: Sequence[ProposedEdit],
+    additions: Sequence[ProposedEdit],
     transitive_uses: Mapping[Label, Sequence[Label]],
-) -> dict[Proposal, str]:
+) -> dict[ProposedEdit, str]:
     """The removals that would take away something that is needed, each with its reason."""
     if not removals:
         return {}
     links, edits = checked.links, EditedEdges(additions)
     linked, needs = links.in_some_build, _LinkNeeds(checked)
-    reasons: dict[Proposal, str] = {}
-    losses: dict[Proposal, int] = {}
+    reasons: dict[ProposedEdit, str] = {}
+    losses: dict[ProposedEdit, int] = {}
     kept_by_all = _Kept(checked, EditedEdges([*additions, *removals]))
     for removal in removals:
         lost = remaining = 0
@@ -78,7 +78,7 @@ class _Kept:
             self._reached[label] = self._links.in_some_build.of(kept)
         return self._reached[label]
 
-    def restore(self, removal: Proposal) -> None:
+    def restore(self, removal: ProposedEdit) -> None:
         for label in removal.targets:
             if removal.dep in self._certain(label):
                 self._reached[label] |= self._links.in_some_build[removal.dep]
@@ -91,7 +91,7 @@ class _LinkNeeds:
         self._checked, self._provides, self._links = checked, checked.index.provides, checked.links
         self._giver_mask = cache(lambda effect: checked.links.bits.of(checked.index.givers[effect]))
 
-    def is_needed(self, removal: Proposal, lost: int, remaining: int) -> bool:
+    def is_needed(self, removal: ProposedEdit, lost: int, remaining: int) -> bool:
         if lost & self._acting:
             return True
         bits = self._links.bits
@@ -142,10 +142,10 @@ class _LinkNeeds:
 
 def _relied_on(
     checked: CheckedWorkspace,
-    losses: Mapping[Proposal, int],
+    losses: Mapping[ProposedEdit, int],
     edits: EditedEdges,
     transitive_uses: Mapping[Label, Sequence[Label]],
-) -> set[Proposal]:
+) -> set[ProposedEdit]:
     """The removals after which some target no longer reaches what it uses without declaring it."""
     links, bits, linked = checked.links, checked.links.bits, checked.links.in_some_build
     at_risk = 0
@@ -159,7 +159,7 @@ def _relied_on(
     # What a library uses and cannot reach, those above it supply.
     unreached = {label: mask & ~linked[label] for label, mask in wanted.items()}
     dependent = bits.of(label for label, mask in unreached.items() if mask)
-    by_target: dict[Label, list[Proposal]] = defaultdict(list)
+    by_target: dict[Label, list[ProposedEdit]] = defaultdict(list)
     for removal, lost in losses.items():
         for label in removal.targets if lost else ():
             by_target[label].append(removal)
@@ -168,7 +168,7 @@ def _relied_on(
             wanted[label] = wanted.get(label, 0) | unreached[below]
     after = links.closure(lambda label: edits.applied(label, links.possible(label)))
     edited = bits.of(by_target)
-    found: set[Proposal] = set()
+    found: set[ProposedEdit] = set()
     for label, mask in wanted.items():
         if (mask := mask & linked[label]) and (gone := mask & ~after[label]):
             for target in bits.labels(linked[label] & edited):

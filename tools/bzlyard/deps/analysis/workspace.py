@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
 
-from bzlyard.deps.analysis.index import Index
+from bzlyard.deps.analysis.index import ProviderIndex
 from bzlyard.deps.analysis.reach import Links
-from bzlyard.deps.languages.interface import Context
+from bzlyard.deps.languages.interface import LanguageContext
 from bzlyard.deps.model import CallResult
 from bzlyard.graph.model import Graph
 
@@ -15,8 +15,8 @@ class CheckedWorkspace(Struct, frozen=True):
     """Every call of the checkout is checked, since a removal anywhere may break any of them."""
 
     graph: Graph
-    index: Index
+    index: ProviderIndex
     results: Mapping[str, Sequence[CallResult]]
     """By package."""
-    context: Context
+    context: LanguageContext
     links: Links

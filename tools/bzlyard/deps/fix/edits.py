@@ -12,7 +12,7 @@ from bzlyard.base.workspace import Workspace
 from bzlyard.deps.analysis.workspace import CheckedWorkspace
 from bzlyard.deps.fix.rewrite import rewrite
 from bzlyard.deps.fix.safety import Risk, rate_removals
-from bzlyard.deps.model import LintReport, Proposal
+from bzlyard.deps.model import LintReport, ProposedEdit
 from bzlyard.deps.sources import strings
 from bzlyard.graph import selects
 from bzlyard.graph.edit.source import Source
@@ -21,7 +21,7 @@ from bzlyard.graph.model import Graph, Target
 
 Lint = Callable[[Mapping[str, bytes], Collection[Accepted]], tuple[CheckedWorkspace, LintReport]]
 """Checks the checkout with some BUILD files replaced, given the findings that will stay."""
-Veto = Callable[[Proposal, Risk | None], str]
+Veto = Callable[[ProposedEdit, Risk | None], str]
 """Gives the reason not to make an edit, or nothing."""
 
 _MAX_ROUNDS = 20
@@ -34,8 +34,8 @@ class Fixes:
     old: dict[str, bytes] = field(default_factory=dict)
     new: dict[str, bytes] = field(default_factory=dict)
     """The edited BUILD files, by path."""
-    fixed: list[Proposal] = field(default_factory=list)
-    left: list[tuple[Proposal, str]] = field(default_factory=list)
+    fixed: list[ProposedEdit] = field(default_factory=list)
+    left: list[tuple[ProposedEdit, str]] = field(default_factory=list)
     """The findings that stay, each with the reason."""
     risks: dict[Accepted, Risk] = field(default_factory=dict)
     """For the removals, fixed or left, that the text cannot show to be safe."""
@@ -45,7 +45,7 @@ def plan_fixes(workspace: Workspace, lint: Lint, veto: Veto) -> Fixes:
     """Edits in rounds until nothing is left to do, since one edit may make another possible."""
     fixes = Fixes()
     refused: dict[Accepted, str] = {}
-    seen: dict[Accepted, Proposal] = {}
+    seen: dict[Accepted, ProposedEdit] = {}
     for _ in range(_MAX_ROUNDS):
         checked, report = lint(fixes.new, refused)
         done = {proposal.key for proposal in fixes.fixed}
@@ -72,14 +72,14 @@ def plan_fixes(workspace: Workspace, lint: Lint, veto: Veto) -> Fixes:
 
 
 def _attempt(
-    workspace: Workspace, graph: Graph, fixes: Fixes, proposals: Sequence[Proposal]
-) -> tuple[dict[str, bytes], dict[Proposal, str]]:
+    workspace: Workspace, graph: Graph, fixes: Fixes, proposals: Sequence[ProposedEdit]
+) -> tuple[dict[str, bytes], dict[ProposedEdit, str]]:
     """The files with the edits made, and why each edit that does not work does not."""
-    by_file: dict[str, list[Proposal]] = defaultdict(list)
+    by_file: dict[str, list[ProposedEdit]] = defaultdict(list)
     for proposal in proposals:
         by_file[graph.packages[proposal.package].build_file].append(proposal)
     edited: dict[str, bytes] = {}
-    failures: dict[Proposal, str] = {}
+    failures: dict[ProposedEdit, str] = {}
     for path, some in by_file.items():
         try:
             if (workspace.root / path).resolve() != workspace.root / path:
@@ -113,7 +113,7 @@ def _attempt(
     return edited, failures
 
 
-def _flaws(made: Sequence[Proposal], before: Graph, after: Graph) -> dict[Proposal, str]:
+def _flaws(made: Sequence[ProposedEdit], before: Graph, after: Graph) -> dict[ProposedEdit, str]:
     """What is wrong with the graph after the edits of one package."""
     if not made:
         return {}
@@ -136,7 +136,7 @@ def _flaws(made: Sequence[Proposal], before: Graph, after: Graph) -> dict[Propos
     return {proposal: why for proposal, why in flaws.items() if why}
 
 
-def _removal_flaw(removal: Proposal, meant: set[str], before: Graph, after: Graph) -> str:
+def _removal_flaw(removal: ProposedEdit, meant: set[str], before: Graph, after: Graph) -> str:
     for label in removal.targets:
         had, has = (
             set(strings(graph.targets[label].attrs.get(removal.attribute)))
@@ -147,7 +147,7 @@ def _removal_flaw(removal: Proposal, meant: set[str], before: Graph, after: Grap
     return ""
 
 
-def _addition_flaw(addition: Proposal, changed: Sequence[Target], after: Graph) -> str:
+def _addition_flaw(addition: ProposedEdit, changed: Sequence[Target], after: Graph) -> str:
     for label in addition.targets:
         if addition.dep not in strings(after.targets[label].attrs.get(addition.attribute)):
             return f"the macro does not pass `{addition.attribute}` on to {label}"
@@ -156,7 +156,7 @@ def _addition_flaw(addition: Proposal, changed: Sequence[Target], after: Graph) 
     return ""
 
 
-def _repeats(target: Target, proposal: Proposal) -> bool:
+def _repeats(target: Target, proposal: ProposedEdit) -> bool:
     """Whether some configuration would list the dependency twice, which Bazel refuses."""
     value = target.attrs.get(proposal.attribute, [])
     parts = value[selects.SELECT] if selects.is_select(value) else [value]

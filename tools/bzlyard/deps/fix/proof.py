@@ -8,7 +8,7 @@ from bzlyard.base.baseline import Accepted
 from bzlyard.deps.analysis.reach import Links
 from bzlyard.deps.fix.edits import Fixes, Veto
 from bzlyard.deps.fix.safety import Risk
-from bzlyard.deps.model import Proposal
+from bzlyard.deps.model import ProposedEdit
 from bzlyard.graph.label import Label
 from bzlyard.graph.model import Graph
 from bzlyard.graph.walks import reachable
@@ -19,7 +19,7 @@ _Bisection = Generator[set[Accepted], str, None]
 """Yields the edits to try next, and is sent how they fail, or nothing."""
 
 
-class Trial(NamedTuple):
+class BuildAttempt(NamedTuple):
     """What Bazel made of one version of the BUILD files."""
 
     passed: Collection[Label]
@@ -35,14 +35,14 @@ class Trial(NamedTuple):
 class Gate(Protocol):
     """Builds and tests, away from the user's files."""
 
-    def run(self, files: Mapping[str, bytes], only: Sequence[Label] = ()) -> Trial:
+    def run(self, files: Mapping[str, bytes], only: Sequence[Label] = ()) -> BuildAttempt:
         """Tries what edited files affect, among `only` if given. With no files, all of `only`."""
 
     def covers(self, label: Label) -> bool:
         """Whether `run` builds a target here, if the edits affect it."""
 
 
-class Outcome(NamedTuple):
+class ProofOutcome(NamedTuple):
     fixes: Fixes
     proven: Collection[Accepted] = ()
     """The edits whose targets Bazel built, and whose risk, if they have one, it put to the test."""
@@ -53,7 +53,7 @@ class Outcome(NamedTuple):
 def without_proof(plan: Plan, *, unsafe: bool, refused: Mapping[Accepted, str] = {}) -> Fixes:
     """The additions and the safe removals; with `unsafe`, the other removals too."""
 
-    def veto(proposal: Proposal, risk: Risk | None) -> str:
+    def veto(proposal: ProposedEdit, risk: Risk | None) -> str:
         return refused.get(proposal.key) or (
             f"unsafe: {risk.reason}" if risk and not unsafe else ""
         )
@@ -61,7 +61,7 @@ def without_proof(plan: Plan, *, unsafe: bool, refused: Mapping[Accepted, str] =
     return plan(veto)
 
 
-def prove(plan: Plan, gate: Gate, graph: Graph, *, unsafe: bool) -> Outcome:
+def prove(plan: Plan, gate: Gate, graph: Graph, *, unsafe: bool) -> ProofOutcome:
     """The edits after which all that passed still does. The result was tried as a whole."""
     return _Prover(plan, gate, graph, unsafe).run()
 
@@ -75,10 +75,10 @@ class _Prover:
         self._plan, self._gate, self._graph, self._unsafe = plan, gate, graph, unsafe
         self._links = Links(graph)
         self._refused: dict[Accepted, str] = {}
-        self._unedited: dict[Label, Trial] = {}
+        self._unedited: dict[Label, BuildAttempt] = {}
         """For each target that has failed, its trial with no edits."""
 
-    def run(self) -> Outcome:
+    def run(self) -> ProofOutcome:
         """Every turn of the loop but the last refuses an edit, so it ends."""
         while (fixes := self._plan(self._veto)).new:
             trial = self._gate.run(fixes.new)
@@ -86,7 +86,7 @@ class _Prover:
                 broken = self._newly_broken(trial, fixes)
             except _NoVerdictError as error:
                 safe = without_proof(self._plan, unsafe=self._unsafe, refused=self._refused)
-                return Outcome(safe, no_proof=str(error))
+                return ProofOutcome(safe, no_proof=str(error))
             if broken or trial.error:
                 self._refused |= self._culprits(fixes, broken, trial)
                 continue
@@ -97,17 +97,17 @@ class _Prover:
             }
             if self._unsafe or not unproven:
                 built = (each for each in fixes.fixed if self._is_built(each, trial))
-                return Outcome(fixes, {proposal.key for proposal in built} - unproven.keys())
+                return ProofOutcome(fixes, {proposal.key for proposal in built} - unproven.keys())
             self._refused |= unproven
-        return Outcome(fixes)
+        return ProofOutcome(fixes)
 
-    def _veto(self, proposal: Proposal, risk: Risk | None) -> str:
+    def _veto(self, proposal: ProposedEdit, risk: Risk | None) -> str:
         """Spares Bazel the removals that no run here could prove."""
         if risk and not self._unsafe and (gap := self._gap(risk, None)):
             return f"not proven: {gap}; {risk.reason}"
         return self._refused.get(proposal.key, "")
 
-    def _gap(self, risk: Risk, trial: Trial | None) -> str:
+    def _gap(self, risk: Risk, trial: BuildAttempt | None) -> str:
         """What a trial leaves untried of a removal; with no trial, what any would."""
         targets = self._graph.targets
         if risk.is_conditional:
@@ -129,7 +129,7 @@ class _Prover:
             return next((f"no test runs {label}" for label in others if label not in tested), "")
         return ""
 
-    def _is_built(self, proposal: Proposal, trial: Trial) -> bool:
+    def _is_built(self, proposal: ProposedEdit, trial: BuildAttempt) -> bool:
         """Whether a trial surely built the edited targets in a configuration that has the edit."""
         return not proposal.branches and all(
             self._gate.covers(label)
@@ -139,7 +139,7 @@ class _Prover:
             for label in proposal.targets
         )
 
-    def _newly_broken(self, trial: Trial, fixes: Fixes) -> dict[Label, str]:
+    def _newly_broken(self, trial: BuildAttempt, fixes: Fixes) -> dict[Label, str]:
         """The failures of a trial, less those that are as bad with no edits."""
         asked = trial.failed.keys() - self._unedited.keys()
         if trial.error:
@@ -152,7 +152,7 @@ class _Prover:
             self._unedited |= dict.fromkeys(asked, control)
         return self._worse(trial, trial.failed)
 
-    def _worse(self, trial: Trial, labels: Iterable[Label]) -> dict[Label, str]:
+    def _worse(self, trial: BuildAttempt, labels: Iterable[Label]) -> dict[Label, str]:
         """How some targets fail, of those that passed with no edits, or were at least built."""
         return {
             label: trial.failed[label]
@@ -165,7 +165,7 @@ class _Prover:
         }
 
     def _culprits(
-        self, fixes: Fixes, broken: Mapping[Label, str], trial: Trial
+        self, fixes: Fixes, broken: Mapping[Label, str], trial: BuildAttempt
     ) -> dict[Accepted, str]:
         """Finds the edits that break something, each with what it breaks.
 
@@ -195,12 +195,12 @@ class _Prover:
                     wanted[group] = set()
         return culprits
 
-    def _run_with(self, chosen: Collection[Accepted], only: Sequence[Label]) -> Trial:
+    def _run_with(self, chosen: Collection[Accepted], only: Sequence[Label]) -> BuildAttempt:
         files = self._plan(lambda each, risk: "" if each.key in chosen else "left out").new
-        return self._gate.run(files, only) if files else Trial((), {})
+        return self._gate.run(files, only) if files else BuildAttempt((), {})
 
     def _independent_failures(
-        self, broken: Iterable[Label], edits: Sequence[Proposal]
+        self, broken: Iterable[Label], edits: Sequence[ProposedEdit]
     ) -> list[tuple[set[Label], set[Accepted]]] | None:
         """Groups of failures, each with the edits beneath them. None if one has no such edit."""
         links, added = self._links, defaultdict(list)

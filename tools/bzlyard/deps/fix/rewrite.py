@@ -15,7 +15,7 @@ from bzlyard.deps.analysis.calls import (
     wrapped_list,
 )
 from bzlyard.deps.languages.registry import LANGUAGES
-from bzlyard.deps.model import Branch, Proposal
+from bzlyard.deps.model import Branch, ProposedEdit
 from bzlyard.deps.sources import are_exclusive, os_of
 from bzlyard.graph.edit import lists
 from bzlyard.graph.edit.source import Edit, Source, quote, string_value
@@ -30,13 +30,13 @@ _OTHER_DEPS = {"runtime_deps", "dynamic_deps"}.union(
 
 
 def rewrite(
-    source: Source, graph: Graph, proposals: Sequence[Proposal]
-) -> tuple[Source, dict[Proposal, str]]:
+    source: Source, graph: Graph, proposals: Sequence[ProposedEdit]
+) -> tuple[Source, dict[ProposedEdit, str]]:
     """The edited file, and why each edit that is left out could not be made."""
     spelling = LabelSpelling(proposals[0].package, graph.externals)
     loaded = loaded_symbols(source.tree)
-    refused: dict[Proposal, str] = {}
-    by_statement: dict[tuple[int, int], list[Proposal]] = defaultdict(list)
+    refused: dict[ProposedEdit, str] = {}
+    by_statement: dict[tuple[int, int], list[ProposedEdit]] = defaultdict(list)
     for proposal in proposals:
         spans = ((s.lineno, s.end_lineno or s.lineno) for s in statements_at(source, proposal.line))
         by_statement[next(spans, (proposal.line, proposal.line))].append(proposal)
@@ -76,7 +76,7 @@ class _Editor:
             raise UserError("its line does not hold exactly one call with keyword arguments")
         return call
 
-    def remove(self, proposal: Proposal, *, may_drop_argument: bool) -> None:
+    def remove(self, proposal: ProposedEdit, *, may_drop_argument: bool) -> None:
         count = 0
         while True:
             call = self._call()
@@ -112,7 +112,11 @@ class _Editor:
             self.source = source.apply(lists.remove_items(source, call.node, [keyword]))
 
     def add(
-        self, proposal: Proposal, branch: Branch, present: Sequence[str], loaded: Collection[str]
+        self,
+        proposal: ProposedEdit,
+        branch: Branch,
+        present: Sequence[str],
+        loaded: Collection[str],
     ) -> None:
         """`present` are the target's dependencies, and `loaded` the symbols that the file loads."""
         call, source = self._call(), self.source

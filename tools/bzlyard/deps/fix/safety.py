@@ -13,7 +13,7 @@ from bzlyard.deps.analysis.removals import EditedEdges
 from bzlyard.deps.analysis.workspace import CheckedWorkspace
 from bzlyard.deps.languages.interface import Footprint, References
 from bzlyard.deps.languages.registry import LANGUAGE_OF_KIND, LANGUAGES, PROGRAM_KINDS
-from bzlyard.deps.model import Proposal
+from bzlyard.deps.model import ProposedEdit
 from bzlyard.graph import selects
 from bzlyard.graph.label import Label
 from bzlyard.graph.walks import reachable
@@ -31,7 +31,9 @@ class Risk(NamedTuple):
     """The tests, binaries and targets of unknown rules that would lose a library."""
 
 
-def rate_removals(checked: CheckedWorkspace, proposals: Sequence[Proposal]) -> dict[Proposal, Risk]:
+def rate_removals(
+    checked: CheckedWorkspace, proposals: Sequence[ProposedEdit]
+) -> dict[ProposedEdit, Risk]:
     """The risk of each removal that has one, if all the proposals are made."""
     rater = _Rater(checked, EditedEdges(proposals))
     risks = ((each, rater.rate(each)) for each in proposals if not each.is_addition)
@@ -46,7 +48,7 @@ class _Rater:
         self._footprints: dict[Label, Footprint] = {}
         self._references: dict[Label, References] = {}
 
-    def rate(self, removal: Proposal) -> Risk | None:
+    def rate(self, removal: ProposedEdit) -> Risk | None:
         lost = sorted(
             {each for label in removal.targets for each in self._lost(label, removal.dep)}
         )
@@ -93,7 +95,7 @@ class _Rater:
         return list(reachable(targets, above))
 
     def _objection(
-        self, removal: Proposal, lost: Sequence[Label], users: Sequence[Label]
+        self, removal: ProposedEdit, lost: Sequence[Label], users: Sequence[Label]
     ) -> tuple[str, bool]:
         """Why the loss may matter, if it may; and whether only a test can show it."""
         if effect := self._effect(removal, lost):
@@ -112,7 +114,7 @@ class _Rater:
         return first, False
 
     def _is_conditional(
-        self, removal: Proposal, lost: Sequence[Label], users: Sequence[Label]
+        self, removal: ProposedEdit, lost: Sequence[Label], users: Sequence[Label]
     ) -> bool:
         """Whether a `select` may keep the removal, or what it could break, out of a build."""
         links, bits = self._links, self._links.bits
@@ -139,7 +141,7 @@ class _Rater:
         target = self._graph.targets.get(label)
         return target is not None and selects.is_select(target.attrs.get("srcs"))
 
-    def _effect(self, removal: Proposal, lost: Sequence[Label]) -> str:
+    def _effect(self, removal: ProposedEdit, lost: Sequence[Label]) -> str:
         """What one of the libraries may do though nothing refers to it."""
         for label in lost:
             if doubt := self._footprint(label).doubt:
@@ -151,7 +153,7 @@ class _Rater:
                     return f"it would unlink {label}, which brings {effect.split()[0]}"
         return ""
 
-    def _linked_with(self, removal: Proposal, users: Sequence[Label]) -> Iterable[Label]:
+    def _linked_with(self, removal: ProposedEdit, users: Sequence[Label]) -> Iterable[Label]:
         """All that the users may still link, since the other removals may not be made."""
         provides = self._index.provides
 

@@ -18,7 +18,7 @@ class RcValues(NamedTuple):
     """Those, and the values under any config."""
 
 
-class Context(NamedTuple):
+class LanguageContext(NamedTuple):
     """A language's view of the workspace. Whatever it reads through here, the cache tracks."""
 
     expander: Expander
@@ -99,7 +99,7 @@ class Language(NamedTuple):
 
     provides: Mapping[str, Callable[[Target, Attrs, Expander], Provides]]
     """Phase 1, by kind of rule, for every loaded target. It reads no source."""
-    usage: Callable[[Target, Attrs, Context], Usage]
+    usage: Callable[[Target, Attrs, LanguageContext], Usage]
     """Phase 2, for every checked target: what its sources ask for."""
     usage_inputs: tuple[str, ...]
     """The attributes that `usage` reads. Targets of a call that agree on them share a result."""
@@ -111,7 +111,7 @@ class Language(NamedTuple):
     private_attributes: tuple[str, ...] = ()
     """Those of them that give a target's users nothing to import."""
     rc_flags: tuple[str, ...] = ()
-    """The flags of Bazel whose values it finds in `Context.rc`."""
+    """The flags of Bazel whose values it finds in `LanguageContext.rc`."""
     dep_function: DepFunction | None = None
 
     provides_of_unknown_rule: Callable[[Target], Provides | None] = lambda target: None
@@ -129,24 +129,24 @@ class Language(NamedTuple):
     """Phase 2, before a missing dependency is reported: whether the target opts out of that."""
     opaque_provides_anything: bool = False
     """Phase 2: an unknown rule may provide what it has no edge to, as an unpacked wheel does."""
-    is_needed_unnamed: Callable[[Label, Sequence[str], Context], bool] = (
+    is_needed_unnamed: Callable[[Label, Sequence[str], LanguageContext], bool] = (
         lambda dep, paths, context: False
     )
     """Phase 2, before an unused dependency is reported: whether the target's sources, given by
     path, show a need for it that is no import."""
 
-    is_needed_by: Callable[[Label, Remaining, Context], bool] = lambda lost, remaining, context: (
-        False
+    is_needed_by: Callable[[Label, Remaining, LanguageContext], bool] = (
+        lambda lost, remaining, context: False
     )
     """Phase 3, for each library that a removal would unlink: whether text shows a need for it.
     False means only that there is no evidence."""
 
-    footprint: Callable[[Label, Context], Footprint] = lambda label, context: Footprint(
+    footprint: Callable[[Label, LanguageContext], Footprint] = lambda label, context: Footprint(
         doubt="is in a language whose links are not analysed"
     )
     """Phase 4, for the same libraries. An empty answer promises that none can be missed."""
-    references: Callable[[Target, Context], References] = lambda target, context: References(
-        doubt="is in a language whose links are not analysed"
+    references: Callable[[Target, LanguageContext], References] = lambda target, context: (
+        References(doubt="is in a language whose links are not analysed")
     )
     """Phase 4, for every target that is linked together with one of them."""
     link_shows_names: bool = False

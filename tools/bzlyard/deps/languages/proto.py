@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection
 
 from bzlyard.base.files import decode
-from bzlyard.deps.languages.interface import Context, Footprint, Language, References
+from bzlyard.deps.languages.interface import Footprint, Language, LanguageContext, References
 from bzlyard.deps.model import Attrs, Import, Provides, Usage, Use
 from bzlyard.deps.settings import DepsSettings
 from bzlyard.deps.sources import Expander, respellings, strings, stripped_folder, words_of
@@ -65,7 +65,7 @@ def _provides(target: Target, attrs: Attrs, expander: Expander) -> Provides:
     return Provides("proto", keys, spellings, forwards=tuple(forwards), opaque=bool(rules))
 
 
-def _usage(target: Target, attrs: Attrs, context: Context) -> Usage:
+def _usage(target: Target, attrs: Attrs, context: LanguageContext) -> Usage:
     files, rules = context.expander.files(attrs.get("srcs"))
     provided = _provides(target, attrs, context.expander)
     usage = Usage(
@@ -103,7 +103,7 @@ def _well_known_types(
     }
 
 
-def _footprint(label: Label, context: Context) -> Footprint:
+def _footprint(label: Label, context: LanguageContext) -> Footprint:
     """A program may include the code of a schema, or look one of its types up by name."""
     stems = [key.rpartition("/")[2].removesuffix(".proto") for key in context.provides[label].files]
     names = [stem + ending for stem in stems for ending in (".proto", ".pb.h", ".proto.h", "_pb2")]
@@ -115,7 +115,7 @@ def _footprint(label: Label, context: Context) -> Footprint:
     return Footprint([(name,) for name in names])
 
 
-def _references(target: Target, context: Context) -> References:
+def _references(target: Target, context: LanguageContext) -> References:
     files = context.expander.files_of(target.attrs, ("srcs",)).known
     imports = [context.reader.imports(file.path, scan) for file in files]
     if None in imports:

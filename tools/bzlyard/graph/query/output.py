@@ -14,9 +14,9 @@ from bzlyard.graph.model import Package, Target
 from bzlyard.graph.query.loads import Loads
 from bzlyard.graph.query.names import Names
 from bzlyard.graph.query.records import (
-    Attribute,
+    AttributeRecord,
     File,
-    Group,
+    PackageGroupRecord,
     Record,
     Rule,
     read_attribute,
@@ -89,7 +89,7 @@ def read_packages(
         draft = drafts.get(package_of(label)) or drafts.setdefault(package_of(label), _Draft())
         if isinstance(item, Rule):
             draft.targets[label] = _rule(label, item, names, draft.defaults)
-        elif isinstance(item, Group):
+        elif isinstance(item, PackageGroupRecord):
             draft.targets[label] = _group(label, item, names)
         elif name_of(label) in BUILD_NAMES:
             draft.builds[name_of(label)] = item
@@ -160,7 +160,7 @@ def _file_among(path: str, loads: tuple[Label, ...], names: Names) -> Label:
     return max(fitting, key=fit, default=names.label(f"@@{repo}//{folder}:{name}"))
 
 
-def _group(label: Label, group: Group, names: Names) -> Target:
+def _group(label: Label, group: PackageGroupRecord, names: Names) -> Target:
     includes = [names.label(text) for text in group.included_package_group]
     attrs = {"packages": group.contained_package, "includes": includes}
     return Target(
@@ -224,7 +224,7 @@ def _rule(label: Label, rule: Rule, names: Names, defaults: dict[str, Any]) -> T
     )
 
 
-def _is_windows_default(attribute: Attribute) -> bool:
+def _is_windows_default(attribute: AttributeRecord) -> bool:
     """Bazel's `cc_test` is a macro, which passes this `select` if the caller passes nothing."""
     selectors = attribute.selector_list.elements if attribute.selector_list else ()
     branches = [(b.label.partition("//")[2], b.boolean_value) for s in selectors for b in s.entries]

@@ -53,7 +53,7 @@ class _SelectorList(msgspec.Struct):
     elements: tuple[_Selector, ...] = ()
 
 
-class Attribute(_Value):
+class AttributeRecord(_Value):
     name: str = ""
     type: str = ""
     explicitly_specified: bool = False
@@ -65,7 +65,7 @@ class Rule(msgspec.Struct, rename="camel"):
     name: str
     rule_class: str
     location: str = ""
-    attribute: tuple[Attribute, ...] = ()
+    attribute: tuple[AttributeRecord, ...] = ()
     rule_input: tuple[str, ...] = ()
     default_setting: tuple[str, ...] = ()
     rule_output: tuple[str, ...] = ()
@@ -81,7 +81,7 @@ class File(msgspec.Struct, rename="camel"):
     """Set, like `subinclude`, only for a file named exactly `BUILD`."""
 
 
-class Group(msgspec.Struct, rename="camel"):
+class PackageGroupRecord(msgspec.Struct, rename="camel"):
     name: str
     contained_package: tuple[str, ...] = ()
     included_package_group: tuple[str, ...] = ()
@@ -90,7 +90,7 @@ class Group(msgspec.Struct, rename="camel"):
 class Record(msgspec.Struct, rename="camel"):
     rule: Rule | None = None
     source_file: File | None = None
-    package_group: Group | None = None
+    package_group: PackageGroupRecord | None = None
 
 
 def repair_text(data: bytes) -> bytes:
@@ -100,7 +100,7 @@ def repair_text(data: bytes) -> bytes:
     return repaired(data.decode(errors="surrogateescape")).encode(errors="surrogateescape")
 
 
-def read_attribute(attribute: Attribute, names: Names, edge: Callable[[str], Label]) -> Any:
+def read_attribute(attribute: AttributeRecord, names: Names, edge: Callable[[str], Label]) -> Any:
     """An attribute's value; `edge` is given every label that it depends on."""
     kind = attribute.selector_list.type if attribute.selector_list else attribute.type
     text: Callable[[str], str] = str

@@ -40,7 +40,7 @@ class Inherited(msgspec.Struct):
     repo_mapping: dict[str, str]
 
 
-class Resolution(msgspec.Struct):
+class ResolvedModules(msgspec.Struct):
     """What a fetch learnt of a workspace's modules."""
 
     versions: dict[str, str] = {}
@@ -54,9 +54,9 @@ def store_directory() -> Path:
     return cache_directory() / _STORE
 
 
-def resolutions() -> Cache[Resolution]:
+def resolutions() -> Cache[ResolvedModules]:
     """By `PinKeys.resolution`."""
-    return Cache(f"{_STORE}/resolutions", Resolution)
+    return Cache(f"{_STORE}/resolutions", ResolvedModules)
 
 
 def inheritances() -> Cache[dict[str, Inherited]]:

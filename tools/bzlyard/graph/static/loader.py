@@ -17,7 +17,7 @@ from bzlyard.graph.patterns import Pattern, asks_for
 from bzlyard.graph.static.copies import Copy, fetched_copies
 from bzlyard.graph.static.output_base import bazels_copies
 from bzlyard.graph.static.pin_keys import PinKeys
-from bzlyard.graph.static.protocol import EXTERNALS, Layout, Profile, Result, Setup
+from bzlyard.graph.static.protocol import EXTERNALS, Layout, LoadResult, Profile, Setup
 from bzlyard.graph.static.repositories import Repositories
 from bzlyard.graph.static.result_store import ResultStore
 from bzlyard.graph.static.settings import read_settings
@@ -218,7 +218,7 @@ class StaticLoader:
             remembered.setdefault(sources[name], []).append(Remembered(result.inputs, value))
             yield name, value
 
-    def _evaluate(self, sources: Mapping[str, str]) -> Iterator[tuple[str, Result | LoadError]]:
+    def _evaluate(self, sources: Mapping[str, str]) -> Iterator[tuple[str, LoadResult | LoadError]]:
         found = self._store.find(sources.values())
         missing = [name for name, source in sources.items() if source not in found]
         if len(missing) > 1:  # The largest go first, so that all children finish together.
@@ -227,7 +227,7 @@ class StaticLoader:
         evaluated = self._start_workers().run(missing) if missing else ()
         yield from ((name, found[source]) for name, source in sources.items() if source in found)
         for name, result in evaluated:
-            if isinstance(result, Result):
+            if isinstance(result, LoadResult):
                 self._store.add(sources[name], result)
             yield name, result
 
@@ -237,10 +237,10 @@ class StaticLoader:
         except OSError:
             return 0
 
-    def _evaluate_again(self, names: Sequence[str]) -> Iterator[Result]:
+    def _evaluate_again(self, names: Sequence[str]) -> Iterator[LoadResult]:
         """For packages whose bulk has gone from the cache since they were loaded."""
         try:
-            yield from (r for _, r in self._start_workers().run(names) if isinstance(r, Result))
+            yield from (r for _, r in self._start_workers().run(names) if isinstance(r, LoadResult))
         finally:
             self.close()
 

@@ -68,7 +68,7 @@ class Profile(msgspec.Struct, tag=True):
     symbols: dict[str, dict[str, Any]]
 
 
-class Job(msgspec.Struct, tag=True):
+class LoadRequest(msgspec.Struct, tag=True):
     """With `trace`, the child names each top-level statement before it runs it."""
 
     name: str
@@ -84,7 +84,7 @@ class Fatal(msgspec.Struct, tag=True):
     error: LoadError
 
 
-class Result(msgspec.Struct, tag=True):
+class LoadResult(msgspec.Struct, tag=True):
     """Encoded Externals or `stored.Columns`, and the stamps of all that they were made from."""
 
     inputs: dict[str, str]
@@ -97,8 +97,8 @@ class Progress(msgspec.Struct, tag=True):
     location: str
 
 
-Request = Setup | Layout | Profile | Job | Fatal
-Reply = Result | Progress
+Request = Setup | Layout | Profile | LoadRequest | Fatal
+Reply = LoadResult | Progress
 
 
 def frame(message: Request | Reply) -> bytes:

@@ -15,11 +15,11 @@ from bzlyard.base.cache import Cache, digest
 from bzlyard.base.errors import UserError
 from bzlyard.graph.model import Package
 from bzlyard.graph.static import known_files
-from bzlyard.graph.static.protocol import Result
+from bzlyard.graph.static.protocol import LoadResult
 from bzlyard.graph.static.repositories import Repositories
 from bzlyard.graph.stored import Columns, decode_package
 
-Evaluate = Callable[[Sequence[str]], Iterable[Result]]
+Evaluate = Callable[[Sequence[str]], Iterable[LoadResult]]
 
 # One BUILD file is often loaded over two or three versions of its macros: a change and its base.
 _VERSIONS_KEPT = 3
@@ -34,17 +34,17 @@ class ResultStore:
 
     def __init__(self, salt: str, repositories: Repositories) -> None:
         self._salt, self._repositories, self._tree = salt, repositories, repositories.tree
-        self._entries = Cache("graph", list[Result])
+        self._entries = Cache("graph", list[LoadResult])
         self._bulks = Cache("graph", memoryview)
-        self._indexes = Cache("graph", dict[str, Result])
-        self._index: dict[str, Result] | None = None
-        self._unindexed: dict[str, Result] = {}
+        self._indexes = Cache("graph", dict[str, LoadResult])
+        self._index: dict[str, LoadResult] | None = None
+        self._unindexed: dict[str, LoadResult] = {}
         self._held: dict[str, bytes] = {}
         """By fingerprint, the bulks that came from a child and have not been decoded."""
         self._unread: dict[str, str] = {}
         """By fingerprint, the packages whose bulk is still to be read from the disk."""
 
-    def find(self, sources: Collection[str]) -> dict[str, Result]:
+    def find(self, sources: Collection[str]) -> dict[str, LoadResult]:
         """The results that are current."""
         if self._index is None and len(sources) > known_files.WORTH_SAVING:
             self._index = self._indexes.get(self._index_key) or {}
@@ -59,7 +59,7 @@ class ResultStore:
                     break
         return found
 
-    def add(self, source: str, result: Result) -> None:
+    def add(self, source: str, result: LoadResult) -> None:
         if not result.cacheable:
             return
         if result.bulk:
@@ -71,7 +71,7 @@ class ResultStore:
         self._unindexed[source] = result = replace(result, value=result.value.copy(), bulk=b"")
         self._entries.put(key, [result, *(self._entries.get(key) or ())][:_VERSIONS_KEPT])
 
-    def package(self, result: Result, evaluate: Evaluate) -> Package:
+    def package(self, result: LoadResult, evaluate: Evaluate) -> Package:
         """`evaluate` is for when the bulk is wanted, and turns out to be damaged or gone."""
         columns = _COLUMNS.decode(result.value)
         outline = columns.outline

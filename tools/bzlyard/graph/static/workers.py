@@ -20,11 +20,11 @@ from bzlyard.graph.model import LoadError
 from bzlyard.graph.static.protocol import (
     EXTERNALS,
     Fatal,
-    Job,
+    LoadRequest,
+    LoadResult,
     Progress,
     Reply,
     Request,
-    Result,
     Setup,
     frame,
 )
@@ -52,14 +52,14 @@ class _Worker:
             stdin=PIPE,
             stderr=None if os.environ.get("BZLYARD_DEBUG") else DEVNULL,
         )
-        self.jobs: deque[Job] = deque()
+        self.jobs: deque[LoadRequest] = deque()
         self.location = ""
         self._received = bytearray()
         for request in greeting:
             self.send(request)
 
     def send(self, request: Request) -> None:
-        if isinstance(request, Job):
+        if isinstance(request, LoadRequest):
             self.jobs.append(request)
         data = memoryview(frame(request))
         try:
@@ -68,7 +68,7 @@ class _Worker:
         except BrokenPipeError:
             pass  # Its output has ended too, which `receive` reports.
 
-    def receive(self) -> list[Result] | None:
+    def receive(self) -> list[LoadResult] | None:
         """The results that have arrived; None once the child has died."""
         chunk = os.read(self.process.stdout, _PIPE_BYTES)
         if not chunk:
@@ -106,14 +106,14 @@ class Workers:
         is_busy = any(worker.jobs for worker in self._workers.values())
         return not (is_busy or self._has_lost_child)
 
-    def run(self, names: Sequence[str]) -> Iterator[tuple[str, Result | LoadError]]:
+    def run(self, names: Sequence[str]) -> Iterator[tuple[str, LoadResult | LoadError]]:
         """Starts at once. Gives each job's result, or the error that killed its child, in any
         order; take them all before the next run."""
-        waiting = deque(map(Job, names))
+        waiting = deque(map(LoadRequest, names))
         self._hand_out(waiting)
         return self._collect(waiting)
 
-    def _collect(self, waiting: deque[Job]) -> Iterator[tuple[str, Result | LoadError]]:
+    def _collect(self, waiting: deque[LoadRequest]) -> Iterator[tuple[str, LoadResult | LoadError]]:
         while waiting or any(worker.jobs for worker in self._workers.values()):
             self._hand_out(waiting)
             poller = select.poll()
@@ -146,7 +146,7 @@ class Workers:
             worker = _Worker(self._greeting)
             self._workers[worker.process.stdout] = worker
 
-    def _hand_out(self, waiting: deque[Job]) -> None:
+    def _hand_out(self, waiting: deque[LoadRequest]) -> None:
         self._start_children(len(waiting))
         for depth in range(_JOBS_AHEAD):
             for worker in self._workers.values():
@@ -154,7 +154,7 @@ class Workers:
                     worker.send(msgspec.structs.replace(waiting.popleft(), hurry=self._hurry))
 
     def _handle_death(
-        self, worker: _Worker, waiting: deque[Job]
+        self, worker: _Worker, waiting: deque[LoadRequest]
     ) -> Iterator[tuple[str, LoadError]]:
         """Runs the fatal job again one statement at a time, to learn the line."""
         self._has_lost_child = True
@@ -165,7 +165,7 @@ class Workers:
         job = worker.jobs.popleft()
         waiting.extendleft(reversed(worker.jobs))
         if not job.trace:
-            waiting.appendleft(Job(job.name, trace=True))
+            waiting.appendleft(LoadRequest(job.name, trace=True))
             return
         if code == -signal.SIGPROF:
             self._hurry = True
@@ -181,6 +181,6 @@ class Workers:
         ):
             self.broadcast(fatal)
             if job.name == EXTERNALS:  # What stands above that line still counts.
-                waiting.appendleft(Job(job.name))
+                waiting.appendleft(LoadRequest(job.name))
                 return
         yield job.name, error

@@ -20,7 +20,7 @@ Reader = Callable[[str], bytes]
 """Gives a file by its label, or by its path from the root. Raises UserError."""
 
 
-class Declaration(NamedTuple):
+class PinDeclaration(NamedTuple):
     """What a pin leaves out of its declaration. `module_file` is a registry's MODULE.bazel."""
 
     attrs: Mapping[str, Any]
@@ -34,7 +34,7 @@ def needs_commands(pin: Pin) -> bool:
     return bool(pin.patch_cmds) or not is_native
 
 
-def assemble(access: Access, pin: Pin, declaration: Declaration, top: Path) -> None:
+def assemble(access: Access, pin: Pin, declaration: PinDeclaration, top: Path) -> None:
     """Fills the empty folder `top`. It runs the pin's commands, if it has any. Raises UserError."""
     attrs, read, module_file = declaration
     own = [

@@ -9,7 +9,7 @@ from bzlyard.graph.static.pin_keys import PinKeys
 from bzlyard.graph.static.tree import Tree
 from bzlyard.pins.checksums import parse_checksum
 from bzlyard.pins.fetch.assembly import needs_commands
-from bzlyard.pins.fetch.resolution import Root
+from bzlyard.pins.fetch.resolution import RootModule
 from bzlyard.pins.kinds import kind_of
 from bzlyard.pins.listing import list_pins, pins_named
 from bzlyard.pins.model import Pin
@@ -65,9 +65,11 @@ class PinnedRepositories:
             return "the checkout's commands patch it; pass --run-patch-cmds to let them run"
         return ""
 
-    def root_module(self) -> Root:
+    def root_module(self) -> RootModule:
         """What resolution starts from."""
-        root = Root([], {}, next((n for n, ours in self.externals.names.items() if not ours), ""))
+        root = RootModule(
+            [], {}, next((n for n, ours in self.externals.names.items() if not ours), "")
+        )
         for pin in self.pins if "module" in self.externals.systems else ():
             members = [self.externals.declared[i] for i in pin.declarations if pin.module]
             deps = [declared for declared in members if declared.kind == "bazel_dep"]

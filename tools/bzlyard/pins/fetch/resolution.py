@@ -61,7 +61,7 @@ class ModuleLock:
         return data
 
 
-class Root(NamedTuple):
+class RootModule(NamedTuple):
     """What the root module says."""
 
     asked: list[Release]
@@ -71,7 +71,7 @@ class Root(NamedTuple):
 
 
 def select_versions(
-    access: Access, root: Root, lock: ModuleLock, module_file: Callable[[Pin], bytes | None]
+    access: Access, root: RootModule, lock: ModuleLock, module_file: Callable[[Pin], bytes | None]
 ) -> dict[str, str]:
     """The version of each registry module. `module_file` reads that of any other module.
 

@@ -19,7 +19,7 @@ from bzlyard.graph.loading import load_externals, load_graph
 from bzlyard.graph.model import Graph
 from bzlyard.graph.static import copies
 from bzlyard.pins.fetch import store
-from bzlyard.pins.fetch.assembly import Declaration, assemble
+from bzlyard.pins.fetch.assembly import PinDeclaration, assemble
 from bzlyard.pins.fetch.pinned import NO_PIN, PinnedRepositories
 from bzlyard.pins.fetch.resolution import ModuleLock, select_versions
 from bzlyard.pins.kinds import kind_of, module
@@ -36,23 +36,23 @@ DEFAULT_MIB = 64
 _MAX_ROUNDS = 8
 
 
-class Status(StrEnum):
+class FetchStatus(StrEnum):
     FETCHED = "fetched"
     PRESENT = "present"
     SKIPPED = "skipped"
     FAILED = "failed"
 
 
-class Outcome(msgspec.Struct, frozen=True):
+class FetchOutcome(msgspec.Struct, frozen=True):
     """What became of one repository. `message` says why it was skipped, or failed."""
 
     name: str
-    status: Status
+    status: FetchStatus
     version: str = ""
     message: str = ""
 
 
-_USABLE = (Status.FETCHED, Status.PRESENT)
+_USABLE = (FetchStatus.FETCHED, FetchStatus.PRESENT)
 
 
 class Fetcher:
@@ -65,11 +65,11 @@ class Fetcher:
         self._keys, self._externals = self._pinned.keys, self._pinned.externals
         self._sources = Sources(workspace.root, {})
         self._lock = ModuleLock(self._sources.read("MODULE.bazel.lock"))
-        self._outcomes: dict[str, Outcome] = {}
+        self._outcomes: dict[str, FetchOutcome] = {}
         self._is_limited = False
         self._with_macros: PinnedRepositories | None = None
 
-    def fetch_named(self, names: Sequence[str]) -> list[Outcome]:
+    def fetch_named(self, names: Sequence[str]) -> list[FetchOutcome]:
         """A repository that is asked for by name and cannot be had has failed."""
         outcomes = []
         for name in names:
@@ -77,11 +77,11 @@ class Fetcher:
             outcomes.append(self._fetch(self._repository_named(name.removeprefix("@"))))
         outcomes = list(dict.fromkeys(outcomes))
         store.prune()
-        unmet = (o for o in outcomes if o.status is Status.SKIPPED)
+        unmet = (o for o in outcomes if o.status is FetchStatus.SKIPPED)
         failed = {o.name for o in unmet} - self._externals.paths.keys()
-        return [replace(o, status=Status.FAILED) if o.name in failed else o for o in outcomes]
+        return [replace(o, status=FetchStatus.FAILED) if o.name in failed else o for o in outcomes]
 
-    def fetch_used(self, limit_mib: int) -> list[Outcome]:
+    def fetch_used(self, limit_mib: int) -> list[FetchOutcome]:
         """Fetches what the checkout uses, and then what the used parts of those copies use."""
         self._access = dataclasses.replace(self._access, download_mib=limit_mib)
         self._is_limited = True
@@ -94,7 +94,7 @@ class Fetcher:
             if not all(map(self._pinned.pin_of, used)):
                 calls = (r.name for r in self._externals.declared if r.kind == "call")
                 used |= set(calls) - self._outcomes.keys()
-            if Status.FETCHED not in [self._fetch(name).status for name in sorted(used)]:
+            if FetchStatus.FETCHED not in [self._fetch(name).status for name in sorted(used)]:
                 break
         store.prune()
         # The rest are generated, as `@local_config_cuda` is, or built into Bazel.
@@ -108,23 +108,23 @@ class Fetcher:
             return name
         raise unknown_name(name, [known for pin in self._pinned.pins for known in pin.names])
 
-    def _fetch(self, name: str) -> Outcome:
+    def _fetch(self, name: str) -> FetchOutcome:
         if name not in self._outcomes:
             # This stands while the work is under way, for a pin whose patch is in its own sources.
-            self._outcomes[name] = Outcome(name, Status.FAILED)
+            self._outcomes[name] = FetchOutcome(name, FetchStatus.FAILED)
             try:
                 self._outcomes[name] = self._bring(name)
             except UserError as error:
                 self._outcomes[name] = self._failure(name, error)
         return self._outcomes[name]
 
-    def _failure(self, name: str, error: UserError) -> Outcome:
+    def _failure(self, name: str, error: UserError) -> FetchOutcome:
         if isinstance(error, TooLarge) and self._is_limited:
             message = f"it is larger than {self._access.download_mib} MiB; name it to fetch it"
-            return Outcome(name, Status.SKIPPED, message=message)
-        return Outcome(name, Status.FAILED, message=str(error))
+            return FetchOutcome(name, FetchStatus.SKIPPED, message=message)
+        return FetchOutcome(name, FetchStatus.FAILED, message=str(error))
 
-    def _bring(self, name: str) -> Outcome:
+    def _bring(self, name: str) -> FetchOutcome:
         if not self._keys.declarations(name) and name in self._known_versions():
             # Only other modules depend on it.
             return self._copy_module(name, Pin(name, module.KIND.name, "", "", module=name))
@@ -132,48 +132,48 @@ class Fetcher:
         pinned = self._pinned if is_own else self._inherited()
         pin, obstacle = pinned.pin_of(name), pinned.obstacle(name, self._run_commands)
         if pin is None or obstacle:
-            return Outcome(name, Status.SKIPPED, pin.version if pin else "", obstacle)
+            return FetchOutcome(name, FetchStatus.SKIPPED, pin.version if pin else "", obstacle)
         if not is_own:
             return self._copy_inherited(name, pin, pinned)
         if kind_of(pin).version_index:
             return self._copy_module(name, pin)
         folder = copies.folder_name(name, self._keys.own(name))
-        return self._copy(name, pin, folder, Declaration(pinned.attributes(name), self._read))
+        return self._copy(name, pin, folder, PinDeclaration(pinned.attributes(name), self._read))
 
-    def _copy_module(self, name: str, pin: Pin) -> Outcome:
+    def _copy_module(self, name: str, pin: Pin) -> FetchOutcome:
         resolution = self._resolution()
         pin = replace(pin, version=resolution.versions.get(pin.module, pin.version))
         if (folder := resolution.folders.get(name)) and store.renew(folder):
-            return Outcome(name, Status.PRESENT, pin.version)
+            return FetchOutcome(name, FetchStatus.PRESENT, pin.version)
         registries, release = Registries(self._access, pin.urls), (pin.module, pin.version)
         source, module_file = (
             self._lock.read(registries, release, file) for file in ("source.json", "MODULE.bazel")
         )
         key = digest(self._keys.own(name), pin.version, source, module_file)
         folder = resolution.folders[name] = copies.folder_name(name, key)
-        declaration = Declaration(self._pinned.attributes(name), self._read, module_file)
+        declaration = PinDeclaration(self._pinned.attributes(name), self._read, module_file)
         outcome = self._copy(name, pin, folder, declaration)
         copies.resolutions().put(self._keys.resolution(), resolution)
         return outcome
 
-    def _copy_inherited(self, name: str, pin: Pin, pinned: PinnedRepositories) -> Outcome:
+    def _copy_inherited(self, name: str, pin: Pin, pinned: PinnedRepositories) -> FetchOutcome:
         declared = pinned.keys.declarations(name)[-1]
         # Its patches may lie in the copy that holds its rule, whose folder is named by its pin.
         home = pinned.externals.paths.get(repo_of(declared.definition), "").rpartition("/")[2]
         folder = copies.folder_name(name, digest(pinned.keys.own(name), home))
-        outcome = self._copy(name, pin, folder, Declaration(pinned.attributes(name), self._read))
+        outcome = self._copy(name, pin, folder, PinDeclaration(pinned.attributes(name), self._read))
         record, place = copies.inheritances(), self._keys.everything()
         entry = copies.Inherited(folder, declared.repo_mapping)
         record.put(place, (record.get(place) or {}) | {name: entry})
         return outcome
 
-    def _copy(self, name: str, pin: Pin, folder: str, declaration: Declaration) -> Outcome:
+    def _copy(self, name: str, pin: Pin, folder: str, declaration: PinDeclaration) -> FetchOutcome:
         if store.renew(folder):
-            return Outcome(name, Status.PRESENT, pin.version)
+            return FetchOutcome(name, FetchStatus.PRESENT, pin.version)
         self._access.tell(f"fetching @{name} {pin.version}".strip())
         with kept_on_success(self._access) as access, store.staging(folder) as top:
             assemble(access, pin, declaration, top)
-        return Outcome(name, Status.FETCHED, pin.version)
+        return FetchOutcome(name, FetchStatus.FETCHED, pin.version)
 
     def _read(self, text: str) -> bytes:
         """A patch or a BUILD file, from the checkout or from a copy of another repository."""
@@ -201,13 +201,13 @@ class Fetcher:
         """The modules in the graph. A failed resolution is reported for the root's own."""
         return () if isinstance(self._resolved, UserError) else self._resolved.versions
 
-    def _resolution(self) -> copies.Resolution:
+    def _resolution(self) -> copies.ResolvedModules:
         if isinstance(self._resolved, UserError):
             raise self._resolved
         return self._resolved
 
     @cached_property
-    def _resolved(self) -> copies.Resolution | UserError:
+    def _resolved(self) -> copies.ResolvedModules | UserError:
         lock = digest(repr(self._lock.selected(())))
         known = copies.resolutions().get(self._keys.resolution())
         if known and known.lock == lock:
@@ -219,7 +219,7 @@ class Fetcher:
             versions = select_versions(self._access, root, self._lock, self._module_file)
         except UserError as error:
             return UserError(f"cannot resolve the modules: {error}")
-        return copies.Resolution(versions, {}, lock)
+        return copies.ResolvedModules(versions, {}, lock)
 
     def _module_file(self, pin: Pin) -> bytes | None:
         """That of a module from no registry. If it cannot be had, its own demands go unheard."""

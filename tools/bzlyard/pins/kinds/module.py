@@ -11,7 +11,7 @@ from bzlyard.pins.checksums import parse_checksum
 from bzlyard.pins.kinds.interface import Kind, Listing, Pinned, respell_version
 from bzlyard.pins.model import Pin
 from bzlyard.pins.upstream.access import Access, Unavailable
-from bzlyard.pins.upstream.origin import Folder, Origin, Store, fetch_archive, fetch_file
+from bzlyard.pins.upstream.origin import Container, Folder, Origin, fetch_archive, fetch_file
 from bzlyard.pins.upstream.registry import Metadata, Registries
 from bzlyard.pins.upstream.remotes import fetch_revision
 from bzlyard.pins.versions import same_release, upstream_version, without_prefix
@@ -73,7 +73,7 @@ class _RegistryIndex:
 
 def _fetch(access: Access, pin: Pin) -> Origin:
     folder, source = Registries(access, pin.urls).source(pin.module, pin.version)
-    store: Store
+    store: Container
     if source.type == "git_repository":
         store = fetch_revision(access, source.remote, source.commit or source.tag)
     elif source.type == "local_path" and folder.startswith("file:"):

@@ -11,7 +11,7 @@ from bzlyard.pins.model import Pin
 from bzlyard.pins.patches import external
 from bzlyard.pins.patches.apply import TextFile, apply_patch
 from bzlyard.pins.patches.parse import Patch, PatchError, parse_patch
-from bzlyard.pins.patches.series import Applier, PatchStatus, Tree, Verdict, judge_series
+from bzlyard.pins.patches.series import Applier, PatchedTree, PatchStatus, Verdict, judge_series
 from bzlyard.pins.upstream.access import Access
 from bzlyard.pins.upstream.origin import Origin
 from bzlyard.pins.upstream.sources import fetch_origin
@@ -24,7 +24,7 @@ class Checker:
 
     def __init__(self, access: Access, *, run_commands: bool = False) -> None:
         self._access, self._runs = access, run_commands
-        self._trees: dict[object, tuple[frozenset[str], Tree]] = {}
+        self._trees: dict[object, tuple[frozenset[str], PatchedTree]] = {}
 
     def verdicts(
         self, pin: Pin, read: Callable[[str], bytes | None], written_for: Pin | None = None
@@ -40,7 +40,7 @@ class Checker:
         applier: Applier = apply_patch
         if pin.patch_command:
             applier = partial(external.apply_with_tool, pin.patch_command)
-        tree = self._tree(pin, paths) if paths else Tree({})
+        tree = self._tree(pin, paths) if paths else PatchedTree({})
         verdicts = judge_series(patches, tree, self._base(written_for, paths), applier)
         if self._runs and pin.patch_cmds and not pin.cmds_first:
             self._finish(pin, patches, applier)
@@ -66,7 +66,7 @@ class Checker:
                 external.run_commands(pin.patch_cmds, folder)
         return verdicts
 
-    def _base(self, pin: Pin | None, paths: frozenset[str]) -> Tree | None:
+    def _base(self, pin: Pin | None, paths: frozenset[str]) -> PatchedTree | None:
         try:
             return self._tree(pin, paths) if pin and paths else None
         except UserError as error:
@@ -90,10 +90,10 @@ class Checker:
             else:
                 yield verdict
 
-    def _tree(self, pin: Pin, paths: frozenset[str]) -> Tree:
+    def _tree(self, pin: Pin, paths: frozenset[str]) -> PatchedTree:
         commands = pin.patch_cmds if self._runs and pin.cmds_first else ()
         key = (pin.module, pin.urls, pin.version, pin.strip_prefix, pin.remote_patches, commands)
-        read, known = self._trees.get(key, (frozenset(), Tree({})))
+        read, known = self._trees.get(key, (frozenset(), PatchedTree({})))
         if not paths <= read:
             origin = fetch_origin(self._access, pin)
             known = _pristine(origin, paths)
@@ -126,7 +126,7 @@ def _read_patch(pin: Pin, path: str, read: Callable[[str], bytes | None]) -> Pat
     return parse_patch(path, data, pin.patch_strip, lenient=bool(pin.patch_command))
 
 
-def _pristine(origin: Origin, paths: Collection[str]) -> Tree:
+def _pristine(origin: Origin, paths: Collection[str]) -> PatchedTree:
     """The files as they are before the checkout's own patches."""
     patches = [parse_patch(name, data, origin.patch_strip) for name, data in origin.patches]
     wanted = {*paths, *(path for patch in patches for path in patch.paths)}
@@ -142,11 +142,11 @@ def _pristine(origin: Origin, paths: Collection[str]) -> Tree:
             files = apply_patch(patch, files)
         except PatchError as error:
             raise UserError(f"the downloaded patch {patch.path} fails: {error.message}") from None
-    return Tree(files, contents.names | files.keys())
+    return PatchedTree(files, contents.names | files.keys())
 
 
 @contextlib.contextmanager
-def _unpacked(origin: Origin, tree: Tree) -> Iterator[Path]:
+def _unpacked(origin: Origin, tree: PatchedTree) -> Iterator[Path]:
     with tempfile.TemporaryDirectory(prefix="bzlyard-") as name:
         origin.store.unpack(origin.prefix, Path(name))
         external.write_files(Path(name), tree.files)

@@ -45,7 +45,7 @@ class Verdict(NamedTuple):
     rebased: bytes | None = None
 
 
-class Tree(NamedTuple):
+class PatchedTree(NamedTuple):
     """The files that the patches touch, and the names of all."""
 
     files: Files
@@ -70,7 +70,10 @@ class _Remainder(NamedTuple):
 
 
 def judge_series(
-    patches: Sequence[Patch], tree: Tree, base: Tree | None = None, applier: Applier = apply_patch
+    patches: Sequence[Patch],
+    tree: PatchedTree,
+    base: PatchedTree | None = None,
+    applier: Applier = apply_patch,
 ) -> list[Verdict]:
     """Each patch meets the tree as the earlier ones left it.
 
@@ -80,7 +83,7 @@ def judge_series(
     return [judge.verdict(number, patch) for number, patch in enumerate(patches)]
 
 
-def _steps(patches: Sequence[Patch], base: Tree) -> dict[tuple[int, int], _SectionStep]:
+def _steps(patches: Sequence[Patch], base: PatchedTree) -> dict[tuple[int, int], _SectionStep]:
     steps, files = {}, base.files
     for number, patch in enumerate(patches):
         try:
@@ -100,8 +103,8 @@ def _steps(patches: Sequence[Patch], base: Tree) -> dict[tuple[int, int], _Secti
 class _Judge:
     def __init__(
         self,
-        tree: Tree,
-        base: Tree | None,
+        tree: PatchedTree,
+        base: PatchedTree | None,
         steps: dict[tuple[int, int], _SectionStep],
         applier: Applier,
     ) -> None:

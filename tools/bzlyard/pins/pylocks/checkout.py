@@ -10,8 +10,8 @@ from pathlib import Path
 
 from bzlyard.base.errors import UserError
 from bzlyard.base.files import read_bytes, read_text
-from bzlyard.pins.pylocks.environments import ANY, HOST, RUNNING, Target
-from bzlyard.pins.pylocks.syntax import Entry, RequirementsText, parse
+from bzlyard.pins.pylocks.environments import ANY, HOST, RUNNING, LockTarget
+from bzlyard.pins.pylocks.syntax import LockEntry, RequirementsText, parse
 
 _NAMED = re.compile(r"(requirements|constraints|[-_.]lock).*\.(in|txt|lock)$", re.I)
 _COMPILED = re.compile(
@@ -36,13 +36,13 @@ class RequirementsFile:
 
     file: RequirementsText
     is_lock: bool
-    target: Target
+    target: LockTarget
     sources: tuple[RequirementsText, ...]
     """The hand-written files that a lock was compiled from."""
     included: tuple[RequirementsText, ...]
     """The files that its own `-r` and `-c` lines name."""
 
-    def stated(self, entry: Entry) -> list[Entry]:
+    def stated(self, entry: LockEntry) -> list[LockEntry]:
         """What the sources say of the same package in the same environments."""
         target = self.target.narrowed(entry.marker)
         return [
@@ -145,7 +145,7 @@ class _Files:
                     files.append(other)
         return files
 
-    def _target(self, file: RequirementsText) -> Target:
+    def _target(self, file: RequirementsText) -> LockTarget:
         folder, name = posixpath.split(file.path)
         header = file.header
         found = _PYTHON_IN_PATH.search(name) or _PYTHON_IN_PATH.search(posixpath.basename(folder))
@@ -160,7 +160,7 @@ class _Files:
         platform = next((value for word, value in _PLATFORMS.items() if word in words), "")
         marked = any(entry.marker for entry in file.entries) and "pip-compile" not in header
         universal = "--universal" in header or (marked and not platform)
-        return Target(python, ANY if universal else platform or HOST)
+        return LockTarget(python, ANY if universal else platform or HOST)
 
     def _parsed_for(self, path: str) -> str:
         """The oldest Python for which MODULE.bazel gives the file to `pip.parse`."""

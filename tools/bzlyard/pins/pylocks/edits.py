@@ -7,14 +7,14 @@ from collections.abc import Collection, Sequence
 from packaging.markers import Marker
 
 from bzlyard.graph.edit.source import Edit
-from bzlyard.pins.pylocks.environments import ANY, Target
-from bzlyard.pins.pylocks.syntax import Entry, RequirementsText
+from bzlyard.pins.pylocks.environments import ANY, LockTarget
+from bzlyard.pins.pylocks.syntax import LockEntry, RequirementsText
 
 _HASH_OPTION = re.compile(r"--hash[=\s]\s*\Z")
 
 
 def set_version(
-    file: RequirementsText, entry: Entry, version: str, hashes: Sequence[str]
+    file: RequirementsText, entry: LockEntry, version: str, hashes: Sequence[str]
 ) -> list[Edit]:
     edits = [Edit(*entry.version_span, version)]
     if not entry.hashes:
@@ -31,15 +31,15 @@ def set_version(
     return edits + [Edit(*slot, value) for slot, value in zip(slots, values, strict=True)]
 
 
-def widen_marker(entry: Entry, marker: str) -> Edit:
-    everywhere = Target("3.0", ANY)
+def widen_marker(entry: LockEntry, marker: str) -> Edit:
+    everywhere = LockTarget("3.0", ANY)
     if not everywhere.where(entry.marker) <= everywhere.where(marker):
         marker = str(Marker(f"({entry.marker}) or ({marker})"))
     return Edit(*entry.marker_span, _spelled(marker))
 
 
 def add_entry(
-    file: RequirementsText, new: Entry, hashes: Sequence[str], users: Collection[str]
+    file: RequirementsText, new: LockEntry, hashes: Sequence[str], users: Collection[str]
 ) -> Edit:
     """Inserts an entry where sorting by name puts it."""
     text = f"{new.name}=={new.version}{_spelled(new.marker)}"
@@ -56,7 +56,7 @@ def add_entry(
     return Edit(position, position, text + file.newline)
 
 
-def add_users(file: RequirementsText, entry: Entry, users: Collection[str]) -> list[Edit]:
+def add_users(file: RequirementsText, entry: LockEntry, users: Collection[str]) -> list[Edit]:
     """Adds names to an entry's `# via` comment, if it has one."""
     if not (users and entry.via_span):
         return []
@@ -69,7 +69,7 @@ def _spelled(marker: str) -> str:
     return " ; " + (marker if "'" in marker else marker.replace('"', "'")) if marker else ""
 
 
-def _separator(file: RequirementsText, entry: Entry) -> str:
+def _separator(file: RequirementsText, entry: LockEntry) -> str:
     """What stands between two hashes, with the `--hash=`."""
     ends = [entry.marker_span[1], *(end for _, end in entry.hashes)]
     gaps = [file.text[end:start] for end, (start, _) in zip(ends, entry.hashes, strict=False)]
@@ -77,7 +77,7 @@ def _separator(file: RequirementsText, entry: Entry) -> str:
     return plain[-1] if plain else f" \\{file.newline}    --hash="
 
 
-def _via_lead(file: RequirementsText, entry: Entry) -> tuple[str, str | None]:
+def _via_lead(file: RequirementsText, entry: LockEntry) -> tuple[str, str | None]:
     """The space before a `# via`, and its indent if it has a line of its own."""
     before = file.text[entry.block[0] : (entry.via_span or entry.block)[0]]
     space = before[len(before.rstrip(" \t")) :]

@@ -25,7 +25,7 @@ class Environment(NamedTuple):
     machine: str
 
 
-class Target(NamedTuple):
+class LockTarget(NamedTuple):
     """What a lock is for. With the platform ANY, it is for later versions of Python too."""
 
     python: str
@@ -43,14 +43,14 @@ class Target(NamedTuple):
         machine = platform.machine() if platform.machine() in machines else machines[0]
         return _holding(marker) & {Environment(self.minor, self.platform, machine)}
 
-    def narrowed(self, marker: str) -> "Target":
+    def narrowed(self, marker: str) -> "LockTarget":
         """The target for one entry: its marker may call for another Python or platform."""
         places = self.where(marker)
         if places and self.platform != ANY:
             return self
         minors = {place.minor for place in places or _holding(marker)} or {self.minor}
         minor = min(minors, key=lambda minor: abs(minor - self.minor))
-        return Target(self.python if minor == self.minor else f"3.{minor}", ANY)
+        return LockTarget(self.python if minor == self.minor else f"3.{minor}", ANY)
 
 
 @functools.cache

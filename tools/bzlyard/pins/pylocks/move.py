@@ -17,8 +17,8 @@ from bzlyard.graph.edit.source import Edit
 from bzlyard.pins.pylocks import edits
 from bzlyard.pins.pylocks.checkout import RequirementsFile, read_requirements
 from bzlyard.pins.pylocks.pins import PythonPin, pins_by_entry, ranges, ties
-from bzlyard.pins.pylocks.resolution import LockConflict, Resolution, resolve_lock, user_name
-from bzlyard.pins.pylocks.syntax import Entry, RequirementsText
+from bzlyard.pins.pylocks.resolution import LockConflict, LockResolution, resolve_lock, user_name
+from bzlyard.pins.pylocks.syntax import LockEntry, RequirementsText
 from bzlyard.pins.pylocks.uv import Unsatisfiable, find_one, hashes_of
 from bzlyard.pins.pylocks.versions import newer_versions
 
@@ -74,7 +74,7 @@ def move(
     newer = [entry for entry in chosen if Version(entry.version) > Version(version)]
 
     notes: list[str] = []
-    moved: dict[Entry, str] = {}
+    moved: dict[LockEntry, str] = {}
     for entry in older or ([] if accept else newer):
         if entry in tied and any(other in pins for other in tied[entry]):
             continue
@@ -88,7 +88,7 @@ def move(
     if notes and not moved:
         raise UserError("\n".join(notes))
 
-    results: dict[RequirementsFile, Resolution] = {}
+    results: dict[RequirementsFile, LockResolution] = {}
     for lock in dict.fromkeys(owner[entry] for entry in moved if owner[entry].is_lock):
         wanted = {entry: new for entry, new in moved.items() if owner[entry] is lock}
         results[lock] = resolve_lock(lock, wanted, pins)
@@ -116,10 +116,10 @@ def newest_fitting(root: Path, pin: PythonPin, version: str, accept: Accept) -> 
 
 def _entries_of(
     name: str,
-    pins: Mapping[Entry, PythonPin],
-    tied: Mapping[Entry, list[Entry]],
+    pins: Mapping[LockEntry, PythonPin],
+    tied: Mapping[LockEntry, list[LockEntry]],
     directories: Collection[str] | None,
-) -> list[Entry]:
+) -> list[LockEntry]:
     """The package's entries in the directories, and those that share a source's pin with them."""
     folders = None if directories is None else {folder.strip("/") for folder in directories}
     own = [entry for entry in pins if entry.name == name]
@@ -133,7 +133,7 @@ def _entries_of(
 
 
 def _obstacle(
-    requirements_file: RequirementsFile, entry: Entry, pin: PythonPin, version: str
+    requirements_file: RequirementsFile, entry: LockEntry, pin: PythonPin, version: str
 ) -> str:
     for stated in ranges(requirements_file, entry):
         if not SpecifierSet(stated.specifier).contains(version, True):
@@ -150,7 +150,9 @@ def _best_below(pin: PythonPin, version: str, accept: Accept) -> str:
     return next((found for found in newer_versions(pin, version) if accept(pin, found)), "")
 
 
-def _follow(tied: Mapping[Entry, list[Entry]], moved: Mapping[Entry, str]) -> dict[Entry, str]:
+def _follow(
+    tied: Mapping[LockEntry, list[LockEntry]], moved: Mapping[LockEntry, str]
+) -> dict[LockEntry, str]:
     """The pins in sources, which go where their locks went."""
     followers = {}
     for stated, locked in tied.items():
@@ -168,10 +170,10 @@ def _follow(tied: Mapping[Entry, list[Entry]], moved: Mapping[Entry, str]) -> di
 
 
 def _edit(
-    moved: Mapping[Entry, str],
-    results: Mapping[RequirementsFile, Resolution],
-    owner: Mapping[Entry, RequirementsFile],
-    pins: Mapping[Entry, PythonPin],
+    moved: Mapping[LockEntry, str],
+    results: Mapping[RequirementsFile, LockResolution],
+    owner: Mapping[LockEntry, RequirementsFile],
+    pins: Mapping[LockEntry, PythonPin],
 ) -> LockEdits:
     hashes = functools.cache(hashes_of)
     planned: dict[RequirementsText, list[Edit]] = {}
@@ -194,7 +196,7 @@ def _edit(
     return LockEdits(files, tuple(changes), ())
 
 
-def _annotate(file: RequirementsText, result: Resolution) -> Iterator[Edit]:
+def _annotate(file: RequirementsText, result: LockResolution) -> Iterator[Edit]:
     for entry in file.entries:
         if entry in result.widened:
             yield edits.widen_marker(entry, result.widened[entry].marker)

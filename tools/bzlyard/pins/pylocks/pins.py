@@ -9,8 +9,8 @@ from packaging.specifiers import SpecifierSet
 from packaging.version import InvalidVersion, Version
 
 from bzlyard.pins.pylocks.checkout import RequirementsFile, read_requirements
-from bzlyard.pins.pylocks.environments import HOST, RUNNING, Target
-from bzlyard.pins.pylocks.syntax import Entry
+from bzlyard.pins.pylocks.environments import HOST, RUNNING, LockTarget
+from bzlyard.pins.pylocks.syntax import LockEntry
 
 
 class PythonPin(NamedTuple):
@@ -33,15 +33,15 @@ class PythonPin(NamedTuple):
         return f"{self.path}:{self.line}"
 
     @property
-    def target(self) -> Target:
-        return Target(self.python, self.platform)
+    def target(self) -> LockTarget:
+        return LockTarget(self.python, self.platform)
 
 
 def find_pins(root: Path) -> list[PythonPin]:
     return list(pins_by_entry(read_requirements(root)).values())
 
 
-def pins_by_entry(requirements_files: Sequence[RequirementsFile]) -> dict[Entry, PythonPin]:
+def pins_by_entry(requirements_files: Sequence[RequirementsFile]) -> dict[LockEntry, PythonPin]:
     pins = {
         entry: _pin(requirements_file, entry)
         for requirements_file in requirements_files
@@ -57,9 +57,9 @@ def pins_by_entry(requirements_files: Sequence[RequirementsFile]) -> dict[Entry,
     return pins
 
 
-def ties(requirements_files: Sequence[RequirementsFile]) -> dict[Entry, list[Entry]]:
+def ties(requirements_files: Sequence[RequirementsFile]) -> dict[LockEntry, list[LockEntry]]:
     """For each pin in a source, the entries of locks that follow from it."""
-    tied: dict[Entry, list[Entry]] = {}
+    tied: dict[LockEntry, list[LockEntry]] = {}
     for requirements_file in requirements_files:
         for entry in requirements_file.file.entries:
             for stated in requirements_file.stated(entry):
@@ -68,7 +68,7 @@ def ties(requirements_files: Sequence[RequirementsFile]) -> dict[Entry, list[Ent
     return tied
 
 
-def ranges(requirements_file: RequirementsFile, entry: Entry) -> list[Entry]:
+def ranges(requirements_file: RequirementsFile, entry: LockEntry) -> list[LockEntry]:
     """The ranges on an entry. One that its version is outside of did not go into the lock."""
     return [
         other
@@ -77,7 +77,7 @@ def ranges(requirements_file: RequirementsFile, entry: Entry) -> list[Entry]:
     ]
 
 
-def _pin(requirements_file: RequirementsFile, entry: Entry) -> PythonPin:
+def _pin(requirements_file: RequirementsFile, entry: LockEntry) -> PythonPin:
     if entry.via:
         direct = any(user.startswith("-r") or "(" in user for user in entry.via)
     else:

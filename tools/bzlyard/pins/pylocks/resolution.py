@@ -13,9 +13,9 @@ from packaging.version import Version
 
 from bzlyard.base.errors import UserError
 from bzlyard.pins.pylocks.checkout import RequirementsFile
-from bzlyard.pins.pylocks.environments import ANY, Target
+from bzlyard.pins.pylocks.environments import ANY, LockTarget
 from bzlyard.pins.pylocks.pins import PythonPin, ranges
-from bzlyard.pins.pylocks.syntax import Entry
+from bzlyard.pins.pylocks.syntax import LockEntry
 from bzlyard.pins.pylocks.uv import Unsatisfiable, resolve
 from bzlyard.pins.pylocks.versions import is_available
 
@@ -28,20 +28,20 @@ class LockConflict(UserError):
     """A version cannot be installed with the rest of a lock."""
 
 
-class Resolution(NamedTuple):
+class LockResolution(NamedTuple):
     """How a lock must change. `added` and the values of `widened` are entries of uv's answer."""
 
-    moved: dict[Entry, str]
-    added: list[Entry]
-    widened: dict[Entry, Entry]
+    moved: dict[LockEntry, str]
+    added: list[LockEntry]
+    widened: dict[LockEntry, LockEntry]
     users: dict[str, set[str]]
     """For each package, those among the moved and added that require it."""
     notes: list[str]
 
 
 def resolve_lock(
-    lock: RequirementsFile, wanted: Mapping[Entry, str], pins: Mapping[Entry, PythonPin]
-) -> Resolution:
+    lock: RequirementsFile, wanted: Mapping[LockEntry, str], pins: Mapping[LockEntry, PythonPin]
+) -> LockResolution:
     """Fits the wanted versions into a lock, moving as little as it can. Raises LockConflict."""
     return _Search(lock, wanted, pins).run()
 
@@ -53,22 +53,25 @@ def user_name(user: str) -> str:
 
 class _Search:
     def __init__(
-        self, lock: RequirementsFile, wanted: Mapping[Entry, str], pins: Mapping[Entry, PythonPin]
+        self,
+        lock: RequirementsFile,
+        wanted: Mapping[LockEntry, str],
+        pins: Mapping[LockEntry, PythonPin],
     ) -> None:
         self._lock, self._wanted, self._pins = lock, wanted, pins
         self._target = lock.target
         if not all(lock.target.where(entry.marker) for entry in wanted):
             oldest = min(lock.target.minor, *(pins[entry].target.minor for entry in wanted))
-            self._target = Target(f"3.{oldest}", ANY)
+            self._target = LockTarget(f"3.{oldest}", ANY)
         entries = [entry for file in (lock.file, *lock.included) for entry in file.entries]
         self._entries = [e for e in entries if e in pins and self._target.where(e.marker)]
         self._moved = dict(wanted)
         self._unpinned: dict[str, bool] = {}
         """The packages that were unpinned, and whether they may only move up."""
-        self._has_no_wheel: dict[Entry, bool] = {}
-        self._excluded: set[Entry] = set()
+        self._has_no_wheel: dict[LockEntry, bool] = {}
+        self._excluded: set[LockEntry] = set()
 
-    def run(self) -> Resolution:
+    def run(self) -> LockResolution:
         for _ in range(_MAX_ROUNDS):
             try:
                 found = self._resolve()
@@ -90,7 +93,7 @@ class _Search:
         message = f"{entry.name} {version} does not fit this lock: {reason[:1500]}"
         return LockConflict(message, self._pins[entry].location)
 
-    def _resolve(self) -> tuple[Entry, ...]:
+    def _resolve(self) -> tuple[LockEntry, ...]:
         unexplained = any(not entry.via for entry in self._moved)
         users = {user_name(user) for entry in self._moved for user in entry.via}
         requirements, constraints = [], []
@@ -118,10 +121,10 @@ class _Search:
         preferences = [f"{e.name}=={e.version}" for e in self._entries if e.name in self._unpinned]
         return resolve(requirements, self._target, constraints, preferences, without_wheel).entries
 
-    def _version(self, entry: Entry) -> str:
+    def _version(self, entry: LockEntry) -> str:
         return self._wanted.get(entry, entry.version)
 
-    def _bounds(self, entry: Entry) -> str:
+    def _bounds(self, entry: LockEntry) -> str:
         if entry in self._wanted or entry.name not in self._unpinned:
             return f"=={self._version(entry)}"
         floor = [f">={Version(entry.version).public}"] if self._unpinned[entry.name] else []
@@ -166,11 +169,11 @@ class _Search:
                     self._unpinned[entry.name] = True
         return self._unpinned != before
 
-    def _overlapping(self, entry: Entry, others: Sequence[Entry]) -> list[Entry]:
+    def _overlapping(self, entry: LockEntry, others: Sequence[LockEntry]) -> list[LockEntry]:
         places = self._target.where(entry.marker)
         return [o for o in others if o.name == entry.name and places & self._target.where(o.marker)]
 
-    def _differences(self, found: tuple[Entry, ...]) -> dict[Entry, str]:
+    def _differences(self, found: tuple[LockEntry, ...]) -> dict[LockEntry, str]:
         moved = {}
         for entry in self._entries:
             versions = {Version(other.version) for other in self._overlapping(entry, found)}
@@ -180,8 +183,8 @@ class _Search:
                 moved[entry] = self._overlapping(entry, found)[0].version
         return moved
 
-    def _resolution(self, found: tuple[Entry, ...]) -> Resolution:
-        result = Resolution(self._moved, [], {}, {}, [])
+    def _resolution(self, found: tuple[LockEntry, ...]) -> LockResolution:
+        result = LockResolution(self._moved, [], {}, {}, [])
         reached = {entry.name for entry in self._moved}
         changed = set(reached)
         while more := {e.name for e in found if reached.intersection(e.via)} - reached:

@@ -18,7 +18,7 @@ _MAX_REQUIREMENT = 4_000
 
 
 @dataclass(frozen=True, eq=False)
-class Entry:
+class LockEntry:
     """One requirement. `version` is "" unless it is pinned with `==`."""
 
     path: str
@@ -44,7 +44,7 @@ class RequirementsText:
     """`text` keeps its line ends. `options` are the lines such as `-r other.txt`."""
 
     source: Source
-    entries: tuple[Entry, ...]
+    entries: tuple[LockEntry, ...]
     options: tuple[str, ...] = ()
 
     @property
@@ -82,7 +82,7 @@ def parse(path: str, data: bytes) -> RequirementsText:
     )
 
 
-def _entry(path: str, line: int, code: str, offset: int) -> Entry | None:
+def _entry(path: str, line: int, code: str, offset: int) -> LockEntry | None:
     try:
         requirement = Requirement(" ".join(code.split())) if len(code) < _MAX_REQUIREMENT else None
     except (ValueError, RecursionError):
@@ -93,7 +93,7 @@ def _entry(path: str, line: int, code: str, offset: int) -> Entry | None:
     exact = _EXACT.search(clauses)
     exact = exact if exact and "*" not in exact[1] and exact[1][0].isdigit() else None
     others = [str(c) for c in requirement.specifier if not (exact and c.version == exact[1])]
-    return Entry(
+    return LockEntry(
         path,
         line,
         canonicalize_name(requirement.name),
@@ -106,7 +106,7 @@ def _entry(path: str, line: int, code: str, offset: int) -> Entry | None:
     )
 
 
-def _project_entries(path: str, text: str) -> Iterator[Entry]:
+def _project_entries(path: str, text: str) -> Iterator[LockEntry]:
     try:
         data = tomllib.loads(text)
         project = data.get("project", {})

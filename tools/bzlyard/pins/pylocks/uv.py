@@ -19,7 +19,7 @@ from bzlyard.base import process
 from bzlyard.base.errors import UserError
 from bzlyard.base.files import decode
 from bzlyard.base.secrets import Masker
-from bzlyard.pins.pylocks.environments import ANY, HOST, Target
+from bzlyard.pins.pylocks.environments import ANY, HOST, LockTarget
 from bzlyard.pins.pylocks.index_settings import IndexSettings, index_settings
 from bzlyard.pins.pylocks.syntax import RequirementsText, parse
 
@@ -40,14 +40,14 @@ class Unsatisfiable(UserError):
     """The index answered, and no set of versions fits. The message is uv's explanation."""
 
 
-def find_one(requirement: str, target: Target, *flags: str) -> RequirementsText:
+def find_one(requirement: str, target: LockTarget, *flags: str) -> RequirementsText:
     """The best version for one requirement, whatever it requires in turn."""
     return parse("uv", _compile([requirement], target, ["--no-deps", *flags]))
 
 
 def hashes_of(name: str, version: str, python: str) -> tuple[str, ...]:
     """The hashes of a release's files for every platform."""
-    wanted, target, settings = [f"{name}=={version}"], Target(python, ANY), index_settings()
+    wanted, target, settings = [f"{name}=={version}"], LockTarget(python, ANY), index_settings()
     values: set[str] = set()
     # uv takes a release's files from one index, where pip may pick a file from any.
     for one in (settings, *settings.each_index()):
@@ -65,7 +65,7 @@ def hashes_of(name: str, version: str, python: str) -> tuple[str, ...]:
 
 def resolve(
     requirements: Sequence[str],
-    target: Target,
+    target: LockTarget,
     constraints: Sequence[str],
     preferences: Sequence[str],
     without_wheel: Sequence[tuple[str, str]],
@@ -79,7 +79,7 @@ def resolve(
 
 def _compile(
     requirements: Sequence[str],
-    target: Target,
+    target: LockTarget,
     flags: Sequence[str],
     constraints: Sequence[str] = (),
     preferences: Sequence[str] = (),

@@ -14,7 +14,7 @@ from bzlyard.pins.upstream.archives import MAX_FILE_BYTES, Archive, Blob, Conten
 from bzlyard.pins.upstream.download import download
 
 
-class Store(Protocol):
+class Container(Protocol):
     """An archive, a git revision or a folder. `prefix` is the part of it that counts."""
 
     def read(self, prefix: str, paths: Collection[str]) -> Contents: ...
@@ -25,7 +25,7 @@ class Store(Protocol):
 class Origin(NamedTuple):
     """`overlay` and then `patches` are laid over the store before the checkout's own patches."""
 
-    store: Store
+    store: Container
     prefix: str
     overlay: Mapping[str, bytes] = {}
     patches: tuple[tuple[str, bytes], ...] = ()
@@ -49,7 +49,7 @@ class Folder(NamedTuple):
         shutil.copytree(self.path / prefix, folder, symlinks=True, dirs_exist_ok=True)
 
 
-def origin_in(store: Store, access: Access, pin: Pin) -> Origin:
+def origin_in(store: Container, access: Access, pin: Pin) -> Origin:
     """The origin of a pin that names its own store, prefix and downloaded patches."""
     patches = tuple(
         (url, fetch_file(access, url, checksum)) for url, checksum in pin.remote_patches

@@ -15,7 +15,7 @@ from xml.etree import ElementTree
 from bzlyard.base.errors import UserError
 from bzlyard.base.files import decode, read_bytes
 from bzlyard.graph.label import Label, path_of, repo_of
-from bzlyard.trace.index import Index
+from bzlyard.trace.index import FunctionIndex
 from bzlyard.trace.model import Executed, Test
 from bzlyard.trace.sources.outline import HEADER_ENDINGS
 
@@ -46,7 +46,7 @@ def reports_of(testlogs: Path, label: Label) -> list[Path]:
     return reports if all(map(Path.is_file, reports)) else []
 
 
-def read_reports(label: Label, reports: Sequence[Path], index: Index) -> Executed | str:
+def read_reports(label: Label, reports: Sequence[Path], index: FunctionIndex) -> Executed | str:
     """A test's trace, or why it has none."""
     flags, seconds = 0, 0.0
     for report in reports:
@@ -65,7 +65,7 @@ def read_reports(label: Label, reports: Sequence[Path], index: Index) -> Execute
     return Executed(Test(label, round(seconds, 3)), flags.to_bytes(index.offsets[-1]))
 
 
-def _counts(report: Path, index: Index) -> dict[int, dict[int, bool]]:
+def _counts(report: Path, index: FunctionIndex) -> dict[int, dict[int, bool]]:
     """For each measured file, whether each of its measured lines ran."""
     found: dict[int, dict[int, bool]] = defaultdict(dict)
     places: list[int] | None = None
@@ -86,7 +86,7 @@ def _counts(report: Path, index: Index) -> dict[int, dict[int, bool]]:
     return found
 
 
-def _measured(path: str, index: Index) -> list[int]:
+def _measured(path: str, index: FunctionIndex) -> list[int]:
     """The one source, if any, that a report's path surely stands for."""
     if "/external/" in f"/{path}" or path.endswith(HEADER_ENDINGS):
         return []
@@ -95,7 +95,7 @@ def _measured(path: str, index: Index) -> list[int]:
     return [paths[max(own, key=len)]] if own else []
 
 
-def _flags(counts: dict[int, dict[int, bool]], index: Index) -> bytearray:
+def _flags(counts: dict[int, dict[int, bool]], index: FunctionIndex) -> bytearray:
     flags = bytearray(b"\1" * index.offsets[-1])
     for place, lines in counts.items():
         start, measured = index.offsets[place], sorted(lines)

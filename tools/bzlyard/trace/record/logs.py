@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from bzlyard.base import process
-from bzlyard.trace.index import Index
+from bzlyard.trace.index import FunctionIndex
 from bzlyard.trace.model import Executed, Test
 from bzlyard.trace.record import symbols
 from bzlyard.trace.record.symbols import Module
@@ -44,7 +44,7 @@ class _Log(NamedTuple):
 
 
 def read_logs(
-    folders: Mapping[Test, Sequence[Path]], index: Index, untraced: dict[str, str]
+    folders: Mapping[Test, Sequence[Path]], index: FunctionIndex, untraced: dict[str, str]
 ) -> Iterator[Executed]:
     """`folders` are each test's in `bazel-testlogs`. Incomplete ones are added to `untraced`."""
     # Logs are read twice, so that a program is searched once and the logs are never all in memory.

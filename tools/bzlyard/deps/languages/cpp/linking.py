@@ -6,8 +6,8 @@ from functools import lru_cache, partial
 
 from bzlyard.deps.languages.cpp import options
 from bzlyard.deps.languages.cpp.files import COMPILED, NAME, SOURCE_ATTRIBUTES, is_prebuilt
-from bzlyard.deps.languages.cpp.outline import Outline, outline_of, without_comments
-from bzlyard.deps.languages.interface import Context, Footprint, References, Remaining
+from bzlyard.deps.languages.cpp.outline import SymbolOutline, outline_of, without_comments
+from bzlyard.deps.languages.interface import Footprint, LanguageContext, References, Remaining
 from bzlyard.deps.sources import SourceFile, strings, words_of
 from bzlyard.graph.label import Label
 from bzlyard.graph.model import Target
@@ -31,7 +31,7 @@ _NOT_NEEDED, _NEEDED, _SERVES_OTHERS = range(3)
 _WORD_ATTRIBUTES = (*options.ATTRIBUTES, "linkopts", "defines", "local_defines", "args")
 
 
-def is_needed_unnamed(dep: Label, paths: Sequence[str], context: Context) -> bool:
+def is_needed_unnamed(dep: Label, paths: Sequence[str], context: LanguageContext) -> bool:
     """Whether it starts by itself, or defines something that the sources declare by hand."""
     code = [_read(f.path, context) for f in _files(dep, context) if f.key.endswith(COMPILED)]
     if not any(code) or any(map(_starts_itself, code)):
@@ -43,7 +43,7 @@ def is_needed_unnamed(dep: Label, paths: Sequence[str], context: Context) -> boo
     return any(_defines(data, name) for name in names for data in code if name in data)
 
 
-def is_needed_by(lost: Label, remaining: Remaining, context: Context) -> bool:
+def is_needed_by(lost: Label, remaining: Remaining, context: LanguageContext) -> bool:
     """Whether it has a static initializer, or defines what a remaining target declares."""
     files = _files(lost, context)
     if not any(file.key.endswith(COMPILED) for file in files):
@@ -74,7 +74,7 @@ def is_needed_by(lost: Label, remaining: Remaining, context: Context) -> bool:
 
 
 def _exported(
-    files: Sequence[SourceFile], context: Context
+    files: Sequence[SourceFile], context: LanguageContext
 ) -> tuple[set[tuple[str, ...]], set[tuple[str, ...]]]:
     """A library's symbols outside its own classes, and those of them that it does not declare."""
     code = _outlines((f for f in files if f.key.endswith(COMPILED)), context)
@@ -87,7 +87,7 @@ def _exported(
 
 
 def _is_any_declared(
-    symbols: Collection[tuple[str, ...]], files: Iterable[SourceFile], context: Context
+    symbols: Collection[tuple[str, ...]], files: Iterable[SourceFile], context: LanguageContext
 ) -> bool:
     """Whether one of some files declares a symbol that it does not define."""
     for file in files if symbols else ():
@@ -100,7 +100,7 @@ def _is_any_declared(
     return False
 
 
-def footprint(label: Label, context: Context) -> Footprint:
+def footprint(label: Label, context: LanguageContext) -> Footprint:
     """The names of a library's headers and symbols."""
     target = context.expander.target(label)
     if target is None or target.kind != "cc_library":
@@ -127,7 +127,7 @@ def footprint(label: Label, context: Context) -> Footprint:
         each[0] for each in symbols if not each[1:] and _INTERPOSED.fullmatch(each[0])
     ):
         return Footprint(doubt=f"defines {hooks[0]}, which the run-time library may call")
-    foreign = _undeclared(symbols, [*headers, *(Outline(types=each.types) for each in code)])
+    foreign = _undeclared(symbols, [*headers, *(SymbolOutline(types=each.types) for each in code)])
     is_c = any(_C_LINKAGE.search(_read(file.path, context)) for file in compiled)
     if is_c and (unnamed := sorted(each[0] for each in foreign if not each[1:])):
         return Footprint(doubt=f"defines {unnamed[0]}, which may replace a system function")
@@ -137,7 +137,9 @@ def footprint(label: Label, context: Context) -> Footprint:
     return Footprint(names, serves_absent=bool(foreign))
 
 
-def _effect_of_includes(target: Target, own: Sequence[Outline], context: Context) -> str:
+def _effect_of_includes(
+    target: Target, own: Sequence[SymbolOutline], context: LanguageContext
+) -> str:
     """How the preprocessor may give a library other symbols than its own text shows, if it may."""
     included = {name for outline in own for name in outline.included}
     declared = {(name,) for outline in own for name in outline.declared}
@@ -157,12 +159,12 @@ def _effect_of_includes(target: Target, own: Sequence[Outline], context: Context
     return f"has a symbol whose name the macro {min(renamed)} makes" if renamed else ""
 
 
-def _aliased(context: Context, label: Label) -> Sequence[Label]:
+def _aliased(context: LanguageContext, label: Label) -> Sequence[Label]:
     target = context.expander.target(label)
     return target.deps if target and target.kind == "alias" else ()
 
 
-def references(target: Target, context: Context) -> References:
+def references(target: Target, context: LanguageContext) -> References:
     """Every word of a target's code and options."""
     attrs = target.attrs
     if target.kind == "cc_proto_library":
@@ -186,7 +188,7 @@ def references(target: Target, context: Context) -> References:
 
 
 def _undeclared(
-    symbols: Iterable[tuple[str, ...]], headers: Sequence[Outline]
+    symbols: Iterable[tuple[str, ...]], headers: Sequence[SymbolOutline]
 ) -> set[tuple[str, ...]]:
     """The symbols that a library defines for others, since its own headers do not declare them."""
     known = {name for outline in headers for name in (*outline.declared, *outline.types)}
@@ -194,12 +196,12 @@ def _undeclared(
     return {symbol for symbol in symbols if known.isdisjoint(symbol)}
 
 
-def _files(label: Label, context: Context) -> list[SourceFile]:
+def _files(label: Label, context: LanguageContext) -> list[SourceFile]:
     target = context.expander.target(label)
     return context.expander.files_of(target.attrs, SOURCE_ATTRIBUTES).known if target else []
 
 
-def _outlines(files: Iterable[SourceFile], context: Context) -> list[Outline]:
+def _outlines(files: Iterable[SourceFile], context: LanguageContext) -> list[SymbolOutline]:
     paths = [file.path for file in files]
     for path in paths:
         if (NAME, path) not in context.memo:
@@ -207,7 +209,7 @@ def _outlines(files: Iterable[SourceFile], context: Context) -> list[Outline]:
     return [context.memo[NAME, path] for path in paths]
 
 
-def _read(path: str, context: Context) -> bytes:
+def _read(path: str, context: LanguageContext) -> bytes:
     return context.reader.data(path) or b""
 
 

@@ -65,7 +65,7 @@ _MAX_HEAD = 4000
 _MAX_TEMPLATE_DEPTH = 8
 
 
-class Outline(Struct):
+class SymbolOutline(Struct):
     """A symbol is its last two names: `("Class", "Method")`, or `("Function",)`."""
 
     defined: set[tuple[str, ...]] = set()
@@ -92,7 +92,7 @@ def without_comments(data: bytes) -> bytes:
 
 
 @lru_cache(maxsize=256)
-def outline_of(data: bytes) -> Outline:
+def outline_of(data: bytes) -> SymbolOutline:
     """The caller must leave the result as it is."""
     code = _COMMENT_OR_LITERAL.sub(lambda m: b" " if m[0][:1] == b"/" else b'""', data)
     text = code.decode("ascii", "ignore")
@@ -110,7 +110,7 @@ def outline_of(data: bytes) -> Outline:
 
 class _Parser:
     def __init__(self, text: str) -> None:
-        self.outline = Outline()
+        self.outline = SymbolOutline()
         self._text = text
         self._anonymous: list[bool] = []
         """For each open scope, whether it or one round it is a namespace with no name."""

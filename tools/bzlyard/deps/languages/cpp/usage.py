@@ -16,7 +16,7 @@ from bzlyard.deps.languages.cpp.preprocessor import (
 )
 from bzlyard.deps.languages.cpp.provides import roots_of, spellings_of
 from bzlyard.deps.languages.cpp.systems import can_select_on_system, system_branches
-from bzlyard.deps.languages.interface import CallFacts, Context
+from bzlyard.deps.languages.interface import CallFacts, LanguageContext
 from bzlyard.deps.model import (
     IF_REACHED,
     IF_UNREACHED,
@@ -34,7 +34,7 @@ from bzlyard.graph.model import Target
 ALL_DEPS = ("deps", "implementation_deps")
 
 
-def usage_of(target: Target, attrs: Attrs, context: Context) -> Usage:
+def usage_of(target: Target, attrs: Attrs, context: LanguageContext) -> Usage:
     usage = Usage(is_bundle=bool(attrs.get("linkshared")))  # A shared object ships what it links.
     roles: dict[SourceFile, str] = {}
     for attribute in SOURCE_ATTRIBUTES:
@@ -81,7 +81,9 @@ def has_no_layering_check(call: CallFacts) -> bool:
 class _Includes:
     """Turns the includes of one target's files into uses."""
 
-    def __init__(self, attrs: Attrs, context: Context, usage: Usage, roots: Sequence[str]) -> None:
+    def __init__(
+        self, attrs: Attrs, context: LanguageContext, usage: Usage, roots: Sequence[str]
+    ) -> None:
         self._attrs, self._context, self._usage = attrs, context, usage
         own = (text for name in options.ATTRIBUTES for text in strings(attrs.get(name)))
         shared = (context.rc[name].possible for name in options.RC_FLAGS)

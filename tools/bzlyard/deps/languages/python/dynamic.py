@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
 from bzlyard.base.workspace import BUILD_NAMES
-from bzlyard.deps.languages.interface import Context, Footprint, References, Remaining
+from bzlyard.deps.languages.interface import Footprint, LanguageContext, References, Remaining
 from bzlyard.deps.languages.python.imports import parse
 from bzlyard.deps.languages.python.provides import NAME, parents_of
 from bzlyard.deps.sources import words_of
@@ -37,7 +37,7 @@ _STEM = re.compile(r"(?<!\w)(\w*+)(?:\{|%[sd(0])")
 _MAX_DATA_BYTES = 2**20
 
 
-def is_needed_unnamed(dep: Label, paths: Sequence[str], context: Context) -> bool:
+def is_needed_unnamed(dep: Label, paths: Sequence[str], context: LanguageContext) -> bool:
     """Whether a source mentions one of its modules, or a Gazelle directive names it."""
     texts = [_without_comments(context.reader.text(path)) for path in paths]
     if _is_mentioned(dep, texts, context) or dep in _resolved_by_directive(paths, context):
@@ -46,7 +46,7 @@ def is_needed_unnamed(dep: Label, paths: Sequence[str], context: Context) -> boo
     return any(_is_loaded_lazily(repo_of(dep), key, texts, context) for key in keys)
 
 
-def is_needed_by(lost: Label, remaining: Remaining, context: Context) -> bool:
+def is_needed_by(lost: Label, remaining: Remaining, context: LanguageContext) -> bool:
     """Whether a remaining library looks for plug-ins in the package of one of its modules."""
     folders = {name for key in context.provides[lost].files for name in key.split("/")[:-1]}
     for label in remaining.everything() if folders else ():
@@ -57,7 +57,7 @@ def is_needed_by(lost: Label, remaining: Remaining, context: Context) -> bool:
     return False
 
 
-def footprint(label: Label, context: Context) -> Footprint:
+def footprint(label: Label, context: LanguageContext) -> Footprint:
     """The last names of a library's modules."""
     provided = context.provides[label]
     names = {key.lstrip("@").rpartition("/")[2] for key in provided.files}
@@ -75,7 +75,7 @@ def footprint(label: Label, context: Context) -> Footprint:
     return Footprint([(name,) for name in names])
 
 
-def references(target: Target, context: Context) -> References:
+def references(target: Target, context: LanguageContext) -> References:
     """The names that a target imports, and the words of its strings, arguments and data."""
     attrs = target.attrs
     if target.kind not in ("py_library", "py_binary", "py_test"):
@@ -134,12 +134,12 @@ def _as_folder(path: str) -> str:
     return path.replace(".", "/").rstrip("/").rpartition("/")[2] + "/"
 
 
-def _init_path(repo: str, folder: str, context: Context) -> str:
+def _init_path(repo: str, folder: str, context: LanguageContext) -> str:
     label = f"{package_id(repo, '')}:{folder}/__init__.py"
     return context.expander.graph.checkout_path(label) or ""
 
 
-def _searched_by(label: Label, context: Context) -> Iterator[str]:
+def _searched_by(label: Label, context: LanguageContext) -> Iterator[str]:
     """The last name of each package that a target searches for modules."""
     target = context.expander.target(label)
     if target is None or not target.kind.startswith("py_"):
@@ -169,7 +169,7 @@ def _without_comments(text: str) -> str:
     return _COMMENT_LINE.sub("", text)
 
 
-def _is_mentioned(dep: Label, texts: Sequence[str], context: Context) -> bool:
+def _is_mentioned(dep: Label, texts: Sequence[str], context: LanguageContext) -> bool:
     """Whether a text has a module of a target: in `python -m`, a mock, or as an attribute."""
     provided = context.provides[dep]
     keys = [key.lstrip("@") for key in (*provided.files, *provided.spellings)]
@@ -181,7 +181,7 @@ def _is_mentioned(dep: Label, texts: Sequence[str], context: Context) -> bool:
     return False
 
 
-def _resolved_by_directive(paths: Sequence[str], context: Context) -> Iterator[Label]:
+def _resolved_by_directive(paths: Sequence[str], context: LanguageContext) -> Iterator[Label]:
     """The labels of the `# gazelle:resolve py` lines in the BUILD files above some sources."""
     names = context.expander.graph.externals.names
     for folder in {"", *(parent for path in paths for parent in parents_of(path))}:
@@ -192,7 +192,7 @@ def _resolved_by_directive(paths: Sequence[str], context: Context) -> Iterator[L
                     yield resolve(label, package_id("", folder), names)
 
 
-def _is_loaded_lazily(repo: str, key: str, texts: Sequence[str], context: Context) -> bool:
+def _is_loaded_lazily(repo: str, key: str, texts: Sequence[str], context: LanguageContext) -> bool:
     """Whether a package above a module, which a source uses, names it for its `__getattr__`."""
     for parent in parents_of(key):
         if any(parent.rpartition("/")[2] in text for text in texts):

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
-from bzlyard.deps.languages.interface import Context
+from bzlyard.deps.languages.interface import LanguageContext
 from bzlyard.deps.languages.python import imports
 from bzlyard.deps.languages.python.provides import (
     key_of,
@@ -23,7 +23,7 @@ from bzlyard.graph.model import Target
 _AT_RUN_TIME = ("deps", "data")
 
 
-def usage_of(target: Target, attrs: Attrs, context: Context) -> Usage:
+def usage_of(target: Target, attrs: Attrs, context: LanguageContext) -> Usage:
     files, rules = context.expander.files(attrs.get("srcs"))
     stubs = context.expander.files(attrs.get("pyi_srcs")).known
     keys, roots = modules_of(attrs, context.expander)[0], roots_of(target, attrs)
@@ -65,7 +65,7 @@ def usage_of(target: Target, attrs: Attrs, context: Context) -> Usage:
 
 
 def _conftest_uses(
-    file: SourceFile, scanned: Sequence[Import], usage: Usage, context: Context
+    file: SourceFile, scanned: Sequence[Import], usage: Usage, context: LanguageContext
 ) -> Iterator[Use]:
     """pytest takes each fixture from the nearest conftest.py above the test that defines it."""
     wanted = {found.name: found.line for found in scanned if found.form == imports.NEEDS_FIXTURE}

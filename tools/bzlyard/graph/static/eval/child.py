@@ -18,13 +18,13 @@ from bzlyard.graph.static.eval.package import evaluate_package
 from bzlyard.graph.static.protocol import (
     EXTERNALS,
     Fatal,
-    Job,
     Layout,
+    LoadRequest,
+    LoadResult,
     Profile,
     Progress,
     Reply,
     Request,
-    Result,
     Setup,
     frame,
 )
@@ -53,7 +53,7 @@ def main() -> None:
             interpreter.change_profile(request)
         elif isinstance(request, Fatal):
             interpreter.fatal[request.path] = request.error
-        elif isinstance(request, Job):
+        elif isinstance(request, LoadRequest):
             _send(_run(interpreter, request, setup.settings.seconds))
 
 
@@ -69,7 +69,7 @@ def _speed_up_host_calls() -> None:
     vars(json).update(loads=msgspec.json.decode, dumps=quick_dumps)
 
 
-def _run(interpreter: Interpreter, job: Job, seconds: float) -> Result:
+def _run(interpreter: Interpreter, job: LoadRequest, seconds: float) -> LoadResult:
     # The interpreter stops a loop by itself. This timer kills what it cannot stop: one long call
     # of a built-in. Both count processor time, so a busy machine refuses nothing.
     share = (0.25 if job.hurry else 1.2) / (2 if job.trace else 1)
@@ -84,7 +84,7 @@ def _run(interpreter: Interpreter, job: Job, seconds: float) -> Result:
     if job.trace:
         interpreter.forget_modules()  # They ran a statement at a time, with the wrong lines.
     inputs = interpreter.repositories.tree.seen
-    return Result(
+    return LoadResult(
         inputs, msgspec.Raw(msgspec.msgpack.encode(value)), bulk, not interpreter.timed_out
     )
 

@@ -15,7 +15,7 @@ _UNSET_IN_CC: dict[str, Any] = {"alwayslink": False, "linkstatic": False} | {
 _USUAL_LISTS = ("srcs", "hdrs", "deps", "data", "compatible_with", "target_compatible_with")
 
 
-class Call(NamedTuple):
+class RuleCall(NamedTuple):
     """How a target was declared; `line` is that of the top-level call."""
 
     rule: RuleClass
@@ -26,7 +26,7 @@ class Call(NamedTuple):
 class ExistingRules:
     """Follows the `targets` and `calls` of a package, by name, while they grow."""
 
-    def __init__(self, unit: Unit, targets: dict[str, Target], calls: dict[str, Call]) -> None:
+    def __init__(self, unit: Unit, targets: dict[str, Target], calls: dict[str, RuleCall]) -> None:
         self._unit = unit
         self._targets = targets
         self._calls = calls

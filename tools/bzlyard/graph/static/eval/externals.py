@@ -15,8 +15,8 @@ from bzlyard.bazel.flags import is_on, values
 from bzlyard.graph.label import repo_of, resolve
 from bzlyard.graph.model import Externals, LoadError, Repository
 from bzlyard.graph.static import layout
-from bzlyard.graph.static.eval.failures import BUILT_INS, Failure
-from bzlyard.graph.static.eval.host import Context, user_frames
+from bzlyard.graph.static.eval.failures import BUILT_INS, StarlarkFailure
+from bzlyard.graph.static.eval.host import FileContext, user_frames
 from bzlyard.graph.static.eval.interpreter import Interpreter, Unit
 from bzlyard.graph.static.eval.schema import RuleClass
 from bzlyard.graph.static.eval.text import quote, statements
@@ -36,7 +36,7 @@ def evaluate_externals(interpreter: Interpreter) -> Externals:
     return _Collector(interpreter).collect()
 
 
-class _Collector(Context):
+class _Collector(FileContext):
     """A statement that fails is reported and skipped: the repositories after it still count."""
 
     def __init__(self, interpreter: Interpreter) -> None:
@@ -244,7 +244,7 @@ class _Collector(Context):
                     self._interpreter.run(unit, load)
             self._interpreter.run(unit, text, is_file=is_file)
 
-        def unknowns(_: Failure) -> Sequence[str]:
+        def unknowns(_: StarlarkFailure) -> Sequence[str]:
             reasons[:] = sorted(set().union(*self.uses.values()))
             return reasons
 

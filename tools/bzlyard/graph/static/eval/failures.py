@@ -16,7 +16,7 @@ _MISSING_PARAMETER = re.compile(r"extra named parameter.* for call to <(?!prelud
 _MISSING_MEMBER = re.compile(r"type `(?:struct|function)` has no attribute `(\w+)`")
 
 
-class Failure(UserError):
+class StarlarkFailure(UserError):
     """An error at run time. `frames` are the places in users' files, outermost first."""
 
     def __init__(self, report: str, path: str, message: str = "") -> None:

@@ -51,7 +51,7 @@ def outermost_call(stack: str) -> tuple[int, str]:
     return int(found[1]), macro
 
 
-class Context:
+class FileContext:
     """Receives the calls made while one file runs. This base is the top level of a .bzl file."""
 
     def __init__(self, package: str) -> None:
@@ -81,7 +81,7 @@ class Host:
     """The prelude reaches each of `functions` as `_host_NAME`."""
 
     def __init__(self, repositories: Repositories, profile: Mapping[str, Any]) -> None:
-        self.context = Context("//")
+        self.context = FileContext("//")
         self.attempts = Attempts()
         self.labels: dict[str, set[str]] = {}
         """The labels of each file, by the path that messages and call stacks show."""
@@ -89,7 +89,7 @@ class Host:
         self._rules: list[RuleClass] = []
 
     @contextmanager
-    def within(self, context: Context) -> Iterator[None]:
+    def within(self, context: FileContext) -> Iterator[None]:
         """Sends the calls of rules and stand-ins to `context`."""
         outer, self.context = self.context, context
         try:

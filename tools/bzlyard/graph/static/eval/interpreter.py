@@ -16,9 +16,9 @@ from bzlyard.graph.model import LoadError
 from bzlyard.graph.static import layout
 from bzlyard.graph.static.eval import taint
 from bzlyard.graph.static.eval.clock import Clock
-from bzlyard.graph.static.eval.failures import Failure
+from bzlyard.graph.static.eval.failures import StarlarkFailure
 from bzlyard.graph.static.eval.guards import guard
-from bzlyard.graph.static.eval.host import Context, Host
+from bzlyard.graph.static.eval.host import FileContext, Host
 from bzlyard.graph.static.eval.load_checks import load_fault
 from bzlyard.graph.static.eval.prelude import GLOBALS, Prelude, parse
 from bzlyard.graph.static.eval.recovery import Recovery
@@ -167,7 +167,7 @@ class Interpreter:
             if f"--> {path}:1:1\n" in str(error) and "Parse error" in str(error)[:30]:
                 syntax.parse(path, text)  # Finds the bracket that the end of the file left open.
             late = self.timed_out and "cancelled" in str(error)
-            raise Failure(str(error), unit.path, self.clock.reason * late) from None
+            raise StarlarkFailure(str(error), unit.path, self.clock.reason * late) from None
         except (UserError, KeyboardInterrupt):
             raise
         except (RecursionError, MemoryError):
@@ -260,14 +260,14 @@ class Interpreter:
     def _evaluate_bzl(self, label: Label) -> _Bzl:
         tree = self.repositories.tree
         outer, tree.seen = tree.seen, {}
-        unit, context, guarded = self.new_unit(label, "bzl"), Context(""), self.recovery.guarded
+        unit, context, guarded = self.new_unit(label, "bzl"), FileContext(""), self.recovery.guarded
         tainted: dict[str, tuple[str, ...]] = {}
 
         def run() -> None:
             nonlocal unit, context, guarded
             if context.package:
                 unit = self.new_unit(label, "bzl")
-            context, guarded = Context(package_of(label)), self.recovery.guarded
+            context, guarded = FileContext(package_of(label)), self.recovery.guarded
             try:
                 self.read(unit)
             except UserError as error:
@@ -307,7 +307,7 @@ class Interpreter:
             unit.imported,
         )
 
-    def _name_rules(self, unit: Unit, context: Context, label: Label) -> None:
+    def _name_rules(self, unit: Unit, context: FileContext, label: Label) -> None:
         """A rule, known or not, takes the name of the first global that holds it."""
         if not context.defines_rules and not context.uses:
             return
@@ -317,7 +317,7 @@ class Interpreter:
         try:
             starlark.eval(unit.module, parse("<bzlyard>", "\n".join(lines)), GLOBALS)
         except starlark.StarlarkError as error:
-            raise UserError(Failure(str(error), unit.path).message) from None
+            raise UserError(StarlarkFailure(str(error), unit.path).message) from None
 
     def _is_late(self) -> bool:
         # A .bzl file's outcome is kept for other packages, so it always gets the whole limit.
@@ -351,7 +351,7 @@ def _parse_discarding_value(path: str, text: str) -> starlark.AstModule:
         return parse(path, text)  # For the error as it is in the file.
 
 
-def unknowns_behind(failure: Failure, unit: Unit, context: Context) -> Sequence[str]:
+def unknowns_behind(failure: StarlarkFailure, unit: Unit, context: FileContext) -> Sequence[str]:
     """The stand-ins that the failed top-level statement of a file used, or depends on."""
     path, _, line = failure.frames[0].rpartition(":")
     if path != unit.path or not context.uses:

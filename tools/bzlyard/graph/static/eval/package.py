@@ -15,9 +15,9 @@ from bzlyard.graph.label import Label, name_of, package_of, repo_of
 from bzlyard.graph.model import LoadError, Package, Target
 from bzlyard.graph.static.eval import globbing, schema, taint
 from bzlyard.graph.static.eval.attributes import convert, convert_all
-from bzlyard.graph.static.eval.existing_rules import Call, ExistingRules
-from bzlyard.graph.static.eval.failures import Failure
-from bzlyard.graph.static.eval.host import Context, outermost_call
+from bzlyard.graph.static.eval.existing_rules import ExistingRules, RuleCall
+from bzlyard.graph.static.eval.failures import StarlarkFailure
+from bzlyard.graph.static.eval.host import FileContext, outermost_call
 from bzlyard.graph.static.eval.interpreter import Interpreter, Unit, unknowns_behind
 from bzlyard.graph.static.eval.package_checks import PackageChecks
 from bzlyard.graph.static.eval.schema import NAMES, OUTPUTS, RuleClass
@@ -50,7 +50,7 @@ def evaluate_package(interpreter: Interpreter, name: str) -> Package:
             interpreter.read(unit)
             interpreter.run_file(unit)
 
-    def unknowns(failure: Failure) -> Sequence[str]:
+    def unknowns(failure: StarlarkFailure) -> Sequence[str]:
         return unknowns_behind(failure, unit, builder)
 
     try:
@@ -66,7 +66,7 @@ def evaluate_package(interpreter: Interpreter, name: str) -> Package:
     )
 
 
-class _Builder(Context):
+class _Builder(FileContext):
     """Collects what a BUILD file declares."""
 
     def __init__(
@@ -81,7 +81,7 @@ class _Builder(Context):
         self._labels = repositories.labels_in(package)
         self._checks = PackageChecks(repositories, unit, self._labels)
         self._targets: dict[str, Target] = {}
-        self._written: dict[str, Call] = {}
+        self._written: dict[str, RuleCall] = {}
         self.existing = ExistingRules(unit, self._targets, self._written)
         self._guesser = EdgeGuesser(
             self._labels, repositories.tree, repositories.path(package) or ""
@@ -132,7 +132,7 @@ class _Builder(Context):
                 outs.add(label + ending)
             else:
                 outs.update(self._labels[":" + out] for out in _expand(template, name, values))
-        self._written[name] = Call(rule, attrs, line)
+        self._written[name] = RuleCall(rule, attrs, line)
         self.progress += 1
         self._targets[name] = Target(
             label,

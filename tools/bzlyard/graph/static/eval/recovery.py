@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 from bzlyard.base.files import decode
 from bzlyard.graph.label import Label
-from bzlyard.graph.static.eval.failures import Failure
+from bzlyard.graph.static.eval.failures import StarlarkFailure
 from bzlyard.graph.static.eval.guards import Attempts
 from bzlyard.graph.static.eval.host import Host
 from bzlyard.graph.static.repositories import Repositories
@@ -28,7 +28,7 @@ class Recovery:
         known.update({name: f"{label}%{symbol}" for name, symbol in symbols.items()})
 
     def run(
-        self, evaluate: Callable[[], None], unknowns: Callable[[Failure], Sequence[str]]
+        self, evaluate: Callable[[], None], unknowns: Callable[[StarlarkFailure], Sequence[str]]
     ) -> None:
         """`evaluate` starts afresh each time. `unknowns` gives the stand-ins behind a failure.
 
@@ -42,7 +42,7 @@ class Recovery:
                 host.attempts.restart()
                 try:
                     return evaluate()
-                except Failure as failure:
+                except StarlarkFailure as failure:
                     if self._is_late() or not failure.frames:
                         raise
                     reasons = unknowns(failure) or self._gap_in_model(failure)
@@ -54,7 +54,7 @@ class Recovery:
         finally:
             host.attempts = outer
 
-    def _gap_in_model(self, failure: Failure) -> list[str]:
+    def _gap_in_model(self, failure: StarlarkFailure) -> list[str]:
         """The symbol whose model, or whose version in the prelude, lacks what the code asks for."""
         path, _, number = failure.location.rpartition(":")
         for label in self._host.labels.get(path, ()):

@@ -9,7 +9,7 @@ from typing import Any
 import starlark
 
 from bzlyard.graph.label import Label, name_of, repo_of
-from bzlyard.graph.static.eval.host import Context, Host
+from bzlyard.graph.static.eval.host import FileContext, Host
 from bzlyard.graph.static.eval.model_sources import model_source
 from bzlyard.graph.static.eval.prelude import GLOBALS, Prelude, parse
 from bzlyard.graph.static.eval.text import quote
@@ -52,7 +52,7 @@ class Substitutes:
     def _model(self, name: str, repo: str) -> starlark.FrozenModule:
         if (name, repo) not in self._models:
             module = self._prelude.new_module("model", f"@{repo}//")
-            with self._host.within(Context(f"@{repo}//")):
+            with self._host.within(FileContext(f"@{repo}//")):
                 starlark.eval(module, parse(f"<{name}>", model_source(name)), GLOBALS)
             self._models[name, repo] = module.freeze()
         return self._models[name, repo]
