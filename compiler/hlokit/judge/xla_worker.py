@@ -8,7 +8,9 @@ import importlib
 import os
 import pickle
 import resource
+import select
 import sys
+import threading
 from typing import Any
 
 
@@ -26,7 +28,16 @@ def _compile(text: str) -> Any:
     )
 
 
+def _end_with_parent() -> None:
+    """A parent that is killed cannot stop this process, and XLA may never return to read on."""
+    hang_up = select.poll()
+    hang_up.register(sys.stdin, select.POLLHUP)
+    hang_up.poll()
+    os._exit(0)
+
+
 def main() -> None:
+    threading.Thread(target=_end_with_parent, daemon=True).start()
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # Whatever XLA prints must not land among the replies.

@@ -1,5 +1,6 @@
 """XLA as the opponent, as the reader of what hlokit prints, and as the writer of what it reads."""
 
+import pickle
 import signal
 import subprocess
 
@@ -107,6 +108,25 @@ def test_a_crash_or_a_hang_is_a_result_and_the_next_module_runs(monkeypatch):
         monkeypatch.setattr(xla.select, "select", lambda r, w, x, _: wait(r, w, x, 0.1))
         assert held(text, opponent).outcome == "hang"
         assert children[-1].returncode == -signal.SIGKILL
+
+
+def test_a_hanging_xla_ends_with_its_parent():
+    endless = """
+    always { x = s32[] parameter(0)  z = s32[] constant(0)  ROOT t = compare(x, z), direction=GE }
+    same { x = s32[] parameter(0)  ROOT y = abs(x) }
+    ENTRY e { x = s32[] parameter(0)  ROOT w = while(x), condition=always, body=same }"""
+    worker = xla._Worker(timeout=120)
+    worker._start()
+    child = worker._process
+    try:
+        pickle.dump((print_module(parse_module(endless)), (np.int32(1),)), child.stdin)
+        child.stdin.flush()
+        with pytest.raises(subprocess.TimeoutExpired):
+            child.wait(1)
+        child.stdin.close()
+        assert child.wait(60) == 0
+    finally:
+        worker.close()
 
 
 def test_a_fault_of_xla_is_found_reduced_and_traced_to_its_pass(tmp_path, monkeypatch, capsys):
