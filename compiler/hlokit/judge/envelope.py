@@ -19,6 +19,9 @@ from hlokit.runtime.limits import time_limit
 from hlokit.runtime.program import array_shapes, flatten, unflatten
 
 _ROUNDING_RUNS = 16
+# Among this many floats some need a rare draw, so their runs go on while they still explain any.
+_MANY_FLOATS = 1 << 14
+_MAX_ROUNDING_RUNS = 128
 _FREEDOM_RUNS = 12
 # An element may be this many times as far from the reference as the furthest run put it.
 _MARGIN = 4
@@ -64,6 +67,7 @@ class _Spread:
 
     def __init__(self, expected: Array, actual: Array, chosen: bool) -> None:
         self.shape = Shape.of(expected)
+        self.is_large = rounding.is_inexact(self.shape.dtype) and self.shape.size >= _MANY_FLOATS
         self._chosen = chosen
         self._where = np.flatnonzero(bits_differ(expected, actual))
         self._expected, self._actual = expected.reshape(-1), actual.reshape(-1)
@@ -134,6 +138,7 @@ class Envelope:
         self._present: set[Freedom] = set()
         self._active: Sequence[Freedom] = ()
         self._used: dict[Freedom, Instruction] = {}  # Where each first changed a value.
+        self._last_helpful = 0  # The turn of the last run that explained one of many floats.
 
     @functools.cached_property
     def _wide(self) -> tuple[Module, evaluator.Executable]:
@@ -180,8 +185,10 @@ class Envelope:
 
         self._dice.rng = np.random.default_rng(0)
         self._dice.inexact, self._dice.turn = False, -1
-        self._active, self._used = (), {}
-        for _ in range(_ROUNDING_RUNS):
+        self._active, self._used, self._last_helpful = (), {}, 0
+        for number in range(_MAX_ROUNDING_RUNS):
+            if number >= _ROUNDING_RUNS + 2 * self._last_helpful:
+                break
             try:
                 yield None, run()
             except TimeLimitError:
@@ -221,7 +228,11 @@ class Envelope:
                 return Assessment([], needed)
             for freedom, run in self._runs(inputs, seconds):
                 for spread, result in zip(spreads, run, strict=True):
+                    if not (freedom or spread.is_large or self._dice.turn < _ROUNDING_RUNS):
+                        continue
                     helps = spread.add(result, unspecified=freedom is not None)
+                    if helps and spread.is_large:
+                        self._last_helpful = self._dice.turn
                     if helps and freedom and not freedom.is_rounding:
                         needed.setdefault(freedom.reason, self._used[freedom])
                 if all(spread.is_explained for spread in spreads):

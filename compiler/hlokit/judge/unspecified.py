@@ -363,6 +363,27 @@ def _never_overflowed(op: Instruction, run: Function, context: Context, dice: Di
     return function
 
 
+def _constant_terms(op: Instruction) -> list[Array]:
+    """The two constants of (x + a) + b, which XLA makes x + (a + b); otherwise none."""
+
+    def literals(of: Instruction) -> list[Array]:
+        sources = (o.operands[0] if o.opcode == "broadcast" else o for o in of.operands)
+        is_sum = of.opcode in ("add", "subtract") and _has_floats(of)
+        return [np.asarray(o.literal) for o in sources if is_sum and o.opcode == "constant"]
+
+    outer, inner = literals(op), [x for operand in op.operands for x in literals(operand)]
+    return [*outer, *inner] if outer and inner else []
+
+
+def _constants_added_first(
+    op: Instruction, run: Function, context: Context, dice: Dice
+) -> Function:
+    sizes = (np.where(np.isfinite(x), np.abs(x), 0) for x in _constant_terms(op))
+    total = sum(x if x.shape == op.shape.dims else x.max(initial=0) for x in sizes)
+    error = total * float(limits(declared_type(op)).eps) / 2
+    return _each_result(run, lambda x: x + error * dice.rng.uniform(-1, 1, x.shape))
+
+
 def _complex_limits(op: Instruction, run: Function, context: Context, dice: Dice) -> Function:
     """Formulas for complex functions square their operands, and each treats infinities its way."""
     dtype = declared_type(op.operands[0])
@@ -465,6 +486,13 @@ FREEDOMS = (
         _undoes_exponential,
         _never_overflowed,
         only_relaxed=True,
+    ),
+    Freedom(
+        "whether two constants are added to each other first",
+        lambda op: bool(_constant_terms(op)),
+        _constants_added_first,
+        only_relaxed=True,
+        is_rounding=True,
     ),
     Freedom("the sign of a zero", _computes_floats, _negating(lambda x: x == 0), only_relaxed=True),
     Freedom("the sign of a NaN", _computes_floats, _negating(np.isnan)),

@@ -87,6 +87,23 @@ def test_a_lone_element_need_not_meet_the_reducers_start(opponent):
     assert held(text, opponent).outcome == "unspecified"
 
 
+@pytest.mark.parametrize(
+    "body",
+    [
+        """x = f32[4096] parameter(0)  a = f32[4096] constant({...})  b = f32[4096] constant({...})
+        s = add(x, a)  ROOT t = add(s, b)""",
+        """x = bf16[512,1] parameter(0)  y = f32[1,512] parameter(1)  z = bf16[1,512] convert(y)
+        d = bf16[512,512] dot(x, z), lhs_contracting_dims={1}, rhs_contracting_dims={0}
+        ROOT r = f32[512,512] convert(d)""",
+    ],
+    ids=["regrouped constants", "rare roundings"],
+)
+def test_rounding_raises_no_alarm_among_many_elements(body, opponent):
+    module = parse_module(f"ENTRY e {{ {body} }}")
+    inputs.fill_elided(module)
+    assert compare(module, opponent, inputs.trials(module, 0, 2)).outcome == "equal"
+
+
 def test_tokens_and_tuples_cross_over(opponent):
     text = """ENTRY e { p = (s4[2], token[], (c64[])) parameter(0)  ROOT t = tuple(p, p) }"""
     assert held(text, opponent).outcome == "equal"
