@@ -54,7 +54,7 @@ def _wide(x: Array) -> Array:
 
 
 def _half_ulp(x: Array, dtype: str) -> Array:
-    size = np.where(np.isfinite(x), np.abs(x), 0)
+    size = rounding.finite_size(x).real
     power = np.where(size > 0, np.ldexp(0.25, np.frexp(size)[1]), 0)
     return np.asarray(power * float(rounding.limits(dtype).eps))
 

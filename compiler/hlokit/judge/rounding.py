@@ -163,7 +163,8 @@ def _is_whole(x: Array) -> bool:
     return bool(np.all((np.rint(x) == x) | np.isnan(x)))
 
 
-def _finite_size(x: Array) -> Array:
+def finite_size(x: Array) -> Array:
+    """Magnitudes in the type of `x`, and 0 for what is not finite."""
     return np.where(np.isfinite(x), np.abs(x), 0).astype(x.dtype)
 
 
@@ -200,13 +201,13 @@ def _sum_error(
         dtype = numerics.working_type(dtype)
     kept = 1 if instruction.opcode == "select-and-scatter" else 0
     floats = [x for x in values[kept:] if x.dtype.kind in "fc"]
-    sized = [_finite_size(x) if x.dtype.kind in "fc" else x for x in values[kept:]]
+    sized = [finite_size(x) if x.dtype.kind in "fc" else x for x in values[kept:]]
     if instruction.opcode in _PRODUCTS:
         sized = [np.abs(numerics.widen(x)).astype(x.dtype) for x in sized]
     whole, root, errors = all(map(_is_whole, floats)), math.sqrt(term_count(instruction)), []
     for result, total in zip(results, leaves(run(*values[:kept], *sized)), strict=True):
         total, eps = np.abs(total), float(limits(dtype).eps)
-        error = eps * (total / 2 + np.abs(_finite_size(result)) * root / 3)
+        error = eps * (total / 2 + np.abs(finite_size(result)) * root / 3)
         error = np.where(whole & (total * eps <= 1), 0, error)
         errors.append(np.where(total > float(limits(dtype).max), np.nan, error))
     return errors
@@ -218,7 +219,7 @@ def _product_error(
     """A partial product may leave the type's range where the whole one does not."""
 
     def bound(ufunc: np.ufunc) -> list[Array]:
-        sizes = [_finite_size(x) if x.dtype.kind in "fc" else x for x in values]
+        sizes = [finite_size(x) if x.dtype.kind in "fc" else x for x in values]
         bounded = [ufunc(x + (x == 0), 1) if x.dtype.kind in "fc" else x for x in sizes]
         return [np.abs(x) for x in leaves(run(*bounded))]
 
@@ -227,7 +228,7 @@ def _product_error(
         np.where(
             (high > float(info.max)) | (low < float(info.smallest_normal)),
             np.nan,
-            float(info.eps) * scale * np.abs(_finite_size(result)),
+            float(info.eps) * scale * np.abs(finite_size(result)),
         )
         for result, high, low in zip(results, bound(np.maximum), bound(np.minimum), strict=True)
     ]
@@ -252,7 +253,7 @@ def _elementwise(instruction: Instruction, run: Function, dtype: str, dice: Dice
 
     def function(*values: Array) -> Value:
         x = np.asarray(run(*values))
-        error = ulps * eps * np.abs(_finite_size(x))
+        error = ulps * eps * np.abs(finite_size(x))
         if correct:  # Where double precision cannot show that it is exact, single precision does.
             probe = dtypes.to_numpy({"f64": "f32", "c128": "c64"}.get(dtype, dtype))
             error = np.where(x.astype(probe) == x, 0, error)
@@ -294,7 +295,7 @@ def _normwise(run: Function, dtype: str, dice: Dice) -> Function:
     def nearby(x: Array, spread: bool) -> Array:
         if x.dtype.kind not in "fc":
             return x
-        size = np.abs(_finite_size(x))
+        size = np.abs(finite_size(x))
         if spread and x.ndim:
             size = size + (x != 0) * size.max(tuple(range(x.ndim))[-2:], keepdims=True, initial=0)
         return _noisy(x, _FUNCTION_ULPS * eps * size, dice)
@@ -302,7 +303,7 @@ def _normwise(run: Function, dtype: str, dice: Dice) -> Function:
     def function(*values: Array) -> Value:
         value = run(*(nearby(x, spread=False) for x in values))
         results = [_maybe_rounded(nearby(x, spread=True), dtype, dice) for x in leaves(value)]
-        if any((np.abs(_finite_size(x)) >= root / 2).any() for x in values if x.dtype.kind in "fc"):
+        if any((np.abs(finite_size(x)) >= root / 2).any() for x in values if x.dtype.kind in "fc"):
             # The algorithm may square an operand, which then overflows.
             results = [dice.lose(x, np.full(x.shape, x.dtype.kind in "fc")) for x in results]
         return tuple(results) if isinstance(value, tuple) else results[0]

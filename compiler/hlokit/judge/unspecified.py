@@ -11,7 +11,7 @@ from hlokit.interpreter.kernels import KERNELS, Context, Value, as_function
 from hlokit.interpreter.reductions import packed
 from hlokit.interpreter.windows import windows
 from hlokit.ir import Array, Instruction, dtypes, opcodes
-from hlokit.judge.rounding import Dice, Function, declared_type, leaves, limits
+from hlokit.judge.rounding import Dice, Function, declared_type, finite_size, leaves, limits
 
 RANDOM = "random or uninitialised values"
 
@@ -378,7 +378,7 @@ def _constant_terms(op: Instruction) -> list[Array]:
 def _constants_added_first(
     op: Instruction, run: Function, context: Context, dice: Dice
 ) -> Function:
-    sizes = (np.where(np.isfinite(x), np.abs(x), 0) for x in _constant_terms(op))
+    sizes = (finite_size(x).real for x in _constant_terms(op))
     total = sum(x if x.shape == op.shape.dims else x.max(initial=0) for x in sizes)
     error = total * float(limits(declared_type(op)).eps) / 2
     return _each_result(run, lambda x: x + error * dice.rng.uniform(-1, 1, x.shape))
