@@ -129,19 +129,23 @@ def effective_flags(root: Path, flags: Sequence[str], command: str = "test") -> 
 
     What Bazel would refuse, such as an unknown config, is left for Bazel to report.
     """
-    options = read_rc(root, machine=True).expand(flags, command, pinned_version(root))
+    options = _effective_options(root, flags, command)
     return [o.text for o in options if o.text.startswith("-") and not is_pattern(o.text)]
 
 
 def refuse_rc_patterns(root: Path, flags: Sequence[str]) -> None:
     """Bazel would add them to every command, so that no selection could leave their tests out."""
-    for option in read_rc(root, machine=True).expand(flags, "test", pinned_version(root)):
+    for option in _effective_options(root, flags, "test"):
         if option.path and is_pattern(option.text):
             raise UserError(
                 f"Bazel would add the pattern {option.text} to any selection of tests; "
                 "move it from the rc file to the job's `patterns`",
                 option.location,
             )
+
+
+def _effective_options(root: Path, flags: Sequence[str], command: str) -> list[Option]:
+    return read_rc(root, machine=True).expand(flags, command, pinned_version(root))
 
 
 def pinned_version(root: Path) -> str:
