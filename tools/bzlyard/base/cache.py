@@ -62,10 +62,6 @@ class Cache(Generic[T]):
         self._folder = cache_directory() / name
         self._decoder = msgspec.msgpack.Decoder(kind)
 
-    def has(self, key: str) -> bool:
-        """Whether there is an entry, which may still be damaged."""
-        return os.path.exists(f"{self._folder}/{key}")
-
     def get(self, key: str) -> T | None:
         try:
             data = memoryview(read_bytes(f"{self._folder}/{key}", _MAX_ENTRY_BYTES))
