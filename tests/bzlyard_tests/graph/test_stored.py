@@ -66,7 +66,7 @@ def test_columns_agree_with_targets(seed):
     edges = ReverseEdges(graph)
     for label in draw.sample(LABELS, 12):
         assert set(edges.users(label)) == {k for k, t in by_label.items() if label in t.deps}
-    assert not read
+    assert len(read) == len(set(read))
 
     patterns = parse_patterns(draw.choice(["", "", "-"]) + p for p in draw.sample(PATTERNS, 3))
     expected = set()
@@ -95,6 +95,18 @@ def test_a_lookup_and_a_count_decode_no_other_package():
     assert "//c:t" in graph.targets
     assert "//c:u" not in graph.generated
     assert read == ["//c"]
+
+
+def test_finding_users_reads_only_the_packages_that_name_the_label():
+    def user(name, dep):
+        target = Target(f"{name}:t", "cc_library", "BUILD:1", deps=(dep,))
+        return Package(name, "BUILD", (target,), reaches=("//lib",))
+
+    graph = stored([user("//a", "//lib:one"), user("//b", "//lib:other")], read := [])
+    edges = ReverseEdges(graph)
+    assert (edges.users("//lib:one"), edges.users("//lib:unused")) == (["//a:t"], [])
+    assert read == ["//a"]
+    assert edges.in_package("//lib") == ["//lib:one", "//lib:other"]
 
 
 @pytest.mark.parametrize("seed", range(20))

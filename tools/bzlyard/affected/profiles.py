@@ -22,9 +22,10 @@ def link(graph: Graph, others: Mapping[str, Revisions], reach: Reach) -> None:
             reach.link(step, user)
 
     for other in others.values():
-        for name, package in other.head.packages.items():
-            if not _is_same(graph.packages.get(name), package):
-                reach.edges.defer(package, add_edges)
+        twins = other.head.packages.values()
+        reach.edges.defer(
+            [p for p in twins if not _is_same(graph.packages.get(p.name), p)], add_edges
+        )
 
 
 def _extra_edges(edges: Edges, own: Edges) -> list[tuple[Label, Label]]:

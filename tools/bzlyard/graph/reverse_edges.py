@@ -1,89 +1,87 @@
 """Who uses a label. Packages are indexed only when a label that they may name is asked for."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from itertools import islice
 
 from bzlyard.graph.label import Label, repo_of
 from bzlyard.graph.model import Graph, Package
-from bzlyard.graph.stored import edges_of, is_stored, may_name
+from bzlyard.graph.stored import edges_of, label_checksum, label_checksums
 
-# Searching a package's bytes for a label is far cheaper than decoding it, but not without end.
-_SEARCHES_PER_PACKAGE = 16
+# Searching for a label's checksum is far cheaper than decoding a package, but not without end.
+_SEARCHES_PER_PACKAGE = 64
 
 
 class _Deferred:
-    """A package whose edges are not in the index yet."""
+    """Packages whose edges are not in the index yet, and the function that adds those of one."""
 
-    __slots__ = ("add", "package", "searches")
+    def __init__(self, packages: Iterable[Package], add: Callable[[Package], None]) -> None:
+        self._add = add
+        self._waiting: dict[str, Package] = {}
+        self.into: dict[str, list[tuple[str, bytes]]] = defaultdict(list)
+        """By the name of a package: those that have edges into it, each with its checksums."""
+        for package in packages:
+            if (checksums := label_checksums(package)) is None:
+                add(package)
+                continue
+            self._waiting[package.name], entry = package, (package.name, checksums)
+            for name in (package.name, *package.reaches):
+                self.into[name].append(entry)
 
-    def __init__(self, package: Package, add: Callable[[Package], None]) -> None:
-        self.package = package
-        self.add: Callable[[Package], None] | None = add
-        self.searches = 0
-
-    def run(self) -> None:
-        if (add := self.add) is not None:
-            self.add = None
-            add(self.package)
-
-    def may_name(self, label: Label) -> bool:
-        self.searches += 1
-        return self.searches > _SEARCHES_PER_PACKAGE or may_name(self.package, label)
+    def add_users_of(self, package: str, checksum: bytes = b"") -> None:
+        """Adds the packages with edges into one; with `checksum`, those that may name its label."""
+        if not (entries := self.into.get(package)):
+            return
+        waiting = self._waiting
+        if found := [name for name, its in entries if name not in waiting or checksum in its]:
+            for name in found:
+                if name in waiting:
+                    self._add(waiting.pop(name))
+            self.into[package] = [entry for entry in entries if entry[0] in waiting]
 
 
 class ReverseEdges:
     def __init__(self, graph: Graph) -> None:
         self._users: defaultdict[str, list[str]] = defaultdict(list)
-        self._deferred: dict[str, list[_Deferred]] = defaultdict(list)
-        """By the name of a package: those that may have edges into it."""
-        self._asked: dict[str, set[str]] = defaultdict(set)
-        self._whole: set[str] = set()
+        self._asked: dict[str, dict[str, None]] = defaultdict(dict)
+        """By package, the labels that were asked for."""
+        self._whole: dict[str, None] = {}
+        """The packages of which all labels count as asked for."""
         self._by_package: dict[str, list[Label]] = defaultdict(list)
         self._grouped = 0
-        for package in graph.packages.values():
-            deferred = _Deferred(package, self._index)
-            if is_stored(package):
-                for name in (package.name, *package.reaches):
-                    self._deferred[name].append(deferred)
-            else:
-                deferred.run()
+        self._deferred = [_Deferred(graph.packages.values(), self._index)]
 
-    def defer(self, package: Package, add: Callable[[Package], None]) -> None:
-        """Calls `add` before the first answer that the package's edges could bear on.
+    def defer(self, packages: Iterable[Package], add: Callable[[Package], None]) -> None:
+        """Calls `add` for each package before the first answer that its edges could bear on.
 
         If such an answer has been given already, that is now.
         """
-        deferred = _Deferred(package, add)
-        if not is_stored(package):
-            deferred.run()
-            return
-        for name in (package.name, *package.reaches):
-            asked = self._asked.get(name, ())
-            if name in self._whole or (asked and any(map(deferred.may_name, asked))):
-                deferred.run()
-                return
-            self._deferred[name].append(deferred)
+        self._deferred.append(deferred := _Deferred(packages, add))
+        for package in list(self._whole):
+            deferred.add_users_of(package)
+        for package, labels in list(self._asked.items()):
+            for label in list(labels):
+                if deferred.into.get(package):
+                    deferred.add_users_of(package, label_checksum(label))
 
     def add(self, step: str, user: str) -> None:
         self._users[step].append(user)
 
     def users(self, step: str) -> list[str]:
         package = step.partition(":")[0]
-        if step not in (asked := self._asked[package]):
-            asked.add(step)
-            if waiting := self._deferred.get(package):
-                for deferred in waiting:
-                    if deferred.add and deferred.may_name(step):
-                        deferred.run()
-                self._deferred[package] = [deferred for deferred in waiting if deferred.add]
+        if package not in self._whole and step not in (asked := self._asked[package]):
+            asked[step] = None
+            if len(asked) > _SEARCHES_PER_PACKAGE:
+                self._add_all_users_of(package)
+            else:
+                checksum = label_checksum(step)
+                for deferred in self._deferred:
+                    deferred.add_users_of(package, checksum)
         return self._users.get(step) or []
 
     def in_package(self, package: str) -> list[Label]:
         """The labels of a package that something uses."""
-        self._whole.add(package)
-        for deferred in self._deferred.pop(package, ()):
-            deferred.run()
+        self._add_all_users_of(package)
         if self._grouped < len(self._users):
             for label in islice(self._users, self._grouped, None):
                 self._by_package[label.partition(":")[0]].append(label)
@@ -93,13 +91,18 @@ class ReverseEdges:
     def by_repository(self) -> dict[str, list[Label]]:
         """The used labels of each external repository."""
         found: dict[str, list[Label]] = defaultdict(list)
-        for package in [name for name in self._deferred if name.startswith("@")]:
-            self.in_package(package)
+        for package in [name for each in self._deferred for name in each.into if name[0] == "@"]:
+            self._add_all_users_of(package)
         self.in_package("")
         for package in sorted(self._by_package):
             if package.startswith("@") and "//" in package and (labels := self.in_package(package)):
                 found[repo_of(package)] += labels
         return found
+
+    def _add_all_users_of(self, package: str) -> None:
+        self._whole[package] = None
+        for deferred in self._deferred:
+            deferred.add_users_of(package)
 
     def _index(self, package: Package) -> None:
         users, edges = self._users, edges_of(package)

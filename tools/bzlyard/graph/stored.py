@@ -1,9 +1,12 @@
 """Packages as the cache holds them: in columns, each decoded when something asks for it.
 
-A small change is answered from the outlines and the edges of a few packages. The `bulk`, which has
-the attributes, is not even read from the disk until a package's targets are wanted.
+A small change is answered from the outlines of all packages and the `bulk` of a few. The bulk has
+the edges and the attributes, and is not read from the disk until one of them is wanted.
 """
 
+import sys
+import zlib
+from array import array
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, count
@@ -30,7 +33,7 @@ class Edges(msgspec.Struct, array_like=True, gc=False):
     """Indices into `labels`."""
 
 
-class _Bulk(NamedTuple):
+class _Details(NamedTuple):
     kinds: list[str]
     locations: list[str]
     tags: list[_Texts]
@@ -49,12 +52,13 @@ class Columns(msgspec.Struct, array_like=True, gc=False):
     """With no targets."""
     words: str
     """Each kind, tag, rule definition and stand-in of its targets, once."""
-    edges: bytes
+    checksums: bytes
+    """The `label_checksum` of each of its targets, edges and outputs."""
     census: bytes
 
 
 _EDGES = msgspec.msgpack.Decoder(Edges)
-_BULK = msgspec.msgpack.Decoder(_Bulk)
+_DETAILS = msgspec.msgpack.Decoder(_Details)
 _CENSUS = msgspec.msgpack.Decoder(Census)
 
 
@@ -68,24 +72,27 @@ def encode_package(package: Package) -> tuple[Columns, bytes]:
     index_of = dict(zip(users, count())).__getitem__
     indices = [list(map(index_of, some)) for some in deps]
     edges = encode((labels, outs, users))
-    bulk = encode((kinds, locations, tags, indices, uncertain, macros, definitions, attrs))
+    details = encode((kinds, locations, tags, indices, uncertain, macros, definitions, attrs))
+    bulk = b"".join((len(edges).to_bytes(4), edges, details))
     words = "\n".join(dict.fromkeys(chain(kinds, definitions, *tags, *uncertain)))
+    checksums = array("I", map(zlib.crc32, map(str.encode, chain(labels, users, *outs))))
     outline = replace(package, targets=())
-    outline = replace(outline, fingerprint=digest(encode(outline), edges, bulk))
-    return Columns(outline, words, edges, encode(take_census(targets))), bulk
+    outline = replace(outline, fingerprint=digest(encode(outline), bulk))
+    return Columns(outline, words, checksums.tobytes(), encode(take_census(targets))), bulk
 
 
 def decode_package(columns: Columns, read_bulk: _ReadBulk) -> Package:
-    """`read_bulk` is given the package's fingerprint when its targets are first used."""
+    """`read_bulk` is given the package's fingerprint when its edges or targets are first used."""
     return replace(columns.outline, targets=_StoredTargets(columns, read_bulk))
 
 
 class _StoredTargets(Sequence[Target]):
-    __slots__ = ("_edges", "_read_bulk", "_targets", "columns")
+    __slots__ = ("_details", "_edges", "_read_bulk", "_targets", "columns")
 
     def __init__(self, columns: Columns, read_bulk: _ReadBulk) -> None:
         self.columns, self._read_bulk = columns, read_bulk
         self._edges: Edges | None = None
+        self._details: bytes | memoryview = b""
         self._targets: tuple[Target, ...] | None = None
 
     def __iter__(self) -> Iterator[Target]:
@@ -105,16 +112,18 @@ class _StoredTargets(Sequence[Target]):
 
     def edges(self) -> Edges:
         if self._edges is None:
-            self._edges = _EDGES.decode(self.columns.edges)
+            bulk = memoryview(self._read_bulk(self.columns.outline.fingerprint))
+            end = 4 + int.from_bytes(bulk[:4])
+            self._edges, self._details = _EDGES.decode(bulk[4:end]), bulk[end:]
         return self._edges
 
     def _decoded(self) -> tuple[Target, ...]:
         if self._targets is None:
             edges = self.edges()
-            bulk = _BULK.decode(self._read_bulk(self.columns.outline.fingerprint))
+            rest, self._details = _DETAILS.decode(self._details), b""
             label_at = list(edges.users).__getitem__
-            deps = [tuple(map(label_at, indices)) for indices in bulk.deps]
-            self._targets = tuple(map(Target, edges.labels, *bulk[:3], deps, edges.outs, *bulk[4:]))
+            deps = [tuple(map(label_at, indices)) for indices in rest.deps]
+            self._targets = tuple(map(Target, edges.labels, *rest[:3], deps, edges.outs, *rest[4:]))
         return self._targets
 
 
@@ -140,16 +149,20 @@ def census_of(package: Package) -> Census:
     return take_census(targets)
 
 
-def is_stored(package: Package) -> bool:
-    """Whether `reaches` and `may_name` can rule anything out."""
-    return isinstance(package.targets, _StoredTargets)
+def label_checksums(package: Package) -> bytes | None:
+    """`Columns.checksums`; None if it is not stored, and then `reaches` says nothing either."""
+    targets = package.targets
+    return targets.columns.checksums if isinstance(targets, _StoredTargets) else None
+
+
+def label_checksum(label: Label) -> bytes:
+    return zlib.crc32(label.encode(errors="surrogateescape")).to_bytes(4, sys.byteorder)
 
 
 def may_name(package: Package, label: Label) -> bool:
     """False only if no target has the label as its own, as an edge or as an output."""
-    if not isinstance(targets := package.targets, _StoredTargets):
-        return True
-    return label.encode(errors="surrogateescape") in targets.columns.edges
+    checksums = label_checksums(package)
+    return checksums is None or label_checksum(label) in checksums
 
 
 def targets_mentioning(packages: Iterable[Package], *texts: str) -> Iterator[Target]:

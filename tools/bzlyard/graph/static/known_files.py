@@ -15,9 +15,17 @@ WORTH_SAVING = 32
 """Reading this many files costs less than writing a record of all the others again."""
 
 
+class Folder(msgspec.Struct, array_like=True, gc=False):
+    """As much of a folder's listing as finding packages takes."""
+
+    build_file: str
+    """Its name; empty if there is none."""
+    subfolders: list[str]
+
+
 class _Record(msgspec.Struct, array_like=True):
     states: dict[str, int]
-    listings: dict[str, dict[str, bool]]
+    folders: dict[str, Folder]
     stamps: dict[str, str]
 
 
@@ -26,6 +34,8 @@ class KnownFiles:
 
     def __init__(self) -> None:
         self.listings: dict[str, dict[str, bool]] = {}
+        """These are not saved: a large checkout has too many names."""
+        self.folders: dict[str, Folder] = {}
         self.stamps: dict[str, str] = {}
         self.states: dict[str, int] = {}
         """The `file_state` before it was read, of each path that leads through no link."""
@@ -46,12 +56,12 @@ class KnownFiles:
             record, stale = _Record({}, {}, {}), []
         for path in stale:
             del record.states[path]
-            record.listings.pop(path, None)
+            record.folders.pop(path, None)
             for key in (path, f"{path}/", f"{path}//"):
                 record.stamps.pop(key, None)
         self._saved = len(record.states)
         self.states, self.stamps = record.states | self.states, record.stamps | self.stamps
-        self.listings = record.listings | self.listings
+        self.folders = record.folders | self.folders
         return True
 
     def save(self, root: str) -> None:
@@ -59,9 +69,9 @@ class KnownFiles:
         plain = self.states
         settled = len(plain) - countOf(plain.values(), UNSETTLED)
         if self._saved is not None and settled - self._saved > WORTH_SAVING:
-            listings = {path: names for path, names in self.listings.items() if path in plain}
+            folders = {path: folder for path, folder in self.folders.items() if path in plain}
             stamps = {key: stamp for key, stamp in self.stamps.items() if key.rstrip("/") in plain}
-            _records().put(digest(code_digest(), root), _Record(plain, listings, stamps))
+            _records().put(digest(code_digest(), root), _Record(plain, folders, stamps))
             self._saved = settled
 
 

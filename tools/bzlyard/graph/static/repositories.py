@@ -2,9 +2,7 @@
 
 import os
 from collections.abc import Iterator, Mapping
-from itertools import compress
 
-from bzlyard.base.workspace import BUILD_NAMES
 from bzlyard.graph.label import package_id, path_of, repo_of
 from bzlyard.graph.model import Externals
 from bzlyard.graph.static import layout
@@ -96,8 +94,8 @@ class Repositories:
             return None
         if self._has_given_build_file(package):
             return package.removesuffix("//") + _TOP_BUILD_FILE
-        path = self.tree.build_file(folder)
-        return None if path is None else f"{package}:{path.rpartition('/')[2]}"
+        name = self.tree.folder(folder).build_file
+        return f"{package}:{name}" if name else None
 
     def is_package(self, package: str) -> bool:
         """As `build_file`, and the tree records what the answer depends on."""
@@ -108,7 +106,9 @@ class Repositories:
 
     def is_ignored(self, package: str) -> bool:
         """Whether a folder, named as a package, is hidden by its own repository's .bazelignore."""
-        repo, folder = repo_of(package), package.partition("//")[2]
+        return self._is_ignored(repo_of(package), package.partition("//")[2])
+
+    def _is_ignored(self, repo: str, folder: str) -> bool:
         if not repo:
             return folder == ".git" or self.tree.is_ignored(folder)
         top = self.path(package_id(repo, "")) or ""
@@ -126,20 +126,17 @@ class Repositories:
         repo, top = repo_of(package), self.path(package_id(repo_of(package), ""))
         if top is None:
             return
-
-        def is_searched(folder: str) -> bool:
-            is_nested = not repo and folder in self._nested
-            return not is_nested and not self.is_ignored(package_id(repo, folder))
-
-        # As `build_file` and `walks.reachable`, written out: this runs for every folder.
         if self._has_given_build_file(package) and self.build_file(package):
             yield package
-        folders = list(filter(is_searched, [path_of(package)]))
-        for folder in folders:
-            entries = self.tree.listing(join(top, folder))
-            has_build_file = False in map(entries.get, BUILD_NAMES)
-            if has_build_file and package_id(repo, folder) not in self._deleted:
-                yield package_id(repo, folder)
-            for name in compress(entries, entries.values()):
-                if ":" not in name and name.isprintable() and is_searched(join(folder, name)):
-                    folders.append(join(folder, name))
+        # As `build_file` and `walks.reachable`, written out: this runs for every folder.
+        prefix, nested = package_id(repo, ""), () if repo else self._nested
+        paths = [path_of(package)]
+        for path in paths:
+            if path in nested or self._is_ignored(repo, path):
+                continue
+            folder = self.tree.folder(join(top, path) if top else path)
+            if folder.build_file and prefix + path not in self._deleted:
+                yield prefix + path
+            for name in folder.subfolders:
+                if ":" not in name and name.isprintable():
+                    paths.append(f"{path}/{name}" if path else name)

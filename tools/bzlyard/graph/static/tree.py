@@ -5,11 +5,12 @@ import os
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Mapping
 from fnmatch import fnmatchcase
+from itertools import compress
 
 from bzlyard.base.cache import digest
 from bzlyard.base.files import UNSETTLED, file_state, read_bytes
 from bzlyard.base.workspace import BUILD_NAMES
-from bzlyard.graph.static.known_files import KnownFiles
+from bzlyard.graph.static.known_files import Folder, KnownFiles
 
 _MAX_FILE_BYTES = 16 * 2**20
 _MAX_NESTED_LINKS = 10_000
@@ -124,12 +125,16 @@ class Tree:
             listings[folder] = self._list(folder)
         return listings[folder]
 
-    def build_file(self, folder: str) -> str | None:
-        listing = self.listing(folder)
-        for name in BUILD_NAMES:
-            if listing.get(name) is False:
-                return join(folder, name)
-        return None
+    def folder(self, path: str) -> Folder:
+        """A part of the `listing`, which an earlier run may have left."""
+        is_changed = path in self._changed
+        if is_changed or (folder := self._known.folders.get(path)) is None:
+            listing = self.listing(path)
+            build_file = next((name for name in BUILD_NAMES if listing.get(name) is False), "")
+            folder = Folder(build_file, list(compress(listing, listing.values())))
+            if not is_changed:
+                self._known.folders[path] = folder
+        return folder
 
     def stamp(self, key: str) -> str:
         """The present stamp of a key of `seen`."""
@@ -152,7 +157,7 @@ class Tree:
 
     def _stamp_of_path(self, key: str) -> str:
         if key.endswith("//"):
-            return "package" if self.build_file(key[:-2]) else ""
+            return "package" if self.folder(key[:-2]).build_file else ""
         if key.endswith("/"):
             listing = self.listing(key[:-1]).items()
             return digest("\0".join(sorted(name + "/" * is_folder for name, is_folder in listing)))
@@ -200,7 +205,7 @@ class Tree:
         except OSError:
             state = UNSETTLED  # As for an absent folder: nothing is in it.
         if real == join(self.root, folder) and folder not in self._changed:
-            self._known.states[folder] = state
+            self._known.states.setdefault(folder, state)
         for name in self._changed.get(folder, ()):
             path = join(folder, name)
             if self._overlay.get(path) is not None:
