@@ -1,31 +1,59 @@
 """The paths that differ from the merge base, and what they held there."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from fnmatch import fnmatchcase
+from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
 
-from bzlyard.vcs.changes import ChangedPath, OldContents, changes_since
+from bzlyard.vcs.changes import ChangedPath, OldContents, start_changes_since
 from bzlyard.vcs.git import Git
 
 
-class Change(NamedTuple):
-    """Paths start at the workspace's root; those beside it in the git checkout start with `../`."""
+class Change:
+    """Paths start at the workspace's root; those beside it in the git checkout start with `../`.
 
-    merge_base: str
-    statuses: Mapping[str, str]
-    """`added`, `deleted` or `changed` for each path; `unknown` if its old state cannot be read."""
-    ignored: Mapping[str, str]
-    """The same for the paths that were set aside."""
-    old: OldContents
-    """What the paths of both kinds held at the merge base."""
+    git looks for them while the caller loads the graph. Their first use waits for it, and raises
+    UserError if it fails.
+    """
+
+    def __init__(
+        self, merge_base: str, find: Callable[[], list[ChangedPath]], ignore: Sequence[str]
+    ) -> None:
+        self.merge_base, self._find, self._ignore = merge_base, find, ignore
+
+    @cached_property
+    def statuses(self) -> Mapping[str, str]:
+        """`added`, `deleted` or `changed` by path; `unknown` if its old state cannot be read."""
+        return {path: status for path, status, _ in self._paths if path not in self.ignored}
+
+    @cached_property
+    def ignored(self) -> Mapping[str, str]:
+        """The same for the paths that were set aside."""
+        return {
+            path: status
+            for path, status, _ in self._paths
+            if any(fnmatchcase(path, glob) for glob in self._ignore)
+        }
+
+    @cached_property
+    def old(self) -> OldContents:
+        """What the paths of both kinds held at the merge base."""
+        return OldContents(self._paths)
+
+    def without(self, paths: Container[str]) -> "Change":
+        kept = [change for change in self._paths if change.path not in paths]
+        return Change(self.merge_base, kept.copy, self._ignore)
+
+    @cached_property
+    def _paths(self) -> list[ChangedPath]:
+        return [_as_text(change) for change in self._find()]
 
 
 def read_change(root: Path, base: str, ignore: Sequence[str] = ()) -> Change:
     """Compares the merge base of `base` and HEAD with the working tree.
 
-    Paths that match a glob of `ignore` are set aside. Raises UserError if git cannot tell.
+    Paths that match a glob of `ignore` are set aside. Raises UserError if there is no merge base.
     """
     git = Git.containing(root)
     return change_since(git, root, git.merge_base(base), ignore)
@@ -33,12 +61,7 @@ def read_change(root: Path, base: str, ignore: Sequence[str] = ()) -> Change:
 
 def change_since(git: Git, root: Path, commit: str, ignore: Sequence[str] = ()) -> Change:
     """The same from any commit, which HEAD need not contain."""
-    changes = [_as_text(change) for change in changes_since(git, commit, root)]
-    statuses: dict[str, str] = {}
-    ignored: dict[str, str] = {}
-    for path, status, _ in changes:
-        (ignored if any(fnmatchcase(path, glob) for glob in ignore) else statuses)[path] = status
-    return Change(commit, statuses, ignored, OldContents(changes))
+    return Change(commit, start_changes_since(git, commit, root), ignore)
 
 
 def _as_text(change: ChangedPath) -> ChangedPath:

@@ -40,7 +40,7 @@ def before_review(request: Request) -> Request:
 
     A change of the quarantine file alone breaks nothing, so its entries count at once.
     """
-    before, now = _at_the_base(request.change), today()
+    before, now = _at_the_base(request.change) if request.quarantine else None, today()
     if before is None or not request.change or request.change.statuses.keys() <= {QUARANTINE_FILE}:
         return request
     quarantine = {

@@ -185,7 +185,6 @@ class Recording:
 def _by_users(change: Change) -> Change:
     """Leaves out what Bazel adds to the checkout as it runs."""
     statuses = change.statuses.items()
-    kept = {
-        path: how for path, how in statuses if how == "changed" or not BAZELS_OWN.fullmatch(path)
-    }
-    return change._replace(statuses=kept)
+    return change.without(
+        {p for p, how in statuses if how != "changed" and BAZELS_OWN.fullmatch(p)}
+    )

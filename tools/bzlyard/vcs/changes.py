@@ -7,7 +7,7 @@ import os
 import posixpath
 import re
 import stat
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,11 +19,9 @@ _ABSENT, _FILE, _PROGRAM, _LINK, _SUBMODULE = "000000", "100644", "100755", "120
 _RAW_DIFF = re.compile(r":(\d+) (\d+) (\w+) \w+ \w+\0([^\0]*)\0")
 # The last flag overrides `ignore = all` in .gitmodules; edits inside a submodule are found later.
 _DIFF = ("diff-index", "--raw", "-z", "--no-renames", "--no-abbrev", "--ignore-submodules=dirty")
-_LIST = ("ls-files", "-zvsco", "--exclude-standard")
 _INDEXED = re.compile(r"\0\w 100\d+ (\w+) \d\t([^\0]*)")
-_UNTRACKED = re.compile(r"\0\? ([^\0]*)")
 # Index entries that need a look of their own: links, submodules, and those git is told to skip.
-_SPECIAL = re.compile(r"\0(?=[a-zS]|. 1[26])(.) (\d+) (\w+) \d\t([^\0]*)")
+_SPECIAL = re.compile(rb"\0(?=[a-zS]|. 1[26])(.) (\d+) (\w+) \d\t([^\0]*)")
 _MAX_LINK_HOPS = 40
 _MAX_PATHS = 1_000_000
 
@@ -48,17 +46,35 @@ class _Scan(NamedTuple):
     links: list[str]
 
 
+class _Listings(NamedTuple):
+    """Three runs of git, side by side."""
+
+    diff: Callable[[], bytes]
+    untracked: Callable[[], bytes]
+    tracked: Callable[[], bytes]
+
+
 def changes_since(git: Git, commit: str, root: Path) -> list[ChangedPath]:
     """Every staged, unstaged and untracked change, by path from `root`.
 
     A file that a symbolic link leads to is listed under the link's path too.
     """
-    scan = _scan(git, commit)
-    changes = {change.path: change for change in scan.changes}
-    _follow_links(git.top, scan.links, changes)
-    if root != git.top:
-        changes = {os.path.relpath(git.top / path, root): c for path, c in changes.items()}
-    return [changes[path]._replace(path=path) for path in sorted(changes)]
+    return start_changes_since(git, commit, root)()
+
+
+def start_changes_since(git: Git, commit: str, root: Path) -> Callable[[], list[ChangedPath]]:
+    """Lets git look at every file while the caller works. The result gives `changes_since`."""
+    listings = _start_listings(git, commit)
+
+    def finish() -> list[ChangedPath]:
+        scan = _scan(git, commit, listings)
+        changes = {change.path: change for change in scan.changes}
+        _follow_links(git.top, scan.links, changes)
+        if root != git.top:
+            changes = {os.path.relpath(git.top / path, root): c for path, c in changes.items()}
+        return [changes[path]._replace(path=path) for path in sorted(changes)]
+
+    return finish
 
 
 class OldContents:
@@ -84,18 +100,26 @@ class OldContents:
         return found
 
 
-def _scan(git: Git, commit: str) -> _Scan:
-    raw, files = git.both_outputs((*_DIFF, commit, "--"), _LIST)
-    listed = "\0" + os.fsdecode(files)
+def _start_listings(git: Git, commit: str) -> _Listings:
+    return _Listings(
+        git.start(*_DIFF, commit, "--"),
+        git.start("ls-files", "-zo", "--exclude-standard"),
+        git.start("ls-files", "-zvs"),
+    )
+
+
+def _scan(git: Git, commit: str, listings: _Listings) -> _Scan:
+    listed = b"\0" + listings.tracked()
+    special = [[*map(os.fsdecode, fields)] for fields in _SPECIAL.findall(listed)]
     # What the commit holds at each path that may differ, and the mode that git sees there now.
     suspects: dict[str, _Entry] = {}
     modes: dict[str, str] = {}
-    for old_mode, new_mode, blob, path in _RAW_DIFF.findall(os.fsdecode(raw)):
+    for old_mode, new_mode, blob, path in _RAW_DIFF.findall(os.fsdecode(listings.diff())):
         suspects[path], modes[path] = _Entry(old_mode, blob), new_mode
-    for path in _UNTRACKED.findall(listed):
+    for path in os.fsdecode(listings.untracked()).split("\0")[:-1]:
         suspects.setdefault(path.removesuffix("/"), _Entry(_ABSENT, ""))
     scan = _Scan([], [])
-    for flag, mode, blob, path in _SPECIAL.findall(listed):
+    for flag, mode, blob, path in special:
         if flag in "Ss" and not os.path.lexists(git.top / path):
             if path.rpartition("/")[2] in ("BUILD", "BUILD.bazel"):
                 raise UserError(
@@ -120,10 +144,15 @@ def _scan(git: Git, commit: str) -> _Scan:
         scan.changes.append(_change(git, commit, path, suspects[path].mode, suspects[path].mode))
     known = {change.path for change in scan.changes}
     if edited := [path for path in known if posixpath.basename(path) == attributes.FILE_NAME]:
-        tracked = [path for _, path in _INDEXED.findall(listed) if path not in known]
+        tracked = [path for _, path in _indexed(listed) if path not in known]
         converted = attributes.converted_differently(git, commit, edited, tracked)
         scan.changes.extend(ChangedPath(p, "changed", (git, commit, p)) for p in converted)
     return scan
+
+
+def _indexed(listed: bytes) -> list[tuple[str, str]]:
+    """The blob and the path of each regular file in the index."""
+    return _INDEXED.findall(os.fsdecode(listed))
 
 
 def _change(git: Git, commit: str, path: str, old_mode: str, mode: str) -> ChangedPath:
@@ -149,14 +178,14 @@ def _mode_on_disk(path: Path) -> str:
     return _SUBMODULE if os.path.lexists(path / ".git") else _ABSENT
 
 
-def _edited(git: Git, entries: dict[str, _Entry], listed: str) -> Iterator[str]:
+def _edited(git: Git, entries: dict[str, _Entry], listed: bytes) -> Iterator[str]:
     """The paths whose contents differ, and not only their timestamps."""
     files = {path: entry.blob for path, entry in entries.items() if entry.mode != _LINK}
     edited = _differing(git, files)
     yield from edited
     if alike := files.keys() - edited:
         # Hashing may undo CRLF, although a commit that holds it is checked out with it.
-        staged = (p for blob, p in _INDEXED.findall(listed) if p in alike and blob != files[p])
+        staged = (p for blob, p in _indexed(listed) if p in alike and blob != files[p])
         yield from _differing(git, {path: files[path] for path in staged}, "--no-filters")
     links = [path for path, entry in entries.items() if entry.mode == _LINK]
     for path, old in zip(links, git.read_blobs([entries[p].blob for p in links]), strict=True):
@@ -190,7 +219,7 @@ def _scan_submodule(git: Git, path: str, old: _Entry, mode: str, scan: _Scan) ->
     if commit is None:
         scan.changes.append(ChangedPath(path, "unknown"))
         return
-    found = _scan(inner, commit)
+    found = _scan(inner, commit, _start_listings(inner, commit))
     scan.changes.extend(change._replace(path=f"{path}/{change.path}") for change in found.changes)
     scan.links.extend(f"{path}/{link}" for link in found.links)
 

@@ -2,7 +2,9 @@
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+import weakref
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -63,11 +65,18 @@ class Git(NamedTuple):
         """Runs git and returns what it prints. Raises UserError if it fails."""
         return self._checked(arguments, self.attempt(*arguments, stdin=stdin))
 
-    def both_outputs(self, first: Sequence[str], second: Sequence[str]) -> tuple[bytes, bytes]:
-        """Runs two commands that only read, side by side."""
-        with process.Process(["git", "-C", str(self.top), *first], env=_environment({})) as child:
-            other = self.output(*second)
-            return self._checked(first, child.communicate(timeout=_TIMEOUT_SECONDS)), other
+    def start(self, *arguments: str) -> Callable[[], bytes]:
+        """Starts a command that only reads. The result waits for its `output`, or ends the command
+        if it is dropped."""
+        child = process.Process(["git", "-C", str(self.top), *arguments], env=_environment({}))
+
+        @cache
+        def done() -> process.Completed:
+            with child:
+                return child.communicate(timeout=_TIMEOUT_SECONDS)
+
+        weakref.finalize(done, child.close)
+        return lambda: self._checked(arguments, done())
 
     def _checked(self, arguments: Sequence[str], done: process.Completed) -> bytes:
         if done.code:
