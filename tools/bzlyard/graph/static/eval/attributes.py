@@ -25,6 +25,8 @@ class Labels(dict[str, Label]):
         self._absolute = absolute
         self._package = package
         self._names = names
+        self.options: dict[bytes, tuple[Any, set[Label]]] = {}
+        """By their JSON, the converted values that are no labels, each with its conditions."""
 
     def __missing__(self, text: str) -> Label:
         label = self._absolute.get(text)
@@ -57,29 +59,41 @@ def convert_all(
     """
     values, given, role_of = {}, inherited | attrs, rule.roles.get
     del given["name"]
-    for key in sorted(given):
-        value = given[key]
-        if value is None and (value := inherited.get(key)) is None:
-            continue
-        role, kind = role_of(key), type(value)
-        is_plain_list = kind is list and _LIST_MARK not in value
-        try:
-            if is_plain_list and role in (LABELS, NAMES):
-                value = list(map(labels.__getitem__, value))
-                if role == LABELS:
-                    expected = len(edges) + len(value)
-                    edges.update(value)
-                    if len(edges) < expected and len(set(value)) < len(value):
-                        repeats[key] = Counter(value).most_common(1)[0][0]
+    try:
+        for key in sorted(given):
+            value = given[key]
+            if value is None and (value := inherited.get(key)) is None:
+                continue
+            role, kind = role_of(key), type(value)
+            if kind is list and _LIST_MARK not in value:
+                if role is not None:
+                    value = list(map(labels.__getitem__, value))
+                    if role != NAMES:
+                        found = outs if role == OUTPUTS else edges
+                        expected = len(found) + len(value)
+                        found.update(value)
+                        if len(found) < expected and role == LABELS and len({*value}) < len(value):
+                            repeats[key] = Counter(value).most_common(1)[0][0]
             elif kind is dict and _takes_keys(rule, key, value):
                 value = _resolve(list(value), LABELS, labels, edges)
-            elif role or (value and not is_plain_list and kind not in (bool, int)):
+            elif role:
                 found = outs if role == OUTPUTS else set() if role == NAMES else edges
                 value = convert(value, role, labels, found, edges)
-        except TypeError:
-            raise ValueError(f"`{key}` of {attrs['name']!r} must hold labels, as strings") from None
-        values[key] = value
+            elif kind is list or kind is dict or (kind is str and "\0" in value):
+                value = _convert_options(value, labels, edges)
+            values[key] = value
+    except TypeError:
+        raise ValueError(f"`{key}` of {attrs['name']!r} must hold labels, as strings") from None
     return values
+
+
+def _convert_options(value: Any, labels: Labels, edges: set[Label]) -> Any:
+    """As `convert` with no role. A macro gives the same `copts` to each of its targets."""
+    if (known := labels.options.get(key := msgspec.json.encode(value))) is None:
+        conditions: set[Label] = set()
+        known = labels.options[key] = convert(value, None, labels, set(), conditions), conditions
+    edges |= known[1]
+    return known[0]
 
 
 def _takes_keys(rule: RuleClass, key: str, value: dict[str, Any]) -> bool:

@@ -9,7 +9,7 @@ import ast
 import json
 import re
 from bisect import bisect_left
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from itertools import accumulate, repeat
 from typing import NamedTuple, TypeGuard
 
@@ -51,6 +51,7 @@ _SET_HINT = re.compile(r"set\((?<!\wset\()")
 
 
 _Access = ast.Attribute | ast.Subscript
+_ON_LINES = (ast.stmt, ast.expr, ast.keyword)
 
 
 class UnknownNames(NamedTuple):
@@ -107,7 +108,7 @@ class _Rewriter:
         if has_unknowns and isinstance(
             node, ast.FunctionDef | ast.Lambda | ast.ListComp | ast.DictComp
         ):
-            inner = local | _local_names(node)
+            inner = local.union(self._bound_in(node))
         else:
             inner = local
         parents.append(node)
@@ -118,8 +119,17 @@ class _Rewriter:
         parents.pop()
         self._edits += closing
 
+    def _bound_in(self, node: ast.AST) -> Iterator[str]:
+        """The names that a node binds, at least those that are also names of unknown values."""
+        if isinstance(node, ast.arg):
+            yield node.arg
+        elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
+            yield node.id
+        for child in filter(self._may_change, ast.iter_child_nodes(node)):
+            yield from self._bound_in(child)
+
     def _may_change(self, node: ast.AST) -> bool:
-        if self._lines is None or not isinstance(node, ast.stmt | ast.expr):
+        if self._lines is None or not isinstance(node, _ON_LINES):
             return not isinstance(node, ast.expr_context)
         index = bisect_left(self._lines, node.lineno)
         return index < len(self._lines) and self._lines[index] <= (node.end_lineno or 0)
@@ -297,12 +307,3 @@ def _expected(node: ast.expr, parent: ast.AST) -> str | None:
     if getattr(parent, "test", None) is node or getattr(parent, "iter", None) is node:
         return "[]"
     return None
-
-
-def _local_names(node: ast.FunctionDef | ast.Lambda | ast.ListComp | ast.DictComp) -> set[str]:
-    return {
-        child.arg if isinstance(child, ast.arg) else child.id
-        for child in ast.walk(node)
-        if isinstance(child, ast.arg)
-        or (isinstance(child, ast.Name) and isinstance(child.ctx, ast.Store))
-    }

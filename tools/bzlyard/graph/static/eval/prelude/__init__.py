@@ -95,19 +95,18 @@ class Prelude:
         frozen = module.freeze()
         self._loader = starlark.FileLoader(lambda _: frozen)
         shared = [f'{n} = "{n}_"' for n in _REPLACED] + [f'_bz_{n} = "bz_{n}"' for n in _HELPERS]
-        self._loads = {
-            dialect: "load('', {})".format(
-                ", ".join([*shared, *(_import(dialect, name) for name in (*_VALUES, *names))])
-            )
-            for dialect, names in _DIALECTS.items()
-        }
+        self._loads: dict[str, starlark.AstModule] = {}
+        for dialect, names in _DIALECTS.items():
+            symbols = [*shared, *(_import(dialect, name) for name in (*_VALUES, *names))]
+            self._loads[dialect] = parse("<bzlyard>", f"load('', {', '.join(symbols)})")
         self.names = {*_REPLACED, *_VALUES, *(n for names in _DIALECTS.values() for n in names)}
 
     def new_module(self, dialect: str, package: str) -> starlark.Module:
         """`Label` and `attr` resolve against the file that names them, so each has its own."""
-        source = f"{self._loads[dialect]}\nLabel = _bz_label_in({quote(package)})"
+        source = f"Label = _bz_label_in({quote(package)})"
         if dialect in ("bzl", "model"):
             source += "\nattr = _bz_attr_in(Label)"
         module = starlark.Module()
-        starlark.eval(module, parse("<bzlyard>", source), GLOBALS, self._loader)
+        starlark.eval(module, self._loads[dialect], GLOBALS, self._loader)
+        starlark.eval(module, parse("<bzlyard>", source), GLOBALS)
         return module
