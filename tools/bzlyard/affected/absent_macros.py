@@ -31,7 +31,7 @@ def add_changed_calls(revisions: Revisions, reach: Reach) -> None:
             continue
         verdicts: dict[tuple[str, str], bool] = {}
         for new in package.targets:
-            old = revisions.base.target(new.label)
+            old = revisions.base.targets.get(new.label)
             if new.uncertain and old and new.label not in reach.seeds:
                 if (places := (old.location, new.location)) not in verdicts:
                     verdicts[places] = revisions.is_call_changed(old, new)
@@ -75,7 +75,7 @@ def add_default_labels(revisions: Revisions, reach: Reach) -> None:
 
 def unlisted_tests(head: Graph, targets: Iterable[Label], reach: Reach) -> Iterator[str]:
     """Notes on the tests that affected calls of absent macros may make."""
-    calls = filter(is_placeholder, filter(None, map(head.target, targets)))
+    calls = filter(is_placeholder, filter(None, map(head.targets.get, targets)))
     if suites := [call.label for call in calls if "test" in call.kind and not call.is_test]:
         yield (
             f"{len(suites)} affected targets, such as {suites[0]}, come from macros of absent "

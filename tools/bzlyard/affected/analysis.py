@@ -240,7 +240,9 @@ class _Search:
         head, users = self._head, self._reach.edges.users
 
         def suites(label: Label) -> list[Label]:
-            return [x for x in users(label) if (t := head.target(x)) and t.kind == "test_suite"]
+            return [
+                x for x in users(label) if (t := head.targets.get(x)) and t.kind == "test_suite"
+            ]
 
         # A suite depends on its tests, so those of any other affected test are affected too.
         names = set(map(package_of, [*steps, *reachable(list(self._reach.seeds), suites)]))
@@ -248,7 +250,7 @@ class _Search:
         return Graph(head.root, (p for n, p in head.packages.items() if n in names), head.externals)
 
     def _among_targets(self, steps: list[str]) -> list[Label]:
-        found = filter(None, map(self._head.target, steps))
+        found = filter(None, map(self._head.targets.get, steps))
         return [t.label for t in found if includes(self._question.patterns, t.label)]
 
     def _with_accounts(self, selection: Selection) -> Selection:

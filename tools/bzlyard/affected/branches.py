@@ -31,7 +31,7 @@ class SelectBranches:
 
     def is_unused_edge(self, user: str, dep: str) -> bool:
         """Whether `user` names `dep` only in branches that the run cannot take."""
-        targets = [t for graph in self._graphs if (t := graph.target(user)) and dep in t.deps]
+        targets = [t for graph in self._graphs if (t := graph.targets.get(user)) and dep in t.deps]
         conditions = [
             [
                 condition
@@ -47,7 +47,7 @@ class SelectBranches:
 
     def _is_false(self, condition: Label) -> bool:
         if condition not in self._verdicts:
-            setting = self._revisions.head.target(condition)
+            setting = self._revisions.head.targets.get(condition)
             is_plain = setting and setting.kind == "config_setting" and not setting.uncertain
             attrs = setting.attrs if setting and is_plain else {}
             defines = values(self._options.texts, "define")
@@ -60,7 +60,7 @@ class SelectBranches:
         return self._verdicts[condition]
 
     def _cannot_be(self, flag: Label, wanted: object) -> bool:
-        target = self._revisions.head.target(flag)
+        target = self._revisions.head.targets.get(flag)
         if not target or target.kind.startswith("label_") or self._may_be_set(name_of(flag)):
             return False
         default = target.attrs.get("build_setting_default")

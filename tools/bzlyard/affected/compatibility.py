@@ -25,7 +25,7 @@ def incompatible(
         keys = ("target_compatible_with",) if label == never else _NEEDED
         return [
             target.label
-            for target in filter(None, map(graph.target, users(label)))
+            for target in filter(None, map(graph.targets.get, users(label)))
             if not target.uncertain and target.kind not in _EXEMPT_KINDS and is_fixed(target)
             for attrs in [target.attrs]
             if any(label in selects.always(attrs.get(key)) for key in keys)

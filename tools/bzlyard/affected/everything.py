@@ -53,7 +53,7 @@ def changed_setup(revisions: Revisions, options: BuildOptions) -> Iterator[str]:
     for aspect, symbol in sorted(revisions.changed_code(set(options.aspects())).items()):
         yield f"{symbol} changed, which is part of the aspect {aspect}"
     for label in options.flag_targets():
-        before, after = base.target(label), head.target(label)
+        before, after = base.targets.get(label), head.targets.get(label)
         if before and not (after and after.kind == before.kind):
             yield f"the options set {label}, which is gone or of another kind"
     removed = revisions.removed_packages()
@@ -88,7 +88,7 @@ def reached_roots(
     """The affected steps that every build may use, each with its role."""
     reached: dict[str, str] = {}
     for pattern, role, flag in roots:
-        if flag and not ((setting := revisions.head.target(flag)) and "label" in setting.kind):
+        if flag and not ((setting := revisions.head.targets.get(flag)) and "label" in setting.kind):
             continue
         repo = repo_of(pattern.package)
         if repo and files_step(repo) in reach.causes:

@@ -26,7 +26,7 @@ def add_changed_files(revisions: Revisions, reach: Reach) -> None:
         if is_documentation(path):
             reach.documentation.add(cause)
         for label in _valid_labels(revisions, path):
-            if not _may_hold(head, label) or head.target(label) is None:
+            if not _may_hold(head, label) or head.targets.get(label) is None:
                 reach.add_file(label, cause)
         for folder in folders_above(path):
             if folder not in folders or folders[folder] in reach.documentation:

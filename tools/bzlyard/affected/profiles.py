@@ -66,7 +66,7 @@ def foreign_targets(graph: Graph, others: Mapping[str, Revisions], reach: Reach)
 def is_fixed(target: Target, graph: Graph, others: Mapping[str, Revisions]) -> bool:
     """Whether no profile has the target in another form."""
     return all(
-        other.head.target(target.label) in (target, None)
+        other.head.targets.get(target.label) in (target, None)
         for other in others.values()
         if not _is_same(graph.packages[target.package], other.head.packages.get(target.package))
     )

@@ -122,7 +122,7 @@ class Reach:
             for dep in package.loose_deps:
                 self.link(dep, step)
         for step in list(self.causes):
-            if (target := self._graph.target(step)) and target.uncertain:
+            if (target := self._graph.targets.get(step)) and target.uncertain:
                 self.add_all(self.undeclared(target.package), step)
 
     def add(self, step: str, cause: str) -> None:
@@ -159,7 +159,7 @@ class Reach:
             for user in sorted(users):
                 if not self._skips(step, user):
                     (self.add if user in linked else self._follow)(user, step)
-            if target := self._graph.target(step):
+            if target := self._graph.targets.get(step):
                 for out in target.outs:
                     self._follow(out, step)
                 if target.kind == "package_group":

@@ -139,7 +139,7 @@ class Recording:
 
     def _unmeasured_child(self, test: Label) -> str:
         graph = self._graph
-        target = graph.target(test)
+        target = graph.targets.get(test)
         paths = filter(None, map(graph.checkout_path, target.deps if target else ()))
         sources = filter(None, (read_source(graph.root, path) for path in paths))
         return next(filter(None, map(lcov.unmeasured_child, sources)), "")

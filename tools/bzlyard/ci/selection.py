@@ -152,11 +152,11 @@ def _for_plans(
         for name, package in graph.packages.items()
         if not package.error or (asks_for(patterns, name) and name not in excused)
     }
-    foreign = [label for label in selection.targets if graph.target(label) is None]
+    foreign = [label for label in selection.targets if graph.targets.get(label) is None]
     if not foreign and len(packages) == len(graph.packages):
         return graph
     for label in foreign:
-        other = next(r.head for r in others.values() if r.head.target(label))
+        other = next(r.head for r in others.values() if r.head.targets.get(label))
         name = package_of(label)
         own = packages.get(name) or Package(name, other.packages[name].build_file)
         more = [target for target in other.packages[name].targets if target.label == label]

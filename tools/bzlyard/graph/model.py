@@ -181,15 +181,16 @@ class _ByLabel(Mapping[Label, T]):
         self._known: dict[Label, T] = {}
 
     def get(self, label: Label, default: Any = None) -> Any:
-        if label in self._known:
-            return self._known[label]
+        if (found := self._known.get(label)) is not None:
+            return found
         if self._waiting and (package := self._waiting.pop(label.partition(":")[0], None)):
             self._known |= self._index(package)
             return self._known.get(label, default)
         return default
 
     def __getitem__(self, label: Label) -> T:
-        self.get(label)
+        if label not in self._known:
+            self.get(label)
         return self._known[label]
 
     def __contains__(self, label: Any) -> bool:
@@ -235,9 +236,6 @@ class Graph:
     def generated(self) -> Mapping[Label, Label]:
         """The target that makes each generated file."""
         return _ByLabel(self.packages, lambda p: {o: t.label for t in p.targets for o in t.outs})
-
-    def target(self, label: str) -> Target | None:
-        return self.targets.get(label)
 
     def declares(self, label: Label) -> bool:
         """Whether a label is a target or a generated file."""

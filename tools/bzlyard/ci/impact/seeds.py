@@ -68,7 +68,7 @@ class SeedFinder:
         every_target, unseen_targets = self.of_package(package_of(label))
         if (reason := reason or every_target) or not unseen_targets:
             return reason
-        target = self._static.target(name)
+        target = self._static.targets.get(name)
         is_sure = not target.uncertain if target else self._static.declares(name)
         return "" if is_sure else unseen_targets
 
