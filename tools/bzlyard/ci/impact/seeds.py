@@ -106,7 +106,7 @@ class SeedFinder:
     def _redefined(self) -> dict[str, str]:
         """The static graph's seeds, and the files that those rules made at the merge base."""
         targets = self._seeds.targets
-        old = filter(None, map(self._base.target, targets))
+        old = filter(None, map(self._base.targets.get, targets))
         return {out: targets[rule.label] for rule in old for out in rule.outs} | dict(targets)
 
     def _lost_file(self, repository: str) -> str:
