@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import socket
 import subprocess
 import sys
 
@@ -179,6 +180,29 @@ def test_programs_that_cannot_be_followed(build, trace, root):
     subprocess.run(["gcc", "lib/main.c", "-o", "bazel-out/k8/bin/plain"], cwd=root, check=True)
     assert trace("./plain") == "plain was built without the tracer's calls"
     assert trace("PATH=.:$PATH env static") == "it runs static, which is linked statically"
+
+
+def test_programs_that_pass_by_the_library(trace, root):
+    note = r'.section .note.go.buildid,\"a\",@note\n.long 4,0,4\n.asciz \"Go\"\n.byte 0\n.text'
+    write_tree(root, {"go.c": f'asm("{note}"); int main() {{}}', "su.c": "int main() {}"})
+    for name in ("go", "su"):
+        subprocess.run(["gcc", f"{name}.c", "-o", name], cwd=root, check=True)
+    (root / "su").chmod(0o4755)
+    assert trace("$APP/../go") == "it runs go, which is written in Go"
+    assert trace("$APP/../su") == "it runs su, which changes its user"
+
+
+def test_only_a_server_of_the_test_is_followed(trace):
+    def python(code):
+        return trace(f"$PYTHON -S -c 'from socket import *; {code}'")
+
+    assert python('s = create_server(("127.0.0.1", 0)); socket().connect(s.getsockname())') == set()
+    own = 's = socket(AF_UNIX); s.bind(""); s.listen(); socket(AF_UNIX).connect(s.getsockname())'
+    assert python(own) == set()
+    with socket.create_server(("127.0.0.1", 0)) as daemon:
+        port = daemon.getsockname()[1]
+        why = python(f'socket().connect(("127.0.0.1", {port}))')
+    assert why == f"it connects to port {port} of 127.0.0.1, a server that it did not start"
 
 
 def test_a_linker_that_folds_identical_functions(build, trace):

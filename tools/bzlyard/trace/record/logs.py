@@ -22,7 +22,14 @@ _LOG = "test.outputs/bzlyard-trace.log"
 _HEADER = struct.Struct("=QII")  # `struct hits` in runtime/shared.h.
 _IS_CALL_SITE = 1 << 32
 _BYTECODE = re.compile(r"(?:__pycache__/)?([^/.]+)(?:\.[^/]*)?\.pyc$")
-_SYSTEM_FOLDERS = ("/bin/", "/sbin/", "/usr/")
+_UNSEEN_PROGRAMS = {
+    "static": "is linked statically",
+    "go": "is written in Go",
+    "setuid": "changes its user",
+}
+_THIS_MACHINE = re.compile(r"(?:::ffff:)?(?:127\..*|0\.0\.0\.0)|::1?")
+# Python asks the first for its libraries, and CUDA greets the second. Neither runs other code.
+_LDCONFIG, _GPU_DAEMON = re.compile(r"(?:/usr)?/s?bin/ldconfig(?:\.real)?"), "nvidia-persistenced"
 
 
 class _IncompleteError(Exception):
@@ -106,6 +113,15 @@ def _check_binaries(log: _Log) -> None:
             raise _IncompleteError(f"{os.path.basename(path)} was built without the tracer's calls")
 
 
+def _check_connections(connected: set[tuple[str, int]], bound: set[tuple[str, int]]) -> None:
+    """Each is a host and a port, or the path of a socket and 0."""
+    ports = {port for _, port in bound if port}
+    for host, port in sorted(connected - bound):
+        if not (port in ports and _THIS_MACHINE.fullmatch(host)) and _GPU_DAEMON not in host:
+            where = f"port {port} of {host}" if port else host
+            raise _IncompleteError(f"it connects to {where}, a server that it did not start")
+
+
 def _read(folder: Path) -> _Log:
     try:
         data = (folder / _LOG).read_bytes()
@@ -119,6 +135,7 @@ def _read(folder: Path) -> _Log:
     log = _Log(outputs, defaultdict(list), set(), [], set(), set())
     entries = sorted(array("Q", data[_HEADER.size : end]))
     reads: dict[int, list[str]] = defaultdict(list)
+    sockets: dict[str, set[tuple[str, int]]] = {"bind": set(), "connect": set()}
     for record in os.fsdecode(data[end:-1]).split("\0"):
         if not (found := re.fullmatch(r"(\w+) (\d+) (.*)", record, re.DOTALL)):
             raise _IncompleteError("its log is damaged")
@@ -139,9 +156,11 @@ def _read(folder: Path) -> _Log:
             log.binaries.add(text)
         elif kind == "program":
             log.programs.add(text)
-        elif kind == "static" and not (
-            text.startswith(_SYSTEM_FOLDERS) and "/bazel-out/" not in text
-        ):
-            raise _IncompleteError(f"it runs {os.path.basename(text)}, which is linked statically")
+        elif kind in sockets:
+            sockets[kind].add((text, number))
+        elif kind in _UNSEEN_PROGRAMS and not _LDCONFIG.fullmatch(text):
+            name = os.path.basename(text)
+            raise _IncompleteError(f"it runs {name}, which {_UNSEEN_PROGRAMS[kind]}")
+    _check_connections(sockets["connect"], sockets["bind"])
     log.read.extend(path for paths in reads.values() for path in paths)
     return log

@@ -7,18 +7,31 @@
 
 typedef char *const Words[];
 
-// Logs the programs that Bazel built, and static ones, which load no library and so go unseen.
+// Whether a program's notes have the build ID of Go, whose system calls pass by libc.
+static int has_go_note(int descriptor, const ElfW(Phdr) *segment) {
+  char notes[512];
+  long length = raw_read(descriptor, notes, sizeof notes, segment->p_offset);
+  return length > 0 && memmem(notes, length, "\4\0\0\0Go\0\0", 8);
+}
+
+// Logs the programs that Bazel built, and those whose doings this library cannot see.
 static void check_program(const char *name) {
-  int descriptor = raw_open(name, O_RDONLY), is_static = 1;
+  int descriptor = raw_open(name, O_RDONLY), is_static = 1, is_go = 0;
   ElfW(Ehdr) file;
   ElfW(Phdr) segment;
   if (raw_read(descriptor, &file, sizeof file, 0) == sizeof file && !memcmp(&file, ELFMAG, 4)) {
-    for (int i = 0; is_static && i < file.e_phnum; i++)
-      if (raw_read(descriptor, &segment, sizeof segment, file.e_phoff + i * sizeof segment) > 0)
-        is_static = segment.p_type != PT_INTERP;
+    for (int i = 0; i < file.e_phnum; i++) {
+      if (raw_read(descriptor, &segment, sizeof segment, file.e_phoff + i * sizeof segment) <= 0)
+        break;
+      is_static &= segment.p_type != PT_INTERP;
+      is_go |= segment.p_type == PT_NOTE && has_go_note(descriptor, &segment);
+    }
+    struct stat status;
+    int is_setuid = !syscall(SYS_fstat, descriptor, &status) && status.st_mode & (S_ISUID | S_ISGID);
+    const char *kind = is_static ? "static" : is_go ? "go" : is_setuid ? "setuid" : NULL;
     char path[PATH_MAX];
-    if (path_of(descriptor, path) && (is_static || strstr(path, "/bazel-out/")))
-      log_event(is_static ? "static" : "program", 0, path);
+    if (path_of(descriptor, path) && (kind || strstr(path, "/bazel-out/")))
+      log_event(kind ? kind : "program", 0, path);
   }
   raw_close(descriptor);
 }
@@ -129,7 +142,7 @@ WRAP_LIST(execlp, 1, 0)
   EXPORT int function(pid_t *child, const char *name, const posix_spawn_file_actions_t *actions, \
                       const posix_spawnattr_t *attributes, Words words, Words env) {        \
     struct call call = {name, searches, words, 1, child, actions, attributes};              \
-    return traced(env, &call);                                               \
+    return traced(env, &call);                                                              \
   }
 
 WRAP_SPAWN(posix_spawn, 0)
