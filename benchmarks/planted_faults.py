@@ -11,6 +11,8 @@ from bzlyard.trace.sources.outline import HEADER_ENDINGS, is_python, outline_of
 CRASH = "@CRASH@"
 """In a fault's text, an expression that ends the process."""
 
+TEST_FILE = re.compile(r"(^|/)test_[^/]*$|_test\.")
+
 _CPP_PRELUDE = """\
 #include <stdio.h>
 #include <stdlib.h>
@@ -166,6 +168,8 @@ def other_faults(path: str, source: str) -> Iterator[Fault]:
     if name in ("BUILD", "BUILD.bazel"):
         for found in re.finditer(r"^(?:cc|py)_library\(\n", source, re.MULTILINE):
             yield Fault("BUILD file", path, found.end(), '    features = ["planted"],\n')
+        for found in re.finditer(r"^    visibility = \[", source, re.MULTILINE):
+            yield Fault("visibility", path, found.end(), '"//planted:__pkg__", ')
     elif name == ".bazelrc":
         yield Fault("flag", path, 0, "build --copt=-DNDEBUG\n")
     elif name == "MODULE.bazel" or name.startswith("requirements"):

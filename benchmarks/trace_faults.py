@@ -19,6 +19,7 @@ from statistics import fmean
 
 from benchmarks.planted_faults import (
     CRASH,
+    TEST_FILE,
     Fault,
     generator_faults,
     other_faults,
@@ -74,7 +75,7 @@ def choose(workspace: Workspace, trace: Trace, args: argparse.Namespace) -> list
             faults = other_faults(path, source)
         elif path in generators:
             faults = generator_faults(path, source)
-        elif re.search(r"(^|/)test_[^/]*$|_test\.", path) or not path.startswith(args.within):
+        elif TEST_FILE.search(path) or not path.startswith(args.within):
             continue
         elif len(list(reachable([path], includers.__getitem__))) <= args.max_includers:
             faults = source_faults(path, source, rng)

@@ -4,7 +4,7 @@ python -m benchmarks.trace_size FOLDER [TESTS FUNCTIONS]
 
 Each test executes a tenth to a third of the functions, drawn at random, which is the worst case for
 the file's size. FOLDER gets a workspace in which every test depends on 100 sources; the trace's
-other files are only names.
+other files are only names, and each of their functions may link a static initializer.
 """
 
 import random
@@ -13,6 +13,8 @@ import sys
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from bzlyard.base import process
 from bzlyard.base.files import write_atomic
@@ -70,7 +72,9 @@ def main(folder: str, tests: str = "5500", functions: str = "300000") -> None:
     numbers = range(len(sources), int(functions) // _FUNCTIONS_A_FILE)
     files = (*index.files, *(TracedFile(f"src/f{n}.cc", _FUNCTIONS_A_FILE) for n in numbers))
     keys = index.keys + index.keys[:1] * len(numbers)
-    summary = Summary(commit, configuration, files, index.names)
+    defined = {f"F{file}_{n}": (file,) for file in numbers for n in range(_FUNCTIONS_A_FILE)}
+    names = replace(index.names, definitions=index.names.definitions | defined)
+    summary = Summary(commit, configuration, files, replace(names, linking=frozenset(defined)))
     write_trace(trace, summary, keys, executed(int(tests), len(files)))
     print(f"{trace.stat().st_size / 2**20:.0f} MiB")
     for count in (1, 100):

@@ -191,6 +191,20 @@ def test_ci_builds_what_it_drops(repo):
     assert [(t["label"], t["status"]) for t in report["tests"]] == [("//:sharded_test", "failed")]
 
 
+def test_a_call_that_never_runs_links_an_initializer(repo):
+    """Only `opt` is linked statically. The tests' own programs load the whole library."""
+    edit(repo, "passes/inline.cc", "return 5", "int Option(); return Option() + 5")
+    report = ci(repo, "--base=HEAD", code=1)
+    statuses = {test["label"]: test["status"] for test in report["tests"]}
+    assert statuses == {"//:lit_test": "failed", "//:sharded_test": "passed"}
+    assert "passes/options.cc, which acts at start-up" in affected(repo)["kept"]["//:lit_test"]
+
+
+def test_ci_only_builds_after_an_edit_of_visibility(repo):
+    edit(repo, "BUILD", '"compiler",', '"compiler", visibility = ["//visibility:public"],')
+    assert names(ci(repo, "--base=HEAD", code=0)["plan"]["trace"]["dropped"]) == LINKING
+
+
 def test_an_audit_finds_what_a_wrong_trace_would_miss(repo, tmp_path):
     wrong = {"coverage.dat": "SF:passes/inline.cc\nDA:3,0\nend_of_record", "test.xml": "<a/>"}
     write_tree(tmp_path / "sharded_test", wrong)

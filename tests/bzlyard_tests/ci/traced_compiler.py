@@ -74,6 +74,11 @@ int Hoist();
 int Inline() { Pass *pass = new Inliner; int cost = pass->Cost(); delete pass; return cost; }
 int Hoist() { return 5; }
 """,
+    "passes/options.cc": """\
+#include <stdlib.h>
+static int parsed = getenv("STRICT") ? (exit(1), 1) : 0;
+int Option() { return parsed; }
+""",
     "passes/table.cc": "int widths[] = {8, 16};\n",
     "passes/style.cc": "int Styled() { return 0; }\n",
     "fold_test.cc": '#include "passes/fold.h"\nint main() { return Fold(2) != 4; }\n',
@@ -88,7 +93,7 @@ int main() {
 }
 """,
     "opt.cc": "int Inline();\nint main() { return Inline() != 1; }\n",
-    "lit.sh": "#!/bin/sh\ngrep -q func input.txt && env -u LD_PRELOAD ./opt\n",
+    "lit.sh": "#!/bin/sh\ngrep -q func input.txt && env -u LD_PRELOAD STRICT=1 ./opt\n",
     "input.txt": "func\n",
     "style.sh": "#!/bin/sh\ngrep -q 'return 0' passes/style.cc\n",
     "words.cc": 'const char *Word() { return "#define MADE 0"; }\n',

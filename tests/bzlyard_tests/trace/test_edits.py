@@ -12,12 +12,17 @@ OTHERS = {
     "lib/auto.h": """\
 template <class T> struct Auto { static inline bool done = Register<T>(); };
 template <class T> void Enrol() { (void)Auto<T>::done; }
+struct Enrolled : Auto<Enrolled> {};
+using AutoInt = Auto<int>;
+typedef Auto<char> AutoChar;
+Auto<long> MakeAuto();
 """,
     "lib/shared.h": "extern const int kShared;\n",
     "lib/declare.h": "#define DECLARE(name) extern const int name\nDECLARE(kDeclared);\n",
     "lib/log.h": "struct L { void Log(int a, Where at = std::source_location::current()); };\n",
     "lib/quiet.h": "struct Q { int Quiet() __attribute__((no_instrument_function)); };\n",
     "lib/enrol.h": "#define ENROL(T) static inline bool done = Register<T>()\n",
+    "lib/wrap.h": "#define WRAP(T) FOREIGN_REGISTER(T)\n#define PLAIN(x) DCHECK(x)\n",
     "lib/weak.cc": "__attribute__((weak)) int Hook() { return 0; }\n",
 }
 
@@ -25,7 +30,7 @@ template <class T> void Enrol() { (void)Auto<T>::done; }
 def reach(old, new, path="lib/a.cc"):
     """The names of the edited functions, or the extent if it is wider."""
     sources = OTHERS | {path: old}
-    names = FunctionIndex(sources, lambda name: sources[name].encode()).names
+    names = FunctionIndex(sources, lambda name: sources[name].encode(), {"q.cc", "q.py"}).names
     edit = classify(path, old.encode(), new.encode(), names)
     assert bool(edit.why) == (edit.extent is not Extent.FUNCTIONS)
     return [f.name for f in edit.functions] if edit.extent is Extent.FUNCTIONS else edit.extent
@@ -74,6 +79,8 @@ FILE, GRAPH = Extent.FILE, Extent.GRAPH
         ("«|\n»" + F + "void G() { CHECK(1); }", ["G"]),
         ("«|\n»" + F + "void G(L l) { l.Log(1); }", ["G"]),
         ("«|\n»static const int kAt = __LINE__;", GRAPH),
+        ("«|\n»" + F + "void G() { FOREIGN(1); }", ["G"]),
+        ("«|\n»" + F + "void G() { PLAIN(1); VLOG(1) << 2; }", []),
         # What only this file's code can see.
         ("static int limit = «1|2»;\n" + F, FILE),
         ("namespace a { constexpr int kLimit = «1|2»; }\n" + F, FILE),
@@ -114,6 +121,15 @@ FILE, GRAPH = Extent.FILE, Extent.GRAPH
         ("struct S { «|static inline int once = F();» };", GRAPH),
         ("«|__attribute__((constructor))» void G() {}", GRAPH),
         ("void G() { «|Enrol<int>();» }", GRAPH),
+        ("void G() { «|Enrolled e;» }", GRAPH),
+        ("void G() { «|(void)AutoInt::done;» }", GRAPH),
+        ("void G() { «|(void)AutoChar::done;» }", GRAPH),
+        ("void G() { «|(void)MakeAuto().done;» }", GRAPH),
+        ("void G(Auto<short> a) { «|(void)a.done;» }", GRAPH),
+        ("void G() { «|FOREIGN_REGISTER(S);» }", GRAPH),
+        ("void G() { WRAP(«S|T»); }", GRAPH),
+        ("void G() { «|FOREIGN_SET_UP;» }", GRAPH),
+        ("void G() { FOREIGN(S); «A|B»(); «|CHECK_EQ(a, b);» }", ["G"]),
         ('void G() { «|asm(".pushsection .init_array");» }', GRAPH),
         ("void G() {\n«|#define F G\n»}\n" + F, GRAPH),
         ("«|int Hook() { return 1; }»", GRAPH),
@@ -136,6 +152,11 @@ FILE, GRAPH = Extent.FILE, Extent.GRAPH
 )
 def test_cpp(text, expected):
     assert reach(*sides(text)) == expected
+
+
+@pytest.mark.parametrize(("name", "text"), [("q.cc", F), ("q.py", "def f(): pass")])
+def test_every_line_matters_in_a_file_whose_lines_are_quoted(name, text):
+    assert reach(text, "\n" + text, path=f"lib/{name}") == FILE
 
 
 def test_a_constant_of_c_is_not_private():

@@ -183,7 +183,7 @@ def test_programs_that_cannot_be_followed(build, trace, root):
 
 
 def test_programs_that_pass_by_the_library(trace, root):
-    note = r'.section .note.go.buildid,\"a\",@note\n.long 4,0,4\n.asciz \"Go\"\n.byte 0\n.text'
+    note = r".section .note.go.buildid,\"a\",@note\n.long 4,0,4\n.asciz \"Go\"\n.byte 0\n.text"
     write_tree(root, {"go.c": f'asm("{note}"); int main() {{}}', "su.c": "int main() {}"})
     for name in ("go", "su"):
         subprocess.run(["gcc", f"{name}.c", "-o", name], cwd=root, check=True)

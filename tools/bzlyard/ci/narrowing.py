@@ -12,6 +12,7 @@ from bzlyard.change.paths import change_since
 from bzlyard.ci.jobs import Job, jobs_file
 from bzlyard.ci.selection import Selected, compare
 from bzlyard.graph.label import Label
+from bzlyard.trace import access
 from bzlyard.trace.configuration import configuration_of, difference
 from bzlyard.trace.consumers import Consumers
 from bzlyard.trace.edits import SourceEdit, classify
@@ -32,7 +33,7 @@ class Judgement(NamedTuple):
     unaffected: frozenset[Label] = frozenset()
     """The traced tests that would execute just what they did then."""
     carriers: frozenset[Label] = frozenset()
-    """The targets that hold an edited source as code."""
+    """The targets that hold an edited source as code, or a target whose visibility changed."""
     reasons: Mapping[Label, str] = {}
     """Why other tests may be affected."""
     widened: tuple[str, ...] = ()
@@ -103,18 +104,25 @@ def _judge(
     if selected is None or selected.change.merge_base != summary.commit:
         change = change_since(git, root, summary.commit, read_settings(workspace).ignore)
         selected = compare(workspace, change, job.patterns, job.bazel_flags, jobs_file(workspace))
-    judgement = judge_change(root, trace, selected)
-    more = unforeseen(selected) if unforeseen and judgement.unaffected else {}
-    return judgement._replace(
-        unaffected=judgement.unaffected.difference(more), reasons={**more, **judgement.reasons}
-    )
+    return judge_change(workspace, job, trace, selected, unforeseen)
 
 
 def judge_change(
-    root: Path, trace: Trace, selected: Selected, classify: Classifier = classify
+    workspace: Workspace,
+    job: Job,
+    trace: Trace,
+    selected: Selected,
+    unforeseen: Unforeseen | None = None,
+    classify: Classifier = classify,
 ) -> Judgement:
     """`selected` is the graph's answer for all that changed since the trace's commit."""
-    selection, graph = selected.selection, selected.loaded.graph
+    root, graph = workspace.root, selected.loaded.graph
+    consumers = Consumers(graph, partial(read_source, root))
+    entries, build_files = selected.selection.entries, _access_edits(selected)
+    if build_files:
+        change = selected.change.without(build_files)
+        selected = compare(workspace, change, job.patterns, job.bazel_flags, jobs_file(workspace))
+    selection = selected.selection
     if selection.everything:
         why = selection.notes[0].removeprefix("selected everything: ")
         return Judgement(unusable=f"since its commit, {why}")
@@ -132,12 +140,16 @@ def judge_change(
         for step, cause in selection.entries.items()
         if not is_edited_file(step)
     }
-    reached = reached_by(edits, seeds, trace, Consumers(graph, partial(read_source, root)))
+    guarded = consumers.uses_of_access(sorted(entries.keys() - selection.entries.keys()))
+    seeds |= {k: f"{path} changed" for path in build_files for k in consumers.labels(path)}
+    reached = reached_by(edits, guarded.unseen | seeds, trace, consumers)
     unaffected = {test.label for test in trace.summary.tests} & graph.targets.keys()
+    unaffected -= reached.tests.keys()
+    more = unforeseen(selected) if unforeseen and unaffected else {}
     return Judgement(
-        frozenset(unaffected - reached.tests.keys()),
-        frozenset(reached.carriers),
-        reached.tests,
+        frozenset(unaffected.difference(more)),
+        frozenset(reached.carriers | guarded.carriers),
+        {**more, **reached.tests},
         tuple(reached.widened),
     )
 
@@ -151,6 +163,18 @@ def read_source(root: Path, path: str) -> bytes | None:
         return read_bytes(root / path)
     except (OSError, ValueError):
         return None
+
+
+def _access_edits(selected: Selected) -> set[str]:
+    """The BUILD files in which nothing changed but who may use what."""
+    graph, change, found = selected.comparison.head, selected.change, set()
+    for name, new in graph.packages.items():
+        path, old = new.build_file, selected.base.packages.get(name)
+        if old and change.statuses.get(path) == "changed" and access.is_same_package(old, new):
+            texts = change.old.get(path), read_source(graph.root, path)
+            if texts[0] and texts[1] and access.is_same_text(texts[0], texts[1]):
+                found.add(path)
+    return found
 
 
 def _edits(

@@ -1,7 +1,8 @@
 """Records a job's trace: runs its tests under the tracer, or reads what `bazel coverage` left."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
+import re
+from collections.abc import Callable, Container, Iterable, Iterator
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -25,19 +26,22 @@ from bzlyard.ci.provenance import BAZELS_OWN
 from bzlyard.ci.selection import compare
 from bzlyard.graph.label import Label
 from bzlyard.graph.model import Graph
-from bzlyard.trace.combine import carried_over
+from bzlyard.graph.walks import reachable
+from bzlyard.trace.combine import carried_over, unchanged_objects
 from bzlyard.trace.consumers import Consumers
 from bzlyard.trace.index import FunctionIndex
-from bzlyard.trace.model import Executed, Summary, Test
+from bzlyard.trace.model import Executed, ObjectFile, Summary, Test
 from bzlyard.trace.record import lcov
 from bzlyard.trace.record.logs import read_logs
+from bzlyard.trace.record.outputs import bazel_out, links_whole_libraries, objects_of, read_objects
 from bzlyard.trace.record.recorder import recording_flags
-from bzlyard.trace.sources.outline import is_python, is_traced
+from bzlyard.trace.sources.outline import COMPILED_ENDINGS, is_python, is_traced
 from bzlyard.trace.store import Trace, write_trace
 from bzlyard.vcs.git import Git
 
 Chooser = Callable[[Request], tuple[Proposal, Choice]]
 
+_QUOTED_LINE = r'[[:alnum:]_.+-]+\.(c|cc|cpp|cxx|h|hh|hpp|py)(:|\(|", line )[0-9]'
 _UNCOMMITTED = "it depends on a change that is not committed"
 
 
@@ -62,7 +66,10 @@ class Recording:
             raise UserError("the tracer takes this folder for Python's own; move the checkout")
         self._untraced: dict[Label, str] = {}
         self._graph = self._note_uncommitted()
+        self._consumers = Consumers(self._graph, partial(read_source, workspace.root))
         self._old: Trace | None = None
+        self._changed: Container[str] = ()
+        """The paths that differ from the old trace's commit."""
         self._reused: frozenset[Label] = frozenset()
 
     def lacks(self, test: Label) -> bool:
@@ -86,10 +93,8 @@ class Recording:
             # Nothing was asked about other tests, so they stay only if nothing can have changed.
             if old.summary.commit != self._commit or any(map(is_traced, change.statuses)):
                 traced &= choice.candidates.keys()
-            self._old, self._reused = (
-                old,
-                frozenset(traced.difference(choice.tests, self._untraced)),
-            )
+            self._old, self._changed = old, change.statuses
+            self._reused = frozenset(traced.difference(choice.tests, self._untraced))
         everything = sorted(choice.candidates)
         return proposal, choice._replace(tests=everything, builds={}, trace=None, traced_seconds={})
 
@@ -112,7 +117,9 @@ class Recording:
                 self._untraced[result.label] = f"its result was `{result.status.words}`"
             elif result.label not in self._untraced:
                 folders[Test(result.label, result.seconds)] = outcome.folders.get(result.label, ())
-        summary = self._write(output, index, read_logs(folders, index, self._untraced))
+        executed = read_logs(folders, index, self._untraced)
+        built = next((bazel_out(each[0]) for each in folders.values() if each), None)
+        summary = self._write(output, index, executed, built, (test.label for test in folders))
         return Recorded(summary, outcome, len(self._reused))
 
     def read_coverage(self, tests: Iterable[Label], testlogs: Path, output: Path) -> Recorded:
@@ -120,44 +127,90 @@ class Recording:
         reports = {label: lcov.reports_of(testlogs, label) for label in pending}
         if pending and not any(reports.values()):
             raise UserError("no test has a coverage.dat here; run `bazel coverage`", str(testlogs))
-        changed_at = self._last_changes()
+        changed_at, starting = self._last_changes(), self._unmeasured_children()
+
+        def is_recent(label: Label) -> bool:
+            times = (path.stat().st_mtime for path in reports[label])
+            return min(times, default=-1) >= changed_at.get(label, 0)
 
         def executed() -> Iterator[Executed]:
             for label, paths in reports.items():
                 if not paths:
                     self._untraced[label] = "it has no report, or not one for each shard"
-                elif min(path.stat().st_mtime for path in paths) < changed_at.get(label, 0):
+                elif not is_recent(label):
                     self._untraced[label] = "its report is older than a file that it depends on"
-                elif word := self._unmeasured_child(label):
-                    self._untraced[label] = f"coverage may miss the process that {word} starts"
+                elif why := starting.get(label):
+                    self._untraced[label] = f"coverage may miss the process that {why} starts"
                 elif isinstance(found := lcov.read_reports(label, paths, index), str):
                     self._untraced[label] = found
                 else:
                     yield found
 
-        return Recorded(self._write(output, index, executed()), Outcome([], []), len(self._reused))
+        summary = self._write(
+            output, index, executed(), bazel_out(testlogs.resolve()), filter(is_recent, reports)
+        )
+        return Recorded(summary, Outcome([], []), len(self._reused))
 
-    def _unmeasured_child(self, test: Label) -> str:
+    def _unmeasured_children(self) -> dict[Label, str]:
+        """For each target that depends on code that starts processes, the word and its file."""
+        found = {}
+        for label, path in self._used_files().items():
+            if word := lcov.unmeasured_child(read_source(self._graph.root, path) or b""):
+                found[label] = f"{word} in {path}"
+        return self._consumers.dependents(found)
+
+    def _used_files(self) -> dict[Label, str]:
         graph = self._graph
-        target = graph.targets.get(test)
-        paths = filter(None, map(graph.checkout_path, target.deps if target else ()))
-        sources = filter(None, (read_source(graph.root, path) for path in paths))
-        return next(filter(None, map(lcov.unmeasured_child, sources)), "")
+        labels = sorted({dep for target in graph.targets.values() for dep in target.deps})
+        paths = {label: graph.checkout_path(label) for label in labels}
+        return {k: path for k, path in paths.items() if path and os.path.isfile(graph.root / path)}
 
     def _index(self) -> FunctionIndex:
         root = self._workspace.root
-        paths = Git(root).paths("ls-files", "-z", "--recurse-submodules")
-        return FunctionIndex(filter(str.isprintable, paths), partial(read_source, root))
+        git = Git(root)
+        paths = git.paths("ls-files", "-z", "--recurse-submodules")
+        quotes = git.attempt("grep", "-IhoE", "--no-color", _QUOTED_LINE, "--", ":!*.md")
+        numbered = re.findall(r"[\w.+-]+\.\w+", quotes.stdout.decode(errors="replace"))
+        return FunctionIndex(filter(str.isprintable, paths), partial(read_source, root), numbered)
 
-    def _write(self, output: Path, index: FunctionIndex, executed: Iterator[Executed]) -> Summary:
+    def _write(
+        self,
+        output: Path,
+        index: FunctionIndex,
+        executed: Iterator[Executed],
+        built: Path | None,
+        ran: Iterable[Label],
+    ) -> Summary:
+        """`built` is the `bazel-out` in which the tests `ran` were built."""
         if self._git.commit("HEAD") != self._commit:
             raise UserError("HEAD moved while the tests ran, so the trace fits no commit")
+        objects = {}
+        if built:
+            objects = self._objects(index, built, ran)
+            executed = (_with_linking(each, built) for each in executed)
         if self._old and self._reused:
+            objects = unchanged_objects(self._old, self._changed, index) | objects
             executed = chain(carried_over(self._old, self._reused, index), executed)
         configuration = job_configuration(self._workspace, self._job)
-        summary = Summary(self._commit, configuration, index.files, index.names, (), self._untraced)
+        names = index.names_for(objects)
+        summary = Summary(
+            self._commit, configuration, index.files, names, (), self._untraced, objects
+        )
         sound = (each for each in executed if each.test.label not in self._untraced)
         return write_trace(output, summary, index.keys, sound)
+
+    def _objects(
+        self, index: FunctionIndex, built: Path, tests: Iterable[Label]
+    ) -> dict[int, ObjectFile]:
+        """Those that went into the tests. Other files in `built` may be of an older commit."""
+        graph, consumers = self._graph, self._consumers
+        used = set(reachable(tests, lambda k: graph.targets[k].deps if k in graph.targets else ()))
+        copies = {}
+        for place, file in enumerate(index.files):
+            if file.path.endswith(COMPILED_ENDINGS):
+                owners = used.intersection(owner.label for owner in consumers.owners(file.path))
+                copies[place] = objects_of(built, graph.root / file.path, owners)
+        return read_objects(copies)
 
     def _note_uncommitted(self) -> Graph:
         workspace, job = self._workspace, self._job
@@ -172,14 +225,16 @@ class Recording:
     def _last_changes(self) -> dict[Label, float]:
         """When the newest of the files that each target depends on was written."""
         graph = self._graph
-        times: dict[Label, float] = {}
-        for label in {dep for target in graph.targets.values() for dep in target.deps}:
-            if graph.checkout_path(label) and os.path.isfile(path := graph.disk_path(label) or ""):
-                times[label] = os.path.getmtime(path)
+        times = {k: os.path.getmtime(graph.root / path) for k, path in self._used_files().items()}
         for target in graph.targets.values():
             if os.path.isfile(path := graph.root / graph.packages[target.package].build_file):
                 times[target.label] = os.path.getmtime(path)
-        return Consumers(graph, partial(read_source, graph.root)).latest(times)
+        return self._consumers.latest(times)
+
+
+def _with_linking(executed: Executed, built: Path) -> Executed:
+    is_whole = links_whole_libraries(built, executed.test.label)
+    return executed._replace(test=replace(executed.test, links_whole_libraries=is_whole))
 
 
 def _by_users(change: Change) -> Change:

@@ -9,8 +9,9 @@ from msgspec.structs import replace
 
 from bzlyard.base.errors import UserError
 from bzlyard.graph.label import Label
+from bzlyard.graph.walks import reachable
 from bzlyard.trace.index import FunctionIndex
-from bzlyard.trace.model import Executed, Summary
+from bzlyard.trace.model import Executed, ObjectFile, Summary, includers_of
 from bzlyard.trace.store import Trace, offsets_of, write_trace
 
 
@@ -37,7 +38,9 @@ def merge(paths: Sequence[Path], output: Path) -> Summary:
             elif test.label not in untraced:
                 yield Executed(test, union.to_bytes(len(flags)))
 
-    return write_trace(output, replace(first, untraced=untraced), keys, executed())
+    objects = {n: built for trace in traces for n, built in trace.summary.objects.items()}
+    summary = replace(first, untraced=untraced, objects=objects)
+    return write_trace(output, summary, keys, executed())
 
 
 def carried_over(old: Trace, labels: Container[Label], index: FunctionIndex) -> Iterator[Executed]:
@@ -56,3 +59,18 @@ def carried_over(old: Trace, labels: Container[Label], index: FunctionIndex) -> 
     for test, flags in old.executed():
         if test.label in labels:
             yield Executed(test, bytes(pick(flags + b"\0")[:-2]))
+
+
+def unchanged_objects(
+    old: Trace, changed: Container[str], index: FunctionIndex
+) -> dict[int, ObjectFile]:
+    """Those that no changed path went into, with the places of a newer commit's files."""
+    files, includers = old.summary.files, includers_of(old.summary.files)
+    edited = (n for n, file in enumerate(files) if file.path in changed)
+    stale = set(reachable(edited, lambda n: includers.get(n, ())))
+    moved = {old.places[f.path]: n for n, f in enumerate(index.files) if f.path in old.places}
+    return {
+        moved[place]: replace(built, needs=tuple(moved[n] for n in built.needs if n in moved))
+        for place, built in old.summary.objects.items()
+        if place in moved and place not in stale
+    }

@@ -6,8 +6,8 @@ the build, or of a file that was compiled some other way or used as data.
 
 import re
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from functools import cache
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cache, cached_property
 from itertools import chain
 from typing import NamedTuple
 
@@ -20,6 +20,8 @@ from bzlyard.graph.walks import reachable
 from bzlyard.trace.sources.outline import is_cpp, is_python
 
 _CC = frozenset({"cc_binary", "cc_library", "cc_test"})
+_PROGRAMS = frozenset({"cc_binary", "cc_shared_library", "cc_test"})
+_LINKED = ("srcs", "textual_hdrs", "deps", "implementation_deps")
 _PYTHON = frozenset({"py_binary", "py_library", "py_test"})
 _GROUPS = frozenset({"alias", "filegroup"})
 # These link, list or launch what they depend on, and run none of it during the build.
@@ -28,6 +30,8 @@ _CARRIERS = frozenset(
     native_binary native_test py_binary py_library py_test sh_binary sh_library sh_test
     test_suite""".split()
 )
+_BLIND = _CARRIERS | {"config_setting", "genrule", "package_group"}
+"""The rules that are known not to look at visibility."""
 _SOURCE_ATTRIBUTES = ("srcs", "hdrs", "textual_hdrs", "main")
 _ACTS = re.compile(
     r"\b(?:run|run_shell|expand_template|map_directory|transition)\b\s*\("
@@ -46,6 +50,16 @@ class Uses(NamedTuple):
     """The targets that hold the sources as code, down to the tests."""
     unseen: dict[Label, str]
     """The targets that use them in a way that no trace shows."""
+
+
+class Linked(NamedTuple):
+    """What goes into a program by way of one target."""
+
+    maybe: Sequence[Label] = ()
+    surely: Sequence[Label] = ()
+    """The libraries that no `select` decides on."""
+    whole: Sequence[Label] = ()
+    """The sources that are linked whether or not something refers to them."""
 
 
 class Consumers:
@@ -88,6 +102,43 @@ class Consumers:
                     queue.append(user)
         return found
 
+    def is_program(self, label: Label) -> bool:
+        return label in self._graph.targets and self._graph.targets[label].kind in _PROGRAMS
+
+    def is_linked_on_demand(self, path: str) -> bool:
+        """Whether a linker may leave a source out because nothing refers to it."""
+        return not all(map(_links_whole, self.owners(path)))
+
+    def path(self, label: Label) -> str:
+        """Of a source file of the checkout; empty for anything else."""
+        return "" if label in self._graph.targets else self._graph.checkout_path(label) or ""
+
+    def linked_into(self, label: Label) -> Linked:
+        target = self._graph.targets.get(label)
+        if target is None or target.kind not in _CC:
+            return Linked(target.deps if target else ())
+        attrs, targets = target.attrs, self._graph.targets
+        maybe = [k for name in _LINKED for k in selects.flatten(attrs.get(name))]
+        plain = {name: selects.always(attrs.get(name)) for name in _LINKED}
+        deps = (*plain["deps"], *plain["implementation_deps"])
+        libraries = [k for k in deps if k in targets and targets[k].kind == "cc_library"]
+        return Linked(maybe, libraries, plain["srcs"] if _links_whole(target) else ())
+
+    @cached_property
+    def unread_code(self) -> dict[Label, Label]:
+        """For each target that may link code of another repository or a generator, that code."""
+        graph, found = self._graph, {}
+        for target in (each for each in graph.targets.values() if each.kind in _CC | _PROGRAMS):
+            attrs = target.attrs
+            for label in (k for name in _LINKED for k in selects.flatten(attrs.get(name))):
+                used = graph.targets.get(label)
+                is_source = not used and label not in graph.generated and is_cpp(label)
+                if repo_of(label) or not (is_source or (used and used.kind in (*_CC, "alias"))):
+                    found[target.label] = label
+        aliases = (each for each in graph.targets.values() if each.kind == "alias")
+        found |= {each.label: dep for each in aliases for dep in each.deps if repo_of(dep)}
+        return self.dependents(found)
+
     def latest(self, times: Mapping[Label, float]) -> dict[Label, float]:
         """For each target, the latest of its own time and those of all that it depends on."""
         found: dict[Label, float] = {}
@@ -124,6 +175,17 @@ class Consumers:
                 uses.carriers.add(label)
             if label in uses.carriers:
                 queue += ((user, path) for user in self._users.get(label, ()))
+        return uses
+
+    def uses_of_access(self, labels: Iterable[Label]) -> Uses:
+        """Follows targets whose visibility changed. Only a query or Starlark code can read it."""
+        uses, targets = Uses(set(), {}), self._graph.targets
+        for label, start in self.dependents({label: label for label in labels}).items():
+            target = targets.get(label)
+            if target and (target.uncertain or self._is_own(target) or target.kind not in _BLIND):
+                uses.unseen[label] = f"{label}, a {target.kind}, may read who can use {start}"
+            else:
+                uses.carriers.add(label)
         return uses
 
     def untraced_compilation(self, target: Target) -> str:
@@ -189,10 +251,14 @@ class Consumers:
     def _carries(self, target: Target) -> bool:
         if target.kind == "filegroup" and target.attrs.get("output_group"):
             return False  # One group holds a library's sources.
-        file = target.definition.partition("%")[0]
-        if file and self._graph.checkout_path(file) is not None:
-            return not self._has_actions(file)
+        if self._is_own(target):
+            return not self._has_actions(target.definition.partition("%")[0])
         return target.kind in _CARRIERS
+
+    def _is_own(self, target: Target) -> bool:
+        """Whether the checkout defines a target's rule."""
+        file = target.definition.partition("%")[0]
+        return bool(file) and self._graph.checkout_path(file) is not None
 
     def _defines_actions(self, file: Label) -> bool:
         """Whether a .bzl file, or one that it loads, could run a program or hand on a header."""
@@ -207,6 +273,10 @@ class Consumers:
                 if whole not in files and not _HARMLESS_LOAD.match(whole):
                     files.append(whole)
         return False
+
+
+def _links_whole(target: Target) -> bool:
+    return target.kind in _PROGRAMS or target.attrs.get("alwayslink") in (True, 1)
 
 
 def _is_source(label: Label, target: Target) -> bool:

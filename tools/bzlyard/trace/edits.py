@@ -1,16 +1,18 @@
 """How far the edit of one source file reaches."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from difflib import SequenceMatcher
 from enum import StrEnum
+from itertools import filterfalse
 from typing import NamedTuple
 
-from bzlyard.trace import linkage
+from bzlyard.trace import linkage, references
 from bzlyard.trace.model import SpecialNames
+from bzlyard.trace.sources.macros import unknown_macros
 from bzlyard.trace.sources.model import Declaration, Function, Outline
 from bzlyard.trace.sources.outline import is_python, outline_of
-from bzlyard.trace.sources.tokens import words
+from bzlyard.trace.sources.tokens import callees, words
 
 
 class Extent(StrEnum):
@@ -33,8 +35,14 @@ class SourceEdit(NamedTuple):
     """The edited ones, as they were."""
     includes: frozenset[str] = frozenset()
     """The includes that came or went."""
-    linking: frozenset[str] = frozenset()
-    """Those of `SpecialNames.linking` that the file starts or ceases to mention."""
+    names: frozenset[str] | None = frozenset()
+    """All that the edited C++ functions mention or mentioned; None if the edit is beyond them."""
+    declared: frozenset[str] = frozenset()
+    """The functions, variables and classes that the file starts to declare."""
+    defined: frozenset[str] = frozenset()
+    """What it starts to define for other files, as keys of `SpecialNames.definitions`."""
+    callee: str = ""
+    """A function or type that it starts or ceases to use."""
     may_unresolve: bool = False
     """It may leave a symbol undefined, which a shared library finds out only when it is loaded."""
 
@@ -47,53 +55,96 @@ def classify(path: str, old: bytes, new: bytes, names: SpecialNames) -> SourceEd
     if before is None or after is None:
         return SourceEdit(path, Extent.GRAPH, "it could not be parsed")
     is_same_outside = before.rest == after.rest and _keys(before) == _keys(after)
-    if is_python(path):
-        if not is_same_outside:
-            return SourceEdit(path, Extent.FILE, "code that runs at import changed")
-        return SourceEdit(
-            path, Extent.FUNCTIONS, functions=_edited(before, after, lambda a, b: False)
-        )
-
+    is_numbered = path.rpartition("/")[2] in names.numbered
     old_lines, new_lines = old.split(b"\n"), new.split(b"\n")
-    line_words = names.line_macros | linkage.LINE_WORDS
 
     def is_renumbered(a: Function | Declaration, b: Function | Declaration) -> bool:
-        """Whether code that asks for the number of its line gets another."""
+        """Whether code whose line numbers matter gets others."""
         is_same = (
             old_lines[a.first_line - 1 : a.last_line] == new_lines[b.first_line - 1 : b.last_line]
         )
         if is_same and a.first_line == b.first_line:
             return False
-        return not line_words.isdisjoint(words(a.body if isinstance(a, Function) else a.text))
-
-    old_words = _words(before)
-    linking = frozenset((old_words ^ _words(after)) & names.linking.keys())
-    changed = list(_changed(before, after, is_renumbered))
-    if is_same_outside and not changed and "__COUNTER__" not in old_words:
-        functions = _edited(before, after, is_renumbered)
-        keys = {function.key for function in functions}
-        for function in (*functions, *after.functions):
-            if function.key in keys and (why := linkage.unseen_effect(function, names)):
-                return SourceEdit(path, Extent.GRAPH, why)
-        has_new_names = bool(_used(after) - _used(before))
-        return SourceEdit(
-            path, Extent.FUNCTIONS, "", functions, linking=linking, may_unresolve=has_new_names
+        if is_numbered or is_python(path):
+            return is_numbered
+        code = a.body if isinstance(a, Function) else a.text
+        return not (names.line_macros | linkage.LINE_WORDS).isdisjoint(words(code)) or (
+            isinstance(a, Function) and bool(unknown_macros(code, names.known_macros))
         )
 
+    if is_python(path):
+        if not is_same_outside or (is_numbered and len(old_lines) != len(new_lines)):
+            return SourceEdit(path, Extent.FILE, "code that runs at import changed or moved")
+        return SourceEdit(path, Extent.FUNCTIONS, functions=_edited(before, after, is_renumbered))
+
+    changed = list(_changed(before, after, is_renumbered))
+    old_code, new_code = _code(before), _code(after)
+    old_macros, new_macros = (
+        {
+            k: v
+            for f in side.functions
+            for k, v in unknown_macros(f.body, names.known_macros).items()
+        }
+        for side in (before, after)
+    )
+    for _, macro in sorted(old_macros.items() ^ new_macros.items()):
+        return SourceEdit(path, Extent.GRAPH, f"a use of {macro} changed, which is not known")
+    if is_same_outside and not changed and "__COUNTER__" not in old_code:
+        edit = _in_bodies(path, before, after, _edited(before, after, is_renumbered), names)
+    else:
+        edit = _beyond_bodies(path, {old: before, new: after}, changed, names)
+    if edit.extent is Extent.GRAPH or (not edit.functions and edit.extent is Extent.FUNCTIONS):
+        return edit
+    other_callees = sorted(callees(old_code) ^ callees(new_code))
+    return edit._replace(
+        declared=frozenset(references.declared_names(after) - references.declared_names(before)),
+        callee=next(filterfalse(linkage.is_in_libc, other_callees), ""),
+        may_unresolve=edit.extent is Extent.FILE or not _used(after) <= _used(before),
+    )
+
+
+def _in_bodies(
+    path: str, before: Outline, after: Outline, edited: tuple[Function, ...], names: SpecialNames
+) -> SourceEdit:
+    keys = {function.key for function in edited}
+    mentioned: set[str] = set()
+    for outline in (before, after) if edited else ():
+        for function in (each for each in outline.functions if each.key in keys):
+            if why := linkage.unseen_effect(function, names):
+                return SourceEdit(path, Extent.GRAPH, why)
+            mentioned |= words(function.body)
+            for around in outline.declarations:
+                if around.first_line <= function.first_line <= around.last_line:
+                    # Its parameters and its class, but a function does not use its own name.
+                    mentioned |= words(around.text) - {around.name * (around.kind == "function")}
+    return SourceEdit(path, Extent.FUNCTIONS, "", edited, names=frozenset(mentioned))
+
+
+def _beyond_bodies(
+    path: str, sides: Mapping[bytes, Outline], changed: list[Declaration], names: SpecialNames
+) -> SourceEdit:
+    """`sides` has the old and the new text, with their outlines."""
     what = f"{linkage.quoted(changed[0])} changed" if changed else "a declaration changed"
-    if escapes := linkage.escapes(path, old, before, names) or linkage.escapes(
-        path, new, after, names
-    ):
-        return SourceEdit(path, Extent.GRAPH, f"{what}, and {escapes}")
+    for source, outline in sides.items():
+        if escapes := linkage.escapes(path, source, outline, names):
+            return SourceEdit(path, Extent.GRAPH, f"{what}, and {escapes}")
+    defined: set[str] = set()
     for each in changed:
         if each.kind == "empty destructor":
             return SourceEdit(path, Extent.GRAPH, f"the trace cannot follow {linkage.quoted(each)}")
-        is_definition = each.kind == "function" or re.match(r"template ?< ?>", each.text)
-        if is_definition and linkage.may_replace_another(path, each, names):
-            return SourceEdit(path, Extent.GRAPH, f"{each.name} may replace another definition")
-    includes = frozenset(linkage.includes_in(old) ^ linkage.includes_in(new))
+        if each.kind == "function" or re.match(r"template ?< ?>", each.text):
+            if linkage.may_replace_another(path, each, names):
+                why = f"{each.name} may replace another definition"
+                return SourceEdit(path, Extent.GRAPH, why)
+            defined.update(references.definition_keys(each) * references.is_definition(each))
+    old, new = map(linkage.includes_in, sides)
     return SourceEdit(
-        path, Extent.FILE, what, includes=includes, linking=linking, may_unresolve=True
+        path,
+        Extent.FILE,
+        what,
+        includes=frozenset(old ^ new),
+        names=None,
+        defined=frozenset(defined),
     )
 
 
@@ -101,8 +152,8 @@ def _keys(outline: Outline) -> list[str]:
     return [function.key for function in outline.functions]
 
 
-def _words(outline: Outline) -> set[str]:
-    return words(outline.rest) | _used(outline)
+def _code(outline: Outline) -> str:
+    return " ".join([outline.rest, *(function.body for function in outline.functions)])
 
 
 def _used(outline: Outline) -> set[str]:

@@ -7,10 +7,12 @@ others when linked, and code whose execution is not seen.
 import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
+from functools import cache
 
 from bzlyard.graph.walks import reachable
 from bzlyard.trace.model import SpecialNames
+from bzlyard.trace.sources.macros import unknown_macros
 from bzlyard.trace.sources.model import Declaration, Function, Outline
 from bzlyard.trace.sources.outline import HEADER_ENDINGS
 from bzlyard.trace.sources.tokens import PLACES_DATA, words
@@ -22,11 +24,21 @@ _INCLUDE = re.compile(
     re.MULTILINE,
 )
 _CALLED = re.compile(r"(\w+) ?\(")
+_TYPE_NAME = re.compile(
+    r"^using (\w+) ?=|^typedef .*?(\w+) ?;|^(?:class|struct) [\w ]*?(\w+) ?[:{]"
+)
+# Code with no block, or a macro's call with one.
+_MAY_REGISTER = re.compile(r"[^{]*$|[A-Z][A-Z\d_]+ ?\(")
+_WEAK = re.compile(r"\b_*weak_*\b|WEAK")
 _UNINSTRUMENTED = re.compile(r"no_?instrument|gnu_inline", re.IGNORECASE)
 _STATIC_MEMBER = re.compile(r"\b(?:static\s+inline|inline\s+static)\s(?!\s*constexpr)[^(;]*[={]")
 # A function with a default argument that is the line of its caller.
 _TAKES_LINE = re.compile(
     r"(\w+) ?\((?:[^;{}()]|\([^;{}()]*\))*?= ?[\w:]*(?:__builtin_LINE|[Ll]ocation::current)\b"
+)
+_STANDARD_HEADER = re.compile(
+    r"\w+|(?:sys/\w+|std\w+|assert|ctype|errno|fcntl|float|inttypes|limits|math|pthread|signal"
+    r"|string|time|unistd)\.h"
 )
 _SHOWN_CHARACTERS = 60
 
@@ -46,6 +58,11 @@ def is_fragment(spelling: str) -> bool:
     """Whether an include is a piece of its includer, such as TableGen's `.inc`, and no header."""
     name = posixpath.basename(spelling)
     return not name or ("." in name and not name.endswith(HEADER_ENDINGS))
+
+
+def is_standard(spelling: str) -> bool:
+    """Whether an include is of the standard library or the C library."""
+    return bool(_STANDARD_HEADER.fullmatch(spelling))
 
 
 def short_name(declaration: Declaration) -> str:
@@ -80,14 +97,14 @@ def unseen_effect(function: Function, names: SpecialNames) -> str:
     """Why a body can matter to a test that was not seen to execute it, if it can."""
     if function.name.rpartition("::")[2] in names.uninstrumented:
         return f"{function.name} may be compiled without the tracer's call"
-    if names.initializing & words(function.body):
+    if names.initializing & words(f"{function.name} {function.body}"):
         return f"{function.name} may add code that runs at start-up"
     return ""
 
 
 def may_initialize(outline: Outline | None, names: SpecialNames) -> bool:
     return outline is None or any(
-        _initializes(each, names) or (each.kind == "opaque" and "{" not in each.text)
+        _initializes(each, names) or (each.kind == "opaque" and _MAY_REGISTER.match(each.text))
         for each in outline.declarations
     )
 
@@ -108,66 +125,78 @@ def defines_for_includer(outline: Outline | None) -> bool:
 
 def may_replace_another(path: str, function: Declaration, names: SpecialNames) -> bool:
     """Whether a definition can be called by code that has never heard of its file."""
-    import ctypes
-
-    name = short_name(function)
     is_c = path.endswith(".c") or 'extern "C"' in function.scope + function.text
+    is_specialization = function.kind == "template" and not path.endswith(HEADER_ENDINGS)
+    return function.is_external and (is_c or is_specialization or replaces_default(function, names))
+
+
+def replaces_default(function: Declaration, names: SpecialNames) -> bool:
+    """Whether a program has a definition of this name even without the function's file."""
+    name = short_name(function)
     is_global = "namespace" not in function.scope and "::" not in function.name
     return function.is_external and (
-        is_c
-        or (function.kind == "template" and not path.endswith(HEADER_ENDINGS))
-        or name in names.weak
+        name in names.weak
         or bool(re.match(r"operator\s*(new|delete)", name))
-        or (
-            is_global
-            and name.isascii()
-            and name.isidentifier()
-            and hasattr(ctypes.CDLL(None), name)
-        )
+        or (is_global and is_in_libc(name))
     )
 
 
-def collect_names(outlines: Sequence[tuple[str, Outline | None]]) -> SpecialNames:
+def is_in_libc(name: str) -> bool:
+    return name != "main" and name.isascii() and name.isidentifier() and hasattr(_libc(), name)
+
+
+@cache
+def _libc() -> object:
+    import ctypes
+
+    return ctypes.CDLL(None)
+
+
+def collect_names(outlines: Iterable[Outline | None]) -> SpecialNames:
     macros: dict[str, set[str]] = defaultdict(set)
-    templates: dict[str, set[str]] = defaultdict(set)
+    declared: dict[str, set[str]] = defaultdict(set)
     initializing, weak, uninstrumented = {PLACES_DATA}, set(), set()
-    linking: dict[str, set[int]] = defaultdict(set)
+    macro_texts: list[tuple[str, str]] = []
     takes_line: set[str] = set()
     # A macro may stand for `extern`, as in `DECLARE_CONSTANT(kLimit);`.
     maybe_externs: list[set[str]] = []
-    for place, (path, outline) in enumerate(outlines):
-        declarations = outline.declarations if outline else ()
-        for each in declarations:
+    for outline in outlines:
+        for each in outline.declarations if outline else ():
             if each.kind == "macro":
                 macros[each.name] |= words(each.text)
+                macro_texts.append((each.name, each.text))
                 initializing |= {each.name} if _STATIC_MEMBER.search(each.text) else set()
-            elif each.text.startswith("template"):
-                # A member is instantiated through its class.
-                own = {short_name(each), *re.findall(r"(\w+) ?<", each.name)[:1]} - {""}
-                initializing |= own if each.kind == "initializer" else set()
+            elif each.kind != "include":
+                mentioned, own = words(each.text), _introduced(each)
                 for name in own:
-                    templates[name] |= words(each.text)
-            elif each.kind == "opaque" or "extern" in each.text:
-                maybe_externs.append(words(each.text))
+                    declared[name] |= mentioned
+                if each.text.startswith("template"):
+                    initializing |= own if each.kind == "initializer" else set()
+                elif each.kind == "opaque" or "extern" in each.text:
+                    maybe_externs.append(mentioned)
             if "::current" in each.text or "__builtin_LINE" in each.text:
                 takes_line.update(_TAKES_LINE.findall(each.text))
-            if each.kind == "opaque" and "weak" in each.text.lower():
+            if each.kind == "opaque" and _WEAK.search(each.text):
                 weak.update(_CALLED.findall(each.text))
             if each.kind == "opaque" and _UNINSTRUMENTED.search(each.text):
                 uninstrumented.update(_CALLED.findall(each.text))
-        if not path.endswith(HEADER_ENDINGS) and may_initialize(outline, SpecialNames()):
-            for each in declarations:
-                if each.kind in ("function", "variable") and each.is_external:
-                    linking[short_name(each)].add(place)
+    wrappers = [name for name, text in macro_texts if unknown_macros(text, macros)]
     extern = _mentioning({"extern"}, macros)
     return SpecialNames(
         line_macros=_mentioning(LINE_WORDS | takes_line, macros),
-        initializing=_mentioning(initializing, macros, templates),
+        initializing=_mentioning(initializing, macros, declared),
         externs=frozenset(word for each in maybe_externs if each & extern for word in each),
         weak=frozenset(weak),
         uninstrumented=frozenset(uninstrumented),
-        linking={name: tuple(sorted(places)) for name, places in linking.items()},
+        known_macros=frozenset(macros.keys() - _mentioning(wrappers, macros)),
     )
+
+
+def _introduced(declaration: Declaration) -> set[str]:
+    """The names through which a body can instantiate the templates in a declaration."""
+    # A member is instantiated through its class.
+    found = {short_name(declaration), *re.findall(r"(\w+) ?<", declaration.name)[:1]}
+    return found.union(*_TYPE_NAME.findall(declaration.text)) - {""}
 
 
 def _mentioning(seeds: Iterable[str], *definitions: Mapping[str, set[str]]) -> frozenset[str]:

@@ -1,5 +1,7 @@
 """What a trace holds. docs/trace.md describes the file."""
 
+from collections import defaultdict
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import msgspec
@@ -7,6 +9,15 @@ import msgspec
 from bzlyard.graph.label import Label
 
 VERSION = 1
+
+
+class ObjectFile(msgspec.Struct, frozen=True, array_like=True, gc=False):
+    """What the compiler made of a source."""
+
+    starts_up: bool | None
+    """Whether it has static initializers. None if it does not tell."""
+    needs: tuple[int, ...] = ()
+    """The files that alone define a symbol that it lacks."""
 
 
 class TracedFile(msgspec.Struct, frozen=True, array_like=True, gc=False):
@@ -22,6 +33,25 @@ class TracedFile(msgspec.Struct, frozen=True, array_like=True, gc=False):
     """Including it may add code that runs at start-up."""
     includes_anything: bool = False
     """A macro names one of its includes."""
+    links: tuple[int, ...] = ()
+    """The compiled files that may define what it declares."""
+    may_start_up: bool = False
+    """It or an include may have a static initializer. Its `ObjectFile` knows better."""
+    replaces: bool = False
+    """Linking it may replace a weak or libc function."""
+
+    def acts(self, built: ObjectFile | None) -> bool:
+        """Whether linking it may change a program that calls none of it."""
+        is_known = built and built.starts_up is not None
+        return self.replaces or bool(built and built.starts_up if is_known else self.may_start_up)
+
+
+def includers_of(files: Sequence[TracedFile]) -> dict[int | None, list[int]]:
+    found: dict[int | None, list[int]] = defaultdict(list)
+    for place, file in enumerate(files):
+        for included in file.includes:
+            found[included].append(place)
+    return found
 
 
 class SpecialNames(msgspec.Struct, frozen=True):
@@ -30,20 +60,28 @@ class SpecialNames(msgspec.Struct, frozen=True):
     line_macros: frozenset[str] = frozenset()
     """Macros and functions that get the number of the line that mentions them."""
     initializing: frozenset[str] = frozenset()
-    """Templates and macros that add code at start-up, even in a function that never runs."""
+    """Templates and macros that add start-up code wherever they are used, and what uses them."""
     externs: frozenset[str] = frozenset()
     """Variables that some file declares `extern`."""
     weak: frozenset[str] = frozenset()
     """Functions that another definition may replace."""
     uninstrumented: frozenset[str] = frozenset()
     """Functions that a declaration may keep from recording their calls."""
-    linking: dict[str, tuple[int, ...]] = {}
-    """For a function, the files that define it and also run code at start-up."""
+    known_macros: frozenset[str] = frozenset()
+    """The checkout's macros, less those that use an unknown one."""
+    numbered: frozenset[str] = frozenset()
+    """The names of the files that some text quotes with a line number, as an expected log does."""
+    definitions: dict[str, tuple[int, ...]] = {}
+    """For a function or variable, the files that define it."""
+    linking: frozenset[str] = frozenset()
+    """The names whose use may link a file that acts at start-up."""
 
 
 class Test(msgspec.Struct, frozen=True, array_like=True, gc=False):
     label: Label
     seconds: float = 0.0
+    links_whole_libraries: bool = False
+    """Its own program loads shared libraries only, so no reference decides what it holds."""
 
 
 class Summary(msgspec.Struct, frozen=True):
@@ -57,6 +95,8 @@ class Summary(msgspec.Struct, frozen=True):
     """Those with a complete trace."""
     untraced: dict[Label, str] = {}
     """Why the other tests that ran have none."""
+    objects: dict[int, ObjectFile] = {}
+    """By the place of the source, where its object file was there to be read."""
     version: int = VERSION
 
 

@@ -3,10 +3,9 @@
 Such a test would take the path that it took then, when it passed.
 """
 
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, reduce
-from operator import and_
+from operator import and_, or_
 from typing import NamedTuple
 
 from bzlyard.graph.label import Label
@@ -14,7 +13,9 @@ from bzlyard.graph.walks import reachable
 from bzlyard.trace import linkage
 from bzlyard.trace.consumers import FORCED_INCLUDE, Consumers
 from bzlyard.trace.edits import Extent, SourceEdit
+from bzlyard.trace.model import includers_of
 from bzlyard.trace.sources.outline import COMPILED_ENDINGS, is_python
+from bzlyard.trace.static_libraries import Referrer, relinked
 from bzlyard.trace.store import Trace
 
 
@@ -43,8 +44,13 @@ def reached_by(
     declared = (e.path for e in included if e.extent is Extent.FILE)
     includers = consumers.uses(declared, consumers.unknown_includes)
     loaders = consumers.uses((e.path for e in edits if e.may_unresolve), consumers.late_linking)
-    unseen = {**loaders.unseen, **includers.unseen, **copies.unseen, **uses.unseen}
+    unseen = relinked(search.referrers, trace, consumers)
+    unseen |= loaders.unseen | includers.unseen | copies.unseen | uses.unseen
     by_graph = consumers.dependents({**unseen, **search.seeds, **seeds})
+    if onlookers := search.onlookers():
+        compiled = consumers.uses(e.path for e in edits if not is_python(e.path)).carriers
+        why = "it runs none of the C++ that it depends on, so it may look at the built files"
+        by_graph |= {k: why for k in onlookers if k in compiled and k not in by_graph}
     keeping = {by_graph.get(test.label) for test in trace.summary.tests}
     widened = [*search.widened, *(why for why in unseen.values() if why in keeping)]
     return Reached(by_graph | search.tests, uses.carriers, widened)
@@ -55,6 +61,7 @@ class _Search:
         self.tests: dict[Label, str] = {}
         self.seeds: dict[Label, str] = {}
         self.widened: list[str] = []
+        self.referrers: list[Referrer] = []
         self._trace, self._consumers, self._files = trace, consumers, trace.summary.files
         self._taken = 0
 
@@ -62,15 +69,19 @@ class _Search:
         place = self._trace.places.get(edit.path)
         if place is None:
             edit = edit._replace(extent=Extent.GRAPH, why="the trace does not list it")
-        elif edit.extent is Extent.FILE and self._is_forced(edit.path):
-            edit = edit._replace(extent=Extent.GRAPH, why="a flag may include it in every file")
-        elif edit.extent is not Extent.GRAPH and (why := self._changes_start_up(edit, place)):
+        elif edit.extent is Extent.FILE and (why := self._reaches_other_files(edit, place)):
             edit = edit._replace(extent=Extent.GRAPH, why=why)
         if edit.why:
             self.widened.append(f"{edit.path}: {edit.why}")
         if place is None or edit.extent is Extent.GRAPH:
             self._add_dependents(edit.path, f"{edit.path}: {edit.why}")
-        elif edit.extent is Extent.FILE:
+            return
+        if not is_python(edit.path) and (edit.functions or edit.extent is Extent.FILE):
+            compiling = self._compiling(edit, place)
+            named = (other for spelling in edit.includes for other in self._named(spelling))
+            visible = [*compiling, *named] if edit.extent is Extent.FILE else [place]
+            self.referrers.append(Referrer(edit, compiling, visible))
+        if edit.extent is Extent.FILE:
             self._add_users(edit, place)
         elif edit.functions:
             callers = self._trace.callers(place)
@@ -82,6 +93,13 @@ class _Search:
             # A test that read the file has every function's flag, and may care about comments.
             readers = reduce(and_, self._trace.callers(place).values(), self._trace.users(place))
             self._take(readers, f"it may have read {edit.path} as text")
+
+    def onlookers(self) -> list[Label]:
+        """The tests that are no C++ program and executed none, such as one that checks a size."""
+        trace, files = self._trace, enumerate(self._files)
+        rows = (trace.users(n) for n, file in files if file.path.endswith(COMPILED_ENDINGS))
+        others = trace.labels(reduce(or_, rows, 0) ^ (1 << len(trace.summary.tests)) - 1)
+        return [label for label in others if not self._consumers.is_program(label)]
 
     def may_be_included(self, path: str) -> bool:
         if path.endswith(COMPILED_ENDINGS):
@@ -95,11 +113,15 @@ class _Search:
         flags = " ".join(self._trace.summary.configuration)
         return bool(FORCED_INCLUDE.search(flags.encode())) and self.may_be_included(path)
 
-    def _add_users(self, edit: SourceEdit, place: int) -> None:
+    def _compiling(self, edit: SourceEdit, place: int) -> list[int]:
+        """A file and all that may include it."""
         start = [place]
         if self.may_be_included(edit.path):
             start += (n for n, file in enumerate(self._files) if file.includes_anything)
-        for each in reachable(start, lambda n: self._includers.get(n, ())):
+        return list(reachable(start, lambda n: self._includers.get(n, ())))
+
+    def _add_users(self, edit: SourceEdit, place: int) -> None:
+        for each in self._compiling(edit, place):
             file = self._files[each]
             which = file.path if each == place else f"{file.path}, which includes {edit.path}"
             self._take(self._trace.users(each), f"it used {which}, where {edit.why}")
@@ -108,28 +130,20 @@ class _Search:
                     file.path, f"it links {which}, where {edit.why}; {file.escapes}"
                 )
 
-    def _changes_start_up(self, edit: SourceEdit, place: int) -> str:
-        """Why a program may now start with other static initializers than before."""
+    def _reaches_other_files(self, edit: SourceEdit, place: int) -> str:
+        """Why an edit of declarations may matter to tests that use none of its includers."""
+        if self._is_forced(edit.path):
+            return "a flag may include it in every file"
         for spelling in sorted(edit.includes):
-            for each in reachable(self._named(spelling), lambda n: self._files[n].includes):
+            named = list(self._named(spelling))
+            if not named and not linkage.is_standard(spelling):
+                return f"including {spelling}, which is not in the checkout, may add start-up code"
+            for each in reachable(named, lambda n: self._files[n].includes):
                 if self._files[each].may_initialize:
                     return f"including {self._files[each].path} may add code that runs at start-up"
-        # A linker takes from a static library only the files whose symbols are needed.
-        headers = {
-            *self._files[place].includes,
-            *(n for s in edit.includes for n in self._named(s)),
-        }
-        for name in sorted(edit.linking):
-            for other in (self._files[n] for n in self._trace.summary.names.linking[name]):
-                owners = self._consumers.owners(other.path)
-                if (
-                    other.path != edit.path
-                    and not headers.isdisjoint(other.includes)
-                    and any(
-                        o.kind == "cc_library" and not o.attrs.get("alwayslink") for o in owners
-                    )
-                ):
-                    return f"using {name} or not decides whether {other.path} runs at start-up"
+        for name in sorted(edit.defined):
+            for other in sorted(set(self._trace.summary.names.definitions.get(name, ())) - {place}):
+                return f"its {name} may replace that of {self._files[other].path}"
         return ""
 
     def _named(self, spelling: str) -> Iterator[int]:
@@ -149,8 +163,4 @@ class _Search:
 
     @cached_property
     def _includers(self) -> Mapping[int | None, Iterable[int]]:
-        found: dict[int | None, list[int]] = defaultdict(list)
-        for place, file in enumerate(self._files):
-            for included in file.includes:
-                found[included].append(place)
-        return found
+        return includers_of(self._files)

@@ -9,7 +9,7 @@ import zipfile
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
-from itertools import accumulate, islice
+from itertools import accumulate, chain, islice
 from pathlib import Path
 from typing import TypeVar
 
@@ -51,9 +51,10 @@ class Trace:
             raise UserError(f"this trace has version {version}; upgrade bzlyard", self._shown)
         self.summary = self._decode(_SUMMARY, Summary)
         self._width = (len(self.summary.tests) + 7) // 8
-        files, linking = self.summary.files, self.summary.names.linking.values()
-        places = (place for each in (*(f.includes for f in files), *linking) for place in each)
-        if not all(0 <= place < len(files) for place in places):
+        files, defining = self.summary.files, self.summary.names.definitions.values()
+        needed = ((place, *built.needs) for place, built in self.summary.objects.items())
+        places = set(chain(*(file.includes + file.links for file in files), *defining, *needed))
+        if not places.issubset(range(len(files))):
             raise self._damaged("it names a file that it does not list")
 
     @cached_property
@@ -153,7 +154,8 @@ def write_trace(
         def add(name: str, data: bytes) -> None:
             archive.writestr(zipfile.ZipInfo(name), data, zipfile.ZIP_DEFLATED)
 
-        add(_SUMMARY, msgspec.json.encode(summary, order="deterministic"))
+        plain = msgspec.to_builtins(summary, str_keys=True, order="deterministic")
+        add(_SUMMARY, msgspec.json.encode(plain))
         add(_USERS, rows(offsets[:-1]))
         for place, names in enumerate(keys):
             if names:

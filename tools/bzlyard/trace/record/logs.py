@@ -16,10 +16,12 @@ from bzlyard.base import process
 from bzlyard.trace.index import FunctionIndex
 from bzlyard.trace.model import Executed, Test
 from bzlyard.trace.record import symbols
+from bzlyard.trace.record.outputs import bazel_out, contains
 from bzlyard.trace.record.symbols import Module
 
 _LOG = "test.outputs/bzlyard-trace.log"
 _HEADER = struct.Struct("=QII")  # `struct hits` in runtime/shared.h.
+_HOOK = b"__cyg_profile_func_enter"
 _IS_CALL_SITE = 1 << 32
 _BYTECODE = re.compile(r"(?:__pycache__/)?([^/.]+)(?:\.[^/]*)?\.pyc$")
 _UNSEEN_PROGRAMS = {
@@ -105,7 +107,7 @@ def read_logs(
 
 def _check_binaries(log: _Log) -> None:
     for path in sorted(log.binaries):
-        if any(map(symbols.is_instrumented, symbols.local_copies(path, log.outputs))):
+        if any(contains(copy, _HOOK) for copy in symbols.local_copies(path, log.outputs)):
             raise _IncompleteError(f"it reads {os.path.basename(path)} as data")
     for path in sorted(log.programs) if not log.addresses else ():
         copies = (copy.resolve() for copy in symbols.local_copies(path, log.outputs))
@@ -131,8 +133,7 @@ def _read(folder: Path) -> _Log:
     end = _HEADER.size + 8 * count
     if is_incomplete or not data[end:].endswith(b"end 0 \0"):
         raise _IncompleteError("one of its processes could not be followed")
-    outputs = Path(str(folder).rpartition("/bazel-out/")[0], "bazel-out")
-    log = _Log(outputs, defaultdict(list), set(), [], set(), set())
+    log = _Log(bazel_out(folder) or folder, defaultdict(list), set(), [], set(), set())
     entries = sorted(array("Q", data[_HEADER.size : end]))
     reads: dict[int, list[str]] = defaultdict(list)
     sockets: dict[str, set[tuple[str, int]]] = {"bind": set(), "connect": set()}

@@ -55,6 +55,7 @@ def recording_flags(effective: Sequence[str]) -> list[str]:
         "--nozip_undeclared_test_outputs",
         # Addresses become lines on this machine, so it needs the programs.
         "--remote_download_outputs=all",
+        "--materialize_param_files",
     ]
 
 

@@ -1,7 +1,6 @@
 """Finds the programs that tests ran among Bazel's outputs, and the lines of their addresses."""
 
 import glob
-import mmap
 import re
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
@@ -51,11 +50,6 @@ def locate(module: Module, outputs: Path) -> Path | None:
 
 def _fnv(value: int, byte: int) -> int:
     return (value ^ byte) * 0x100000001B3 % 2**64
-
-
-def is_instrumented(path: Path) -> bool:
-    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
-        return content.find(b"__cyg_profile_func_enter") >= 0
 
 
 def has_folded_code(program: Path, addresses: Sequence[int]) -> bool:

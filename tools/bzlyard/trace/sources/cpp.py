@@ -8,13 +8,12 @@ import hashlib
 import re
 from collections import Counter
 from collections.abc import Iterator
-from itertools import accumulate
 
 import tree_sitter_cpp
 from tree_sitter import Language, Node, Parser
 
 from bzlyard.trace.sources.model import Declaration, Function, Outline
-from bzlyard.trace.sources.tokens import without_layout, without_literals, words
+from bzlyard.trace.sources.tokens import is_one_block, without_layout, without_literals, words
 
 _LANGUAGE = Language(tree_sitter_cpp.language())
 # Annotations that only produce warnings, and that the parser would stumble over.
@@ -132,7 +131,7 @@ class _Reader:
         body = node.child_by_field_name("body")
         if body is None:
             return "other"
-        if not _is_one_block(self._code(body)) or _follows_error(node):
+        if not is_one_block(self._code(body)) or _follows_error(node):
             return "opaque"
         self._members(body, scope, f"{outer}{_name(node)}::")
         return "initializer" if _has_inline_initializer(body) else "other"
@@ -165,7 +164,7 @@ class _Reader:
             or "[[" in head_text
             or outside & {"class", "namespace", "try"}
             or _UNSEEN.search(head_text)
-            or not (defaulted or _is_one_block(self._code(body)))
+            or not (defaulted or is_one_block(self._code(body)))
             or not _has_only_branches(code)
         ):
             return "opaque"
@@ -206,17 +205,10 @@ def _follows_error(node: Node) -> bool:
     return bool(before and (before.is_error or before.is_missing))
 
 
-def _is_one_block(code: str) -> bool:
-    """Whether the first brace is closed by the last character. A lost parser may read past it."""
-    braces = re.findall("[{}]", without_literals(code))
-    depths = list(accumulate(1 if brace == "{" else -1 for brace in braces))
-    return code.endswith("}") and depths[-1] == 0 and all(depth > 0 for depth in depths[:-1])
-
-
 def _is_one_item(code: str) -> bool:
     """Whether this is one declaration or one definition, and nothing before or after it."""
     head, brace, rest = without_literals(code).removesuffix(";").strip().partition("{")
-    return ";" not in head and (not brace or _is_one_block(brace + rest))
+    return ";" not in head and (not brace or is_one_block(brace + rest))
 
 
 def _has_only_branches(code: str) -> bool:

@@ -1,6 +1,7 @@
 """C++ as text: what is left without comments, and which names it mentions."""
 
 import re
+from itertools import accumulate
 
 _LITERAL = (
     r'R"(?:(?<!\wR")|(?<=\b[uUL]R")|(?<=\bu8R"))([^\s()\\"]{0,16})\(.*?(?:\)\2"|\Z)'
@@ -19,6 +20,16 @@ _PLACES_DATA = re.compile(
     r"|(?:__attribute__\s*\(|\[\[gnu::)[^;{]*(?:section|structor|\bused)",
     re.DOTALL,
 )
+_KEYWORDS = frozenset(
+    """alignas alignof auto bool break case catch char class const const_cast consteval constexpr
+    continue decltype default define delete do double dynamic_cast else enum explicit extern false
+    final float for friend goto if inline int long mutable namespace new noexcept nullptr operator
+    override private protected public reinterpret_cast return short signed size_t sizeof static
+    static_assert static_cast struct switch template this throw true try typedef typename union
+    unsigned using virtual void volatile while""".split()
+)
+_STANDARD = re.compile(r"\b(?:std(?:::\w+)+|__builtin_\w+|u?int\d+_t\b)")
+_CALLEE = re.compile(r"\b(?:[A-Z]\w*|[A-Za-z_]\w*+(?= ?[(<{]|::))|(?<=::)\w+")
 PLACES_DATA = "<places data>"
 """Among the `words` of code that talks to the linker, and so has effects without being run."""
 
@@ -49,3 +60,20 @@ def words(text: str) -> set[str]:
     found = set(_WORD.findall(without_literals(text)))
     is_placing = not found.isdisjoint(_MAY_PLACE_DATA) and _PLACES_DATA.search(text)
     return found | {PLACES_DATA} if is_placing else found
+
+
+def own_names(text: str) -> set[str]:
+    """The identifiers, less those of the language and its standard library."""
+    return words(_STANDARD.sub(" ", text)) - _KEYWORDS
+
+
+def callees(text: str) -> set[str]:
+    """Those of `own_names` that may be functions, types or macros, by how they are written."""
+    return set(_CALLEE.findall(_STANDARD.sub(" ", without_literals(text)))) - _KEYWORDS
+
+
+def is_one_block(code: str) -> bool:
+    """Whether the first brace is closed by the last character. A lost parser may read past it."""
+    braces = re.findall("[{}]", without_literals(code))
+    depths = list(accumulate(1 if brace == "{" else -1 for brace in braces))
+    return code.endswith("}") and depths[-1] == 0 and all(depth > 0 for depth in depths[:-1])
