@@ -6,19 +6,25 @@ from collections.abc import Mapping
 from bzlyard.affected import absent_macros, packages
 from bzlyard.affected.reach import Reach
 from bzlyard.affected.revisions import Revisions
+from bzlyard.base.cache import Cache, code_digest, digest
 from bzlyard.graph.label import Label, package_of
 from bzlyard.graph.model import Graph, Package, Target
-from bzlyard.graph.stored import Edges, edges_of
+from bzlyard.graph.stored import Edges, edges_of, targets_among
 
 
 def link(graph: Graph, others: Mapping[str, Revisions], reach: Reach) -> None:
     """Adds the edges that only another profile has."""
+    # Few edges differ, and to find them both packages must be read and decoded.
+    cache = Cache("graph", list[tuple[Label, Label]])
 
-    def add_edges(package: Package) -> None:
-        own = graph.packages.get(package.name)
-        for step, user in _extra_edges(
-            edges_of(package), edges_of(own) if own else Edges([], [], {})
-        ):
+    def add_edges(twin: Package) -> None:
+        own = graph.packages.get(twin.name) or Package(twin.name, "", fingerprint="absent")
+        key = digest(code_digest(), "extra edges", own.fingerprint, twin.fingerprint)
+        if (edges := cache.get(key)) is None:
+            edges = _extra_edges(edges_of(twin), edges_of(own))
+            if own.fingerprint and twin.fingerprint:
+                cache.put(key, edges)
+        for step, user in edges:
             reach.link(step, user)
 
     for other in others.values():
@@ -54,12 +60,15 @@ def add_changed_targets(others: Mapping[str, Revisions], reach: Reach) -> None:
 
 def foreign_targets(graph: Graph, others: Mapping[str, Revisions], reach: Reach) -> list[Target]:
     """The affected targets that only another profile has."""
-    unknown = {step for step in reach.causes if step not in graph.targets} if others else set()
+    unknown: dict[str, set[Label]] = defaultdict(set)
+    for step in reach.causes if others else ():
+        if step not in graph.targets:
+            unknown[package_of(step)].add(step)
     found: dict[Label, Target] = {}
-    for name in sorted(set(map(package_of, unknown))):
+    for name, labels in sorted(unknown.items()):
         for other in (each.head for each in others.values()):
             if (twin := other.packages.get(name)) and not _is_same(graph.packages.get(name), twin):
-                found |= {k: other.targets[k] for k in unknown.intersection(edges_of(twin).labels)}
+                found |= {target.label: target for target in targets_among(twin, labels)}
     return list(found.values())
 
 

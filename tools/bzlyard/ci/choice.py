@@ -18,7 +18,7 @@ from bzlyard.graph.loading import Loaded
 from bzlyard.graph.model import Graph, Target
 from bzlyard.graph.patterns import Pattern, includes, match
 from bzlyard.graph.suites import traits_matching
-from bzlyard.pools.assign import Assignment, assigner
+from bzlyard.pools.assign import Assignment, assign_all
 from bzlyard.report.model import Correction
 from bzlyard.report.provenance import Shard
 from bzlyard.trace.model import TraceUse
@@ -97,7 +97,7 @@ def gpus_needed(candidates: Mapping[Label, Candidate]) -> dict[Label, int]:
 def place_tests(request: Request, tests: Mapping[Label, Target]) -> dict[Label, Assignment]:
     """Leaves out the tests of pools that are not the job's. A test's traits may stand for it."""
     pools = request.job.pools
-    places = dict(zip(tests, map(assigner(request.policy), tests, tests.values()), strict=True))
+    places = assign_all(request.policy, tests)
     if not pools:
         return places
     return {label: place for label, place in places.items() if place.pool in pools or place.error}

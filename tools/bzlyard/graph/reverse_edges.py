@@ -9,7 +9,7 @@ from bzlyard.graph.model import Graph, Package
 from bzlyard.graph.stored import edges_of, label_checksum, label_checksums
 
 # Searching for a label's checksum is far cheaper than decoding a package, but not without end.
-_SEARCHES_PER_PACKAGE = 64
+_SEARCHES_PER_PACKAGE = 24
 
 
 class _Deferred:

@@ -8,7 +8,7 @@ import sys
 import zlib
 from array import array
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 from itertools import chain, count
 from typing import Any, NamedTuple
 
@@ -52,8 +52,10 @@ class Columns(msgspec.Struct, array_like=True, gc=False):
     """With no targets."""
     words: str
     """Each kind, tag, rule definition and stand-in of its targets, once."""
+    size: int
+    """How many targets it has."""
     checksums: bytes
-    """The `label_checksum` of each of its targets, edges and outputs."""
+    """The `label_checksum` of each of its targets, and then of their edges and outputs."""
     census: bytes
 
 
@@ -75,10 +77,11 @@ def encode_package(package: Package) -> tuple[Columns, bytes]:
     details = encode((kinds, locations, tags, indices, uncertain, macros, definitions, attrs))
     bulk = b"".join((len(edges).to_bytes(4), edges, details))
     words = "\n".join(dict.fromkeys(chain(kinds, definitions, *tags, *uncertain)))
-    checksums = array("I", map(zlib.crc32, map(str.encode, chain(labels, users, *outs))))
+    checksums = array("I", _checksums(chain(labels, users, *outs)))
     outline = replace(package, targets=())
     outline = replace(outline, fingerprint=digest(encode(outline), bulk))
-    return Columns(outline, words, checksums.tobytes(), encode(take_census(targets))), bulk
+    census = encode(take_census(targets))
+    return Columns(outline, words, len(targets), checksums.tobytes(), census), bulk
 
 
 def decode_package(columns: Columns, read_bulk: _ReadBulk) -> Package:
@@ -99,7 +102,7 @@ class _StoredTargets(Sequence[Target]):
         return iter(self._decoded())
 
     def __len__(self) -> int:
-        return len(self.edges().labels)
+        return self.columns.size
 
     def __getitem__(self, index: Any) -> Any:
         return self._decoded()[index]
@@ -159,10 +162,23 @@ def label_checksum(label: Label) -> bytes:
     return zlib.crc32(label.encode(errors="surrogateescape")).to_bytes(4, sys.byteorder)
 
 
+def _checksums(labels: Iterable[Label]) -> Iterator[int]:
+    return map(zlib.crc32, map(str.encode, labels))
+
+
 def may_name(package: Package, label: Label) -> bool:
     """False only if no target has the label as its own, as an edge or as an output."""
     checksums = label_checksums(package)
     return checksums is None or label_checksum(label) in checksums
+
+
+def targets_among(package: Package, labels: Set[Label]) -> list[Target]:
+    """Those of a package's targets that have one of the labels. If none has, nothing is decoded."""
+    if (checksums := label_checksums(package)) is not None:
+        own = memoryview(checksums).cast("I")[: len(package.targets)]
+        if set(own).isdisjoint(_checksums(labels)):
+            return []
+    return [target for target in package.targets if target.label in labels]
 
 
 def targets_mentioning(packages: Iterable[Package], *texts: str) -> Iterator[Target]:

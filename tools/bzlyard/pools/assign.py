@@ -1,7 +1,8 @@
 """Decides a test's pool. `templates/pools.bzl.j2` takes the same steps in Starlark."""
 
-from collections.abc import Callable, Iterable, Sequence
-from functools import lru_cache
+from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache, partial
+from operator import attrgetter
 
 import msgspec
 
@@ -65,25 +66,23 @@ def assign(policy: Policy, target: Target) -> Assignment:
     return Assignment("", rule.name, tags, needs, error, UNSATISFIABLE)
 
 
-def assigner(policy: Policy) -> Callable[[Label, Target], Assignment]:
+def assign_all(policy: Policy, tests: Mapping[Label, Target]) -> dict[Label, Assignment]:
     """`assign` for many tests: those that no rule can tell apart are decided once.
 
     The label is apart from the test, so that one set of traits can stand for many.
     """
-    scopes = [label_patterns(rule.labels) for rule in policy.rules if rule.labels]
-    reads_size = any(rule.sizes for rule in policy.rules)
-    decided: dict[object, Assignment] = {}
-
-    def place(label: Label, test: Target) -> Assignment:
-        key: object = test.tags
-        if scopes or reads_size:
-            size = traits_of(test).encoded_attrs if reads_size else b""
-            key = test.tags, size, *(includes(scope, label) for scope in scopes)
-        if key not in decided:
-            decided[key] = assign(policy, msgspec.structs.replace(test, label=label))
-        return decided[key]
-
-    return place
+    facts: list[Iterable[object]] = [map(attrgetter("tags"), tests.values())]
+    if any(rule.sizes for rule in policy.rules):
+        facts.append(traits_of(test).encoded_attrs for test in tests.values())
+    for rule in policy.rules:
+        if rule.labels:
+            facts.append(map(partial(includes, label_patterns(rule.labels)), tests))
+    keys = list(zip(*facts, strict=True))
+    decided = {
+        key: assign(policy, msgspec.structs.replace(tests[label], label=label))
+        for key, label in dict(zip(keys, tests, strict=True)).items()
+    }
+    return dict(zip(tests, map(decided.__getitem__, keys), strict=True))
 
 
 def routing_facts(policy: Policy, target: Target) -> RoutingFacts:

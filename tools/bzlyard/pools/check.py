@@ -15,7 +15,7 @@ from bzlyard.graph.model import Graph, Target
 from bzlyard.graph.patterns import match
 from bzlyard.graph.stored import census_of
 from bzlyard.graph.suites import tests_matching
-from bzlyard.pools.assign import Assignment, assigner
+from bzlyard.pools.assign import Assignment, assign_all
 from bzlyard.pools.declared import Placement, names_gpu, placements
 from bzlyard.pools.dependents import device_users, untagged_dependents
 from bzlyard.pools.devices import NEVER_REMOTE_TAGS
@@ -118,10 +118,11 @@ def _check_placements(
 ) -> Iterator[Finding]:
     may_use = device_users(graph, policy, always=False)
     unrouted: list[Finding] = []
-    assign, declared = assigner(policy), cache(partial(placements, policy))
+    assignments = assign_all(policy, {test.label: test for test in tests})
+    declared = cache(partial(placements, policy))
     for test in tests:
         finding = partial(_finding, test)
-        assignment = assign(test.label, test)
+        assignment = assignments[test.label]
         if assignment.error:
             yield finding(assignment.code, assignment.error)
         places = declared(traits_of(test))
