@@ -1,5 +1,6 @@
 """What the checkout alone says of a job: its static graph, and what a change does to it."""
 
+import importlib
 from typing import NamedTuple
 
 from bzlyard.affected.settings import read_settings
@@ -13,6 +14,8 @@ from bzlyard.graph.loading import Loaded, load_graph
 from bzlyard.history.quarantine import Quarantine, read_quarantine
 from bzlyard.pools.model import Policy
 from bzlyard.pools.policy import read_policy, require_pools
+
+_LINT_MODULES = ("bzlyard.deps.linter", "bzlyard.deps.since_base", "bzlyard.deps.analysis.findings")
 
 
 class Request(NamedTuple):
@@ -64,5 +67,6 @@ def propose(request: Request) -> Proposal:
         job.bazel_flags,
         jobs_file(workspace),
         also=lambda externals: whole_checkout(workspace, externals) if lints else (),
+        background=map(importlib.import_module, _LINT_MODULES if lints else ()),
     )
     return Proposal(selected.loaded, selected)

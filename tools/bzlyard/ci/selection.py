@@ -49,18 +49,19 @@ def compare(
     also: Callable[[Externals], Sequence[str]] = lambda externals: (),
     *,
     any_config: bool = False,
+    background: Iterable[object] = (),
 ) -> Selected:
     """Selects by what differs between the merge base of `base` and HEAD, and the working tree.
 
     `flags` are those that Bazel will get; with `any_config` it may get further configs. `also`
-    names what other analyses need loaded.
+    names what other analyses need loaded, and `background` is work of theirs for idle moments.
 
     Raises UserError if git cannot tell what changed. The caller must report the graph's `errors`:
     the tests of a package that does not load are in no selection.
     """
     root, settings = workspace.root, read_settings(workspace)
     change = read_change(root, base, settings.ignore) if isinstance(base, str) else base
-    memo = Memo()
+    memo = Memo(background)
     with memo.keeping_children():
         externals = load_externals(workspace, memo=memo)
         inputs = repository_inputs(root, externals)

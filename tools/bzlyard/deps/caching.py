@@ -7,6 +7,7 @@ the keys that they looked up, to be unchanged. The last report holds while all r
 
 import sys
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
 
 import msgspec
 
@@ -93,14 +94,20 @@ class LintCache:
         self._decoded: dict[bytes, PackageProvides] = {}
         self._stamps: dict[str, int] = {}
 
+    def read_ahead(self) -> Iterator[object]:
+        """Does in short steps the part of `check` that needs no graph."""
+        for known in self._stored_provides.values():
+            yield self._decode(known.encoded)
+        for package in self._stored_results.packages.values():
+            yield self._edited(package.stamps)
+
     def index(self, graph: Graph) -> ProviderIndex:
         """Phase 1. Only the first graph, that of the working tree, is stored."""
         return self._index_of(graph, self._encoded_provides(graph))
 
     def check(self, graph: Graph, overlay: Overlay) -> CheckedWorkspace:
         """Phases 1 and 2 for the whole checkout. The graph was loaded with `overlay`."""
-        cache = Cache("deps", _StoredResults)
-        old = self._results or cache.get(f"{self._key}-results") or _StoredResults()
+        old = self._results or self._stored_results
         provides = self._encoded_provides(graph)
         index = self._index_of(graph, provides)
         new = _StoredResults(self._basis(graph, index), provides)
@@ -125,7 +132,7 @@ class LintCache:
         if not overlay:
             self._results = new
             if stale or old.provides != provides:
-                cache.put(f"{self._key}-results", new)
+                Cache("deps", _StoredResults).put(f"{self._key}-results", new)
         reader = _StampingReader(self._root, overlay, {})
         context = LanguageContext(Expander(graph), reader, index.provides, self._rc, {})
         return CheckedWorkspace(graph, index, _Results(new), context, Links(graph))
@@ -151,9 +158,16 @@ class LintCache:
         cache.prune()
         return report
 
+    @cached_property
+    def _stored_provides(self) -> dict[str, _StoredProvides]:
+        return Cache("deps", dict[str, _StoredProvides]).get(f"{self._key}-provides") or {}
+
+    @cached_property
+    def _stored_results(self) -> _StoredResults:
+        return Cache("deps", _StoredResults).get(f"{self._key}-results") or _StoredResults()
+
     def _encoded_provides(self, graph: Graph) -> dict[str, bytes]:
-        cache = Cache("deps", dict[str, _StoredProvides])
-        old = self._provides or cache.get(f"{self._key}-provides") or {}
+        old = self._provides or self._stored_provides
         new = {}
         for name, package in graph.packages.items():
             known = old.get(name)
@@ -167,6 +181,7 @@ class LintCache:
         if self._provides is None:
             self._provides = new
             if new != old:
+                cache = Cache("deps", dict[str, _StoredProvides])
                 cache.put(f"{self._key}-provides", new)
                 cache.prune()
         return {name: each.encoded for name, each in new.items()}

@@ -1,6 +1,7 @@
 """The entry point: loads the graph, and runs the phases of the lint on it."""
 
-from collections.abc import Collection, Mapping, Sequence
+import importlib
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -34,7 +35,7 @@ class Linter:
             workspace = _as_on_any_runner(workspace)
         self.workspace, self._patterns = workspace, patterns
         self.settings = read_settings(workspace.config)
-        self._memo = Memo()
+        self._memo = Memo(self._prepare())
         rc = read_rc_values(workspace.root)
         self._cache = LintCache(str(workspace.root), self.settings, rc)
         self._since = None
@@ -91,6 +92,13 @@ class Linter:
             return checked, collect()
         question = repr((scope.patterns, self.settings, sorted(baseline)))
         return checked, self._cache.report(checked, question, collect)
+
+    def _prepare(self) -> Iterator[object]:
+        """What the lint would do after the load, and can do while a BUILD file is evaluated."""
+        yield importlib.import_module("bzlyard.deps.analysis.findings")
+        yield from self._cache.read_ahead()
+        for package in self._memo.packages():
+            yield iter(package.targets)  # Decodes them.
 
     @cached_property
     def _checked(self) -> CheckedWorkspace:

@@ -1,7 +1,7 @@
 """What one load of a checkout leaves for the next."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
 from bzlyard.graph.model import Externals, Package
@@ -22,7 +22,9 @@ class Remembered(NamedTuple):
 class Memo:
     """Makes a load with an overlay or another profile cheap. It holds while no file changes."""
 
-    def __init__(self) -> None:
+    def __init__(self, background: Iterable[object] = ()) -> None:
+        self.background = iter(background)
+        """Work for later, in short steps. A load takes them while it waits for its children."""
         self.files = KnownFiles()
         self.results: dict[str, dict[str, list[Remembered]]] = {}
         """By a digest of the settings and the layout, and then by BUILD file."""
@@ -30,6 +32,11 @@ class Memo:
         """The working tree's copies of repositories. They serve an overlay with the same pins."""
         self.idle: dict[str, Workers] | None = None
         """Children that a load has left for the next, by a digest of their layout and overlay."""
+
+    def packages(self) -> list[Package]:
+        """Those that were loaded so far."""
+        versions = (each for by_source in self.results.values() for each in by_source.values())
+        return [known.value for each in versions for known in each if type(known.value) is Package]
 
     @contextlib.contextmanager
     def keeping_children(self) -> Iterator[None]:

@@ -1,8 +1,9 @@
 """Transitive dependencies, as sets of targets held in the bits of an integer."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cached_property
-from itertools import chain, islice
+from functools import cached_property, reduce
+from itertools import chain, filterfalse, islice, repeat
+from operator import or_
 from typing import Any
 
 import msgspec
@@ -26,10 +27,7 @@ _LINKS = msgspec.json.Decoder(
 class _Masks(dict[Label, int]):
     def of(self, labels: Iterable[Label]) -> int:
         """The union over some labels."""
-        union = 0
-        for label in labels:
-            union |= self[label]
-        return union
+        return reduce(or_, map(self.__getitem__, labels), 0)
 
 
 class Bits(_Masks):
@@ -65,17 +63,14 @@ class Closure(_Masks):
     def __missing__(self, start: Label) -> int:
         edges: dict[Label, Sequence[Label]] = {}
 
-        def unvisited(label: Label) -> list[Label]:
+        def unvisited(label: Label) -> Iterator[Label]:
             edges[label] = found = self._edges(label)
-            return [edge for edge in found if edge not in self]
+            return filterfalse(self.__contains__, found)
 
-        known = self.get
         for component in strong_components([start], unvisited):
             mask = 0
             for label in component:
-                mask |= self._bit_of(label)
-                for edge in edges[label]:
-                    mask |= known(edge, 0)
+                mask |= reduce(or_, map(self.get, edges[label], repeat(0)), self._bit_of(label))
             for label in component:
                 self[label] = mask
         return self[start]

@@ -1,5 +1,6 @@
 """Finds the packages to load, answers from the cache and evaluates the rest."""
 
+import contextlib
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from types import TracebackType
@@ -238,11 +239,14 @@ class StaticLoader:
             return 0
 
     def _evaluate_again(self, names: Sequence[str]) -> Iterator[LoadResult]:
-        """For packages whose bulk has gone from the cache since they were loaded."""
-        try:
-            yield from (r for _, r in self._start_workers().run(names) if isinstance(r, LoadResult))
-        finally:
-            self.close()
+        """For packages whose bulk has gone from the cache since they were loaded.
+
+        This may happen at any time, also while the loader's own children are at work.
+        """
+        with contextlib.closing(self._new_workers(iter(()))) as workers:
+            yield from (
+                result for _, result in workers.run(names) if isinstance(result, LoadResult)
+            )
 
     def _start_workers(self) -> "Workers":
         idle, settings = self._memo.idle, self._setup.settings
@@ -250,12 +254,16 @@ class StaticLoader:
             self._workers = idle.pop(self._children_key())
             self._workers.broadcast(Profile(settings.profile, settings.symbols))
         if self._workers is None:
-            from bzlyard.graph.static.workers import Workers
-
-            self._workers = Workers(self._setup)
-            if self._layout is not None:
-                self._workers.broadcast(self._layout)
+            self._workers = self._new_workers(self._memo.background)
         return self._workers
+
+    def _new_workers(self, background: Iterator[object]) -> "Workers":
+        from bzlyard.graph.static.workers import Workers
+
+        workers = Workers(self._setup, background)
+        if self._layout is not None:
+            workers.broadcast(self._layout)
+        return workers
 
     def _children_key(self) -> str:
         return digest(self._salt, msgspec.msgpack.encode(self._setup.overlay))

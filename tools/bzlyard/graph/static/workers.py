@@ -39,6 +39,7 @@ _JOBS_PER_WORKER = 24
 _JOBS_AHEAD = 4
 _PIPE_BYTES = 2**16
 _SILENCE_SECONDS = 180
+_DONE = object()
 _REPLIES = msgspec.msgpack.Decoder(Reply)
 
 
@@ -87,9 +88,13 @@ class _Worker:
 
 
 class Workers:
-    """Children start when there is work for them and stay until `close`."""
+    """Children start when there is work for them and stay until `close`.
 
-    def __init__(self, setup: Setup) -> None:
+    While they are silent, this process steps through `background`.
+    """
+
+    def __init__(self, setup: Setup, background: Iterator[object]) -> None:
+        self._background = background
         self._settings = setup.settings
         self._greeting: list[Request] = [setup]
         self._workers: dict[int, _Worker] = {}
@@ -119,6 +124,8 @@ class Workers:
             poller = select.poll()
             for descriptor in (d for d, worker in self._workers.items() if worker.jobs):
                 poller.register(descriptor, select.POLLIN)
+            while not poller.poll(0) and next(self._background, _DONE) is not _DONE:
+                pass
             ready = poller.poll(_SILENCE_SECONDS * 1000)
             if not ready:
                 raise UserError(f"the Starlark evaluator was silent for {_SILENCE_SECONDS} s")

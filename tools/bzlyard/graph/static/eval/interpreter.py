@@ -155,11 +155,9 @@ class Interpreter:
         try:
             tree = _parse_discarding_value(path, text)
             modules = self._load_all(unit, text, tree.loads())
-            if unit.label in self.recovery.guarded and path == unit.path:
-                adapted = _guarded(path, text, *(tuple(names.items()) for names in unit.unknown))
-            else:
-                adapted = rewrite(path, text, unit.unknown)
-            if adapted is not text:
+            is_guarded = unit.label in self.recovery.guarded and path == unit.path
+            adapted = _adapted(path, text, *(tuple(n.items()) for n in unit.unknown), is_guarded)
+            if adapted != text:
                 tree = _parse_discarding_value(path, adapted)
             loader = starlark.FileLoader(modules.__getitem__)
             starlark.eval_with(self._options, unit.module, tree, GLOBALS, file_loader=loader)
@@ -326,15 +324,17 @@ class Interpreter:
         return late
 
 
-@lru_cache(maxsize=64)
-def _guarded(
+@lru_cache(maxsize=128)
+def _adapted(
     path: str,
     text: str,
     stand_ins: tuple[tuple[str, str], ...],
     tainted: tuple[tuple[str, tuple[str, ...]], ...],
+    is_guarded: bool,
 ) -> str:
-    """A guarded file runs again after each failure, and adapting it costs more than running it."""
-    return guard(path, rewrite(path, text, UnknownNames(dict(stand_ins), dict(tainted)), sets=True))
+    """A file runs again after a failure and for each profile, and adapting it costs more."""
+    adapted = rewrite(path, text, UnknownNames(dict(stand_ins), dict(tainted)), sets=is_guarded)
+    return guard(path, adapted) if is_guarded else adapted
 
 
 def _load_error(path: str, text: str, written: str, cause: str) -> LoadError:

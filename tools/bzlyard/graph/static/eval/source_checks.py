@@ -7,6 +7,7 @@ import ast
 import codecs
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 
 from bzlyard.base.files import decode
 from bzlyard.graph import syntax
@@ -23,6 +24,7 @@ _CONTROL_FLOW = ("\nif ", "\nfor ")
 _Fault = tuple[int, str]
 
 
+@lru_cache(maxsize=128)  # A file runs again for each profile.
 def source_refusal(path: str, data: bytes, is_build_file: bool) -> LoadError | None:
     """The first such fault of a file that is known to parse."""
     for line, message in _faults(path, data, decode(data), is_build_file):
