@@ -173,7 +173,7 @@ class Call:
 
 @lru_cache(maxsize=2)
 def _mentions_keep(source: Source) -> bool:
-    return _KEEP.search(source.text) is not None
+    return "keep" in source.text.lower()
 
 
 @lru_cache(maxsize=2)

@@ -1,6 +1,7 @@
 """What each use of a target means, by the index."""
 
 from collections.abc import Mapping
+from operator import attrgetter
 from typing import NamedTuple
 
 from bzlyard.deps.analysis.index import Match
@@ -24,9 +25,9 @@ def look_up(usage: Usage, table: Mapping[str, Match | None], asked: set[str]) ->
     """Looks every use up in a language's table, and adds the keys that it tried to `asked`."""
     resolved = Resolved(usage, [], {}, set())
     own, used = usage.own, resolved.used
+    asked.update(*map(attrgetter("keys"), usage.uses))
     for use in usage.uses:
         meant, is_own = None, False
-        asked.update(use.keys)
         for key in use.keys:
             if meant is None and key in own:
                 is_own = True

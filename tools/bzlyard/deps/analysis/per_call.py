@@ -212,7 +212,7 @@ class _CallChecker:
             self.wanted |= direct
         self.wanted |= index.among(direct, resolved.used)
         self.wanted.update(usage.kept)
-        if b"$(" in target.encoded_attrs:
+        if b"$" in target.encoded_attrs:
             self.wanted.update(_located(target, self._package.context))
         transitive: set[Label] = set()
         held = {self._language.attributes: direct}

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterable, Sequence
-from functools import lru_cache, partial
+from functools import cache, lru_cache, partial
 
 from bzlyard.deps.languages.cpp import options
 from bzlyard.deps.languages.cpp.files import COMPILED, NAME, SOURCE_ATTRIBUTES, is_prebuilt
@@ -90,9 +90,11 @@ def _is_any_declared(
     symbols: Collection[tuple[str, ...]], files: Iterable[SourceFile], context: LanguageContext
 ) -> bool:
     """Whether one of some files declares a symbol that it does not define."""
+    words = {each: [word.encode() for word in each] for each in symbols}
     for file in files if symbols else ():
         data = _read(file.path, context)
-        if named := [each for each in symbols if all(word.encode() in data for word in each)]:
+        is_named = cache(data.__contains__)
+        if named := [each for each in symbols if all(map(is_named, words[each]))]:
             other = outline_of(data)
             declared = other.declared - {each[-1] for each in other.defined}
             if any(each[-1] in declared or each[0] in other.types for each in named):

@@ -31,8 +31,9 @@ _BRACKETS = {"(": re.compile(r"[()]"), "{": re.compile(r"[{}]")}
 _MORE_BRACES = re.compile(r"\s*[,{]")
 _SCOPE = re.compile(r'(?:inline\s+)?namespace\b\s*([\w:]*)[^=]*|extern\s*""\s*')
 _SCOPE_MACRO = re.compile(r"\b(?:[A-Z\d]*+_)*?(?:NAMESPACE|BEGIN|END)(?:_[A-Z\d_]*+)?\b(?!\s*\()")
+_ATTRIBUTE_SIGNS = ("[[", "__attribute__", "alignas", "__declspec", "decltype", "noexcept")
 _ATTRIBUTE = re.compile(
-    r"\[\[.*?\]\]|\b(?:__attribute__|alignas|__declspec|decltype|noexcept)\s*"
+    rf"\[\[.*?\]\]|\b(?:{'|'.join(_ATTRIBUTE_SIGNS[1:])})\s*"
     r"\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\)",
     re.DOTALL,
 )
@@ -61,6 +62,7 @@ _POINTER = re.compile(r"\s*\*\s*(?:const\s+)?(\w+)\s*\)\s*[(\[]")
 _CONST_POINTER = re.compile(r"\*\s*const\b")
 _DEFAULTED = re.compile(r"=\s*(?:default|delete)$")
 _BARE_MACRO = re.compile(r"[A-Z][A-Z\d_]+[ \t\r]*\n")
+_INLINE_MEMBER = re.compile(r"\b(?:static inline|inline static) (?!constexpr)")
 _MAX_HEAD = 4000
 _MAX_TEMPLATE_DEPTH = 8
 
@@ -204,7 +206,7 @@ class _Parser:
         names = _WORD.findall(re.split(r"(?<!:):(?!:)", declarator)[0])
         self.outline.types.update([name for name in names if name != "final"][-1:])
         has_instance = body.rpartition("}")[2].strip() != ";"
-        has_inline_member = re.search(r"\b(?:static inline|inline static) (?!constexpr)", body)
+        has_inline_member = "inline" in body and _INLINE_MEMBER.search(body)
         self.outline.runs_by_itself |= has_instance
         self.outline.is_partial |= bool(has_inline_member)
 
@@ -233,8 +235,15 @@ class _Parser:
 def _simplified(head: str) -> str:
     """A declaration with no attributes or template arguments, and with a word for an operator."""
     head = head if len(head) < _MAX_HEAD else head[:_MAX_HEAD]
-    head = _OPERATOR.sub(_operator_word, _ATTRIBUTE.sub(" ", head)).replace("->", " ")
-    for _ in range(_MAX_TEMPLATE_DEPTH if "<" in head else 0):
+    # A regular expression that starts with `\b` is slow, and most declarations need neither.
+    if any(map(head.__contains__, _ATTRIBUTE_SIGNS)):
+        head = _ATTRIBUTE.sub(" ", head)
+    if "operator" in head:
+        head = _OPERATOR.sub(_operator_word, head)
+    head = head.replace("->", " ")
+    for _ in range(_MAX_TEMPLATE_DEPTH):
+        if "<" not in head:
+            break
         head = _TEMPLATE_ARGUMENTS.sub(" ", head)
     return head.strip()
 

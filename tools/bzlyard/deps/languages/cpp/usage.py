@@ -103,11 +103,10 @@ class _Includes:
         here = f"/{folder}/" if folder else "/"
         uses, path, branch, is_plain = self._usage.uses, file.path, file.branch, not self._folders
         for include in includes:
-            name, form, line = include.name, include.form, include.line
-            if is_plain and form == QUOTED and not include.conditions and not _is_odd(name):
-                uses.append(
-                    Use((here + name, name), f'"{name}"', path, line, most, attributes, branch)
-                )
+            line = include.line
+            if is_plain and include.form == QUOTED and not include.conditions:
+                keys, text = _quoted(here, include.name)
+                uses.append(Use(keys, text, path, line, most, attributes, branch))
                 continue
             for name, form, demand in self._meanings(include, most):
                 keys = self._keys(name, None if form == ANGLED else here)
@@ -195,7 +194,13 @@ def _lesser(one: int, other: int) -> int:
     return min(one, other) if REQUIRED in (one, other) else OPTIONAL
 
 
-@lru_cache(maxsize=2**14)
+@lru_cache(maxsize=2**12)
+def _quoted(here: str, name: str) -> tuple[tuple[str, ...], str]:
+    """The keys and the text of a plain include. The files of a folder repeat most of theirs."""
+    keys = here + name, name
+    return tuple(_normalised(keys)) if _is_odd(name) else keys, f'"{name}"'
+
+
 def _is_odd(name: str) -> bool:
     """Whether an include's name needs normalising."""
     return "./" in name or "//" in name or name.startswith("external/")
