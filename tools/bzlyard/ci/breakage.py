@@ -64,7 +64,7 @@ def blame(
     patterns: Sequence[str],
     flags: Sequence[str],
     analysis: Analysis,
-    baseline: ChangeScope | None,
+    scope: ChangeScope | None,
     listener: Listener,
 ) -> Blame:
     """Has Bazel look at the merge base too, unless the failures are plainly the change's."""
@@ -74,11 +74,11 @@ def blame(
     claimed = {text for failure in failures for text in failure.messages}
     unclaimed = [text for text in _messages(analysis, workspace.root) if text not in claimed]
     earlier: dict[str, set[str]] = {}
-    if baseline and (unclear := [f for f in failures if _needs_base(f, baseline)]):
+    if scope and (unclear := [f for f in failures if _needs_base(f, scope)]):
         listener.output(f"Asking Bazel whether {unclear[0].label} failed at the merge base too")
         whole = unclaimed or any(f.is_of_the_job or f.label == WHOLE_BUILD for f in unclear)
         asked = patterns if whole else [failure.label for failure in unclear]
-        earlier, signal = _failures_at(workspace, baseline.merge_base, asked, flags, analysis)
+        earlier, signal = _failures_at(workspace, scope.merge_base, asked, flags, analysis)
         if signal:
             return Blame([], [], [], signal)
 
@@ -86,13 +86,13 @@ def blame(
     for failure in failures:
         is_old = failure.label in earlier and _essence(failure.messages) <= earlier[failure.label]
         is_download = any(map(is_download_failure, failure.messages))
-        may_be_the_pin = baseline and baseline.alters_repositories and not is_old
+        may_be_the_pin = scope and scope.alters_repositories and not is_old
         if failure.is_of_the_job:
-            if baseline and not is_old and (may_be_the_pin or not is_download):
+            if scope and not is_old and (may_be_the_pin or not is_download):
                 found.results.append(_result(failure, Status.BUILD_FAILED))
             else:
                 found.errors.append(_error(failure, analysis))
-        elif is_old and baseline and not _is_touched(failure, baseline):
+        elif is_old and scope and not _is_touched(failure, scope):
             found.old.append(failure)
         else:
             status = Status.ERROR if is_download and not may_be_the_pin else Status.BUILD_FAILED
@@ -148,16 +148,16 @@ def find_failures(analysis: Analysis, root: Path) -> list[Failure]:
     ]
 
 
-def _needs_base(failure: Failure, baseline: ChangeScope) -> bool:
+def _needs_base(failure: Failure, scope: ChangeScope) -> bool:
     if any(map(is_download_failure, failure.messages)):
         return True
     if failure.is_of_the_job:
-        return not baseline.alters_repositories
-    return not _is_touched(failure, baseline)
+        return not scope.alters_repositories
+    return not _is_touched(failure, scope)
 
 
-def _is_touched(failure: Failure, baseline: ChangeScope) -> bool:
-    return failure.label != WHOLE_BUILD and baseline.is_touched(failure.label)
+def _is_touched(failure: Failure, scope: ChangeScope) -> bool:
+    return failure.label != WHOLE_BUILD and scope.is_touched(failure.label)
 
 
 def _failures_at(

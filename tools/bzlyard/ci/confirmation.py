@@ -44,7 +44,7 @@ class Confirmation:
             # Two extensions may each make a repository of one name.
             self._spellings[label if name in self._spellings else name] = label
 
-    def baseline(self) -> ChangeScope | None:
+    def change_scope(self) -> ChangeScope | None:
         if not (impact := self._impact):
             return None
         seeds = impact.selected.selection.seeds

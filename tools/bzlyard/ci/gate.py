@@ -107,7 +107,9 @@ def choose_with_bazel(request: Request, progress: Progress = _silent) -> tuple[P
         impact = impact_of(proposal.selected) if proposal.selected else None
         confirmation = Confirmation(request, proposal, analysis, impact)
         with progress(()) as listener:
-            faults = blame(workspace, patterns, flags, analysis, confirmation.baseline(), listener)
+            faults = blame(
+                workspace, patterns, flags, analysis, confirmation.change_scope(), listener
+            )
         if faults.signal:
             raise Interrupted(faults.signal)
 

@@ -33,9 +33,8 @@ class Combined(NamedTuple):
     note: str = ""
 
 
-def with_squashed_parents(git: Git, commit: str) -> str:
+def with_squashed_parents(git: Git, commits: Commits, commit: str) -> str:
     """A twin of `commit` that also descends from the upstream commits squashed into it."""
-    commits = Commits(git)
     squashed = incoming.squashed_into(git, commits, commit)
     parents = [commit, *(other for other in squashed if not commits.contains(commit, other))]
     return (

@@ -66,9 +66,9 @@ def _sync(fork: Fork, rule: SyncRule, sync: SyncResult) -> None:
     git, commits = fork.git, fork.commits
     local = git.commit(f"refs/heads/{rule.base}")
     sync.old, sync.upstream_commit = _base(fork, rule, local), _upstream(fork, rule, sync)
-    ours = with_squashed_parents(git, sync.old)
+    ours = with_squashed_parents(git, commits, sync.old)
     _require_common_history(fork, sync)
-    review = SyncPullRequest(git, fork.remote, fork.repo, rule, sync) if fork.repo else None
+    review = fork.repo and SyncPullRequest(git, commits, fork.remote, fork.repo, rule, sync)
     if review and review.holds_other_work(ours, sync.upstream_commit):
         advice = "merge its pull request, or delete the branch"
         sync.stop(

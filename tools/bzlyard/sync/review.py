@@ -16,10 +16,16 @@ class SyncPullRequest:
     """One rule's pull request, which may not exist yet."""
 
     def __init__(
-        self, git: Git, remote: str, repo: GitHubRepository, rule: SyncRule, sync: SyncResult
+        self,
+        git: Git,
+        commits: Commits,
+        remote: str,
+        repo: GitHubRepository,
+        rule: SyncRule,
+        sync: SyncResult,
     ) -> None:
         self._git, self._remote, self._repo, self._rule, self._sync = git, remote, repo, rule, sync
-        self._commits = Commits(git)
+        self._commits = commits
         self.branch = "bzlyard-sync/" + re.sub(r"[^\w-]+", "-", f"{rule.base}-from-{sync.upstream}")
         self.head = fetch_branch(git, remote, self.branch)
         self.pull = next(iter(pulls.open_pulls(repo, rule.base, self.branch)), None)
