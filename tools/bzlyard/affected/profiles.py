@@ -28,10 +28,10 @@ def link(graph: Graph, others: Mapping[str, Revisions], reach: Reach) -> None:
             reach.link(step, user)
 
     for other in others.values():
-        twins = other.head.packages.values()
-        reach.edges.defer(
-            [p for p in twins if not _is_same(graph.packages.get(p.name), p)], add_edges
+        twins = (
+            p for n, p in other.head.packages.items() if not _is_same(graph.packages.get(n), p)
         )
+        reach.edges.defer(Graph(graph.root, twins), add_edges)
 
 
 def _extra_edges(edges: Edges, own: Edges) -> list[tuple[Label, Label]]:

@@ -112,8 +112,7 @@ class RepositorySteps:
     def unknown(self) -> list[str]:
         """The absent repositories in use that are neither in the table nor a lock's."""
         head = self._revisions.head
-        named = {name for package in head.packages.values() for name in package.reaches}
-        repos = {repo_of(name) for name in named if name not in head.packages} - {""}
+        repos = set(map(repo_of, head.dependents.keys() - head.packages.keys())) - {""}
         absent = (name for name in sorted(repos) if name not in self._externals.paths)
         return [
             name for name in absent if self._listed_uses(name) is None and not self._is_hub(name)

@@ -2,6 +2,7 @@
 tests without decoding them."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
 
 import msgspec
 
@@ -19,15 +20,21 @@ class _Traits(msgspec.Struct, omit_defaults=True):
 
 
 _TRAITS = msgspec.json.Decoder(_Traits)
+# A few kinds of test recur in most packages.
+_decode_traits = lru_cache(maxsize=4096)(msgspec.msgpack.Decoder(Target).decode)
 
 
 class AlikeTests(msgspec.Struct, array_like=True, gc=False):
     """Tests with the same `traits`."""
 
-    traits: Target
+    encoded_traits: bytes
     in_wildcard: bool
     """Whether `:all` runs them: they are not `manual`, or a suite of the package lists them."""
     labels: list[Label]
+
+    @property
+    def traits(self) -> Target:
+        return _decode_traits(self.encoded_traits)
 
 
 class Census(msgspec.Struct, array_like=True, gc=False):
@@ -52,12 +59,14 @@ def take_census(targets: Sequence[Target]) -> Census:
         test.label
         for suite in (nested if manual else ())
         for test in _listed(manual.get, suite)
-        if _passes(test, suite.tags)
+        if is_in_suite(test, suite)
     }
-    groups: dict[tuple[Target, bool], list[Label]] = {}
+    groups: dict[tuple[bytes, bool], list[Label]] = {}
     for test in (target for target in targets if target.is_test):
         in_wildcard = "manual" not in test.tags or test.label in listed
-        groups.setdefault((traits_of(test), in_wildcard), []).append(test.label)
+        groups.setdefault((msgspec.msgpack.encode(traits_of(test)), in_wildcard), []).append(
+            test.label
+        )
     outward = [suite.label for suite in nested if not all(map(own.__contains__, suite.deps))]
     return Census([AlikeTests(*key, labels) for key, labels in groups.items()], outward)
 
@@ -65,7 +74,7 @@ def take_census(targets: Sequence[Target]) -> Census:
 def suite_members(lookup: _Lookup, suites: Sequence[Target]) -> Iterator[Target]:
     """The tests that some suites run, through the suites that they list too."""
     for suite in _nested(lookup, suites):
-        yield from (t for t in _listed(lookup, suite) if t.is_test and _passes(t, suite.tags))
+        yield from (t for t in _listed(lookup, suite) if t.is_test and is_in_suite(t, suite))
 
 
 def _listed(lookup: _Lookup, suite: Target) -> Iterator[Target]:
@@ -76,9 +85,9 @@ def _nested(lookup: _Lookup, suites: Sequence[Target]) -> Iterator[Target]:
     return reachable(suites, lambda s: (t for t in _listed(lookup, s) if t.kind == "test_suite"))
 
 
-def _passes(test: Target, filters: Sequence[str]) -> bool:
+def is_in_suite(test: Target, suite: Target) -> bool:
     """A suite's tags filter its own tests, not those of nested suites; a size counts as a tag."""
-    filters = [tag for tag in filters if tag != "manual"]
+    filters = [tag for tag in suite.tags if tag != "manual"]
     if not filters:
         return True
     tags = [*test.tags, _TRAITS.decode(test.encoded_attrs).size or "medium"]

@@ -1,5 +1,6 @@
 """Targets, packages, repositories and the graph that holds them."""
 
+from collections import defaultdict
 from collections.abc import Callable, ItemsView, Iterable, Iterator, Mapping, Sequence, ValuesView
 from functools import cached_property
 from itertools import chain
@@ -236,6 +237,15 @@ class Graph:
     def generated(self) -> Mapping[Label, Label]:
         """The target that makes each generated file."""
         return _ByLabel(self.packages, lambda p: {o: t.label for t in p.targets for o in t.outs})
+
+    @cached_property
+    def dependents(self) -> Mapping[str, Sequence[Package]]:
+        """For each package that is named anywhere: itself, and those whose `reaches` have it."""
+        found = defaultdict(list)
+        for package in self.packages.values():
+            for name in (package.name, *package.reaches):
+                found[name].append(package)
+        return dict(found)
 
     def declares(self, label: Label) -> bool:
         """Whether a label is a target or a generated file."""

@@ -1,7 +1,7 @@
 """Who uses a label. Packages are indexed only when a label that they may name is asked for."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from itertools import islice
 
 from bzlyard.graph.label import Label, repo_of
@@ -13,31 +13,25 @@ _SEARCHES_PER_PACKAGE = 24
 
 
 class _Deferred:
-    """Packages whose edges are not in the index yet, and the function that adds those of one."""
+    """A graph whose edges are not in the index yet, and the function that adds a package's."""
 
-    def __init__(self, packages: Iterable[Package], add: Callable[[Package], None]) -> None:
-        self._add = add
-        self._waiting: dict[str, Package] = {}
-        self.into: dict[str, list[tuple[str, bytes]]] = defaultdict(list)
-        """By the name of a package: those that have edges into it, each with its checksums."""
-        for package in packages:
+    def __init__(self, graph: Graph, add: Callable[[Package], None]) -> None:
+        self.graph, self._add = graph, add
+        self._waiting: dict[str, bytes] = {}
+        """The checksums of each package that has not been added."""
+        for name, package in graph.packages.items():
             if (checksums := label_checksums(package)) is None:
                 add(package)
-                continue
-            self._waiting[package.name], entry = package, (package.name, checksums)
-            for name in (package.name, *package.reaches):
-                self.into[name].append(entry)
+            else:
+                self._waiting[name] = checksums
 
     def add_users_of(self, package: str, checksum: bytes = b"") -> None:
         """Adds the packages with edges into one; with `checksum`, those that may name its label."""
-        if not (entries := self.into.get(package)):
-            return
         waiting = self._waiting
-        if found := [name for name, its in entries if name not in waiting or checksum in its]:
-            for name in found:
-                if name in waiting:
-                    self._add(waiting.pop(name))
-            self.into[package] = [entry for entry in entries if entry[0] in waiting]
+        for user in self.graph.dependents.get(package, ()):
+            if user.name in waiting and checksum in waiting[user.name]:
+                del waiting[user.name]
+                self._add(user)
 
 
 class ReverseEdges:
@@ -49,20 +43,18 @@ class ReverseEdges:
         """The packages of which all labels count as asked for."""
         self._by_package: dict[str, list[Label]] = defaultdict(list)
         self._grouped = 0
-        self._deferred = [_Deferred(graph.packages.values(), self._index)]
+        self._deferred = [_Deferred(graph, self._index)]
 
-    def defer(self, packages: Iterable[Package], add: Callable[[Package], None]) -> None:
-        """Calls `add` for each package before the first answer that its edges could bear on.
-
-        If such an answer has been given already, that is now.
+    def defer(self, graph: Graph, add: Callable[[Package], None]) -> None:
+        """Calls `add` for each package of another graph, before the first answer that its edges
+        could bear on. If such an answer has been given already, that is now.
         """
-        self._deferred.append(deferred := _Deferred(packages, add))
+        self._deferred.append(deferred := _Deferred(graph, add))
         for package in list(self._whole):
             deferred.add_users_of(package)
         for package, labels in list(self._asked.items()):
-            for label in list(labels):
-                if deferred.into.get(package):
-                    deferred.add_users_of(package, label_checksum(label))
+            for label in list(labels) if package not in self._whole else ():
+                deferred.add_users_of(package, label_checksum(label))
 
     def add(self, step: str, user: str) -> None:
         self._users[step].append(user)
@@ -91,8 +83,9 @@ class ReverseEdges:
     def by_repository(self) -> dict[str, list[Label]]:
         """The used labels of each external repository."""
         found: dict[str, list[Label]] = defaultdict(list)
-        for package in [name for each in self._deferred for name in each.into if name[0] == "@"]:
-            self._add_all_users_of(package)
+        for deferred in self._deferred:
+            for package in (name for name in deferred.graph.dependents if name[0] == "@"):
+                self._add_all_users_of(package)
         self.in_package("")
         for package in sorted(self._by_package):
             if package.startswith("@") and "//" in package and (labels := self.in_package(package)):

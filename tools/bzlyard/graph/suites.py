@@ -28,7 +28,9 @@ def traits_matching(graph: Graph, patterns: Sequence[Pattern]) -> dict[Label, Ta
             for census in map(census_of, covered):
                 found += map(graph.targets.__getitem__, census.outward_suites)
                 for group in census.groups:
-                    chosen.update(dict.fromkeys(group.labels * group.in_wildcard, group.traits))
+                    traits = group.traits
+                    for label in group.labels if group.in_wildcard else ():
+                        chosen[label] = traits
         suites = [target for target in found if target.kind == "test_suite"]
         for test in (*(t for t in found if t.is_test), *suite_members(graph.targets.get, suites)):
             if pattern.negative:

@@ -77,7 +77,7 @@ class Tree:
         self._ignored_globs = [folder for folder in folders if "*" in folder]
 
     def is_ignored(self, folder: str) -> bool:
-        if f"{folder}/".startswith(self._ignored):
+        if self._ignored and f"{folder}/".startswith(self._ignored):
             return True
         return bool(self._ignored_globs) and any(
             fnmatchcase(folder, glob) or fnmatchcase(folder, glob.replace("**/", ""))

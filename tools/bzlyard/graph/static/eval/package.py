@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from bzlyard.base.errors import UserError
 from bzlyard.graph import selects
+from bzlyard.graph.census import is_in_suite, traits_of
 from bzlyard.graph.label import Label, name_of, package_of, repo_of
 from bzlyard.graph.model import LoadError, Package, Target
 from bzlyard.graph.static.eval import globbing, schema, taint
@@ -289,19 +290,12 @@ class _Builder(FileContext):
 
     def _tests_of(self, suite: Target) -> list[Label]:
         """A suite with no `tests` has the package's tests that are not manual and fit its tags."""
-        tags = [tag for tag in suite.tags if tag != "manual"]
-        needed = {tag.removeprefix("+") for tag in tags if not tag.startswith("-")}
-        banned = {"manual", *(tag[1:] for tag in tags if tag.startswith("-"))}
-        return [test for test, own in self._tests if needed <= own and banned.isdisjoint(own)]
+        return [label for label, traits in self._tests.items() if is_in_suite(traits, suite)]
 
     @cached_property
-    def _tests(self) -> list[tuple[Label, set[str]]]:
-        """Each test, with its tags and its size."""
-        return [
-            (test.label, {*test.tags, str(self._written[name].attrs.get("size") or "medium")})
-            for name, test in self._targets.items()
-            if test.is_test
-        ]
+    def _tests(self) -> dict[Label, Target]:
+        tests = (t for t in self._targets.values() if t.is_test and "manual" not in t.tags)
+        return {test.label: traits_of(test) for test in tests}
 
     def _visible_rules(self, stack: str) -> dict[str, dict[str, Any]]:
         if self.uses:  # A stand-in may have hidden targets from the caller.
