@@ -74,7 +74,7 @@ class Cache(Generic[T]):
     def put(self, key: str, value: T) -> None:
         with contextlib.suppress(OSError, UnicodeError):
             data = msgspec.msgpack.encode(value)
-            write_atomic(self._folder / key, _checksum(key, data) + data)
+            write_atomic(f"{self._folder}/{key}", _checksum(key, data) + data)
 
     def prune(self) -> None:
         """Once a day, removes the entries that were written over 30 days ago."""

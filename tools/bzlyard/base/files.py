@@ -75,17 +75,20 @@ def _with_plain_line_ends(text: str) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
 
-def write_atomic(path: Path, content: str | bytes, *, mode: int | None = None) -> None:
+def write_atomic(path: str | Path, content: str | bytes, *, mode: int | None = None) -> None:
     """Replaces `path` in one step. With no `mode`, a file that exists keeps its own."""
-    temporary = path.with_name(f".{path.name}.{os.urandom(6).hex()}.tmp")
+    # A load writes thousands of small files, and pathlib would add half to what each costs.
+    folder, name = os.path.split(path)
+    temporary = os.path.join(folder, f".{name}.{os.urandom(6).hex()}.tmp")
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
+        if folder and not os.path.isdir(folder):
+            os.makedirs(folder, exist_ok=True)
         with open(temporary, "xb") as file:
             with contextlib.suppress(FileNotFoundError):
-                os.chmod(temporary, stat.S_IMODE(path.stat().st_mode) if mode is None else mode)
+                os.chmod(temporary, stat.S_IMODE(os.stat(path).st_mode) if mode is None else mode)
             file.write(content.encode() if isinstance(content, str) else content)
         os.replace(temporary, path)
     except BaseException:
         with contextlib.suppress(OSError):
-            temporary.unlink()
+            os.unlink(temporary)
         raise

@@ -4,6 +4,8 @@ A huge list aborts the interpreter and deep nesting overflows its stack, so no c
 runs in this process.
 """
 
+import contextlib
+import fcntl
 import os
 import select
 import signal
@@ -37,7 +39,7 @@ _BOOT = (
 _MAX_WORKERS = 8
 _JOBS_PER_WORKER = 24
 _JOBS_AHEAD = 4
-_PIPE_BYTES = 2**16
+_PIPE_BYTES = 2**20
 _SILENCE_SECONDS = 180
 _DONE = object()
 _REPLIES = msgspec.msgpack.Decoder(Reply)
@@ -53,6 +55,9 @@ class _Worker:
             stdin=PIPE,
             stderr=None if os.environ.get("BZLYARD_DEBUG") else DEVNULL,
         )
+        # A child then goes on to its next job without waiting for its result to be read.
+        with contextlib.suppress(AttributeError, OSError):
+            fcntl.fcntl(self.process.stdout, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
         self.jobs: deque[LoadRequest] = deque()
         self.location = ""
         self._received = bytearray()
