@@ -152,6 +152,20 @@ def test_the_cache_may_go_while_a_graph_is_in_use(tmp_path, cache_dir):
     assert results(graph) == expected
 
 
+def test_background_work_may_find_the_cache_gone_while_children_are_busy(tmp_path, cache_dir):
+    root, seen = make(tmp_path, {**FILES, "d/later.bzl": 'N = "d"'}), []
+    load_clean(root)
+
+    def background():
+        shutil.rmtree(cache_dir)
+        yield seen.extend(t.label for package in memo.packages() for t in package.targets)
+
+    memo = Memo(background())
+    graph = load_clean(write_tree(root, {"a/BUILD": 'filegroup(name = "n")'}), memo=memo)
+    assert seen == ["//b:b", "//c:c", "//d:d"]
+    assert list(graph.targets) == ["//a:n", *seen]
+
+
 def test_equal_files_in_two_packages_are_two_entries(tmp_path):
     root = make(tmp_path, {f"{p}/BUILD": 'filegroup(name = "x", srcs = ["y"])' for p in "ab"})
     load(root, "//a:all")

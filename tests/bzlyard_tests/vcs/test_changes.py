@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from bzlyard.base.errors import UserError
-from bzlyard.vcs.changes import OldContents, changes_since
+from bzlyard.vcs.changes import OldContents, changes_since, start_changes_since
 from bzlyard.vcs.git import Git
 from tests.support.repos import git_repo
 
@@ -24,6 +24,27 @@ def changes(repo, base="HEAD", root=None):
 
 def statuses(repo, **options):
     return {change.path: change.status for change in changes(repo, **options)}
+
+
+def test_a_search_that_is_never_finished_leaves_nothing_behind(repo, monkeypatch):
+    started, spawn = [], os.posix_spawn
+    monkeypatch.setattr(
+        os, "posix_spawn", lambda *a, **k: started.append(spawn(*a, **k)) or started[-1]
+    )
+    descriptors = os.listdir("/dev/fd")
+    start_changes_since(Git(repo.root), repo.head, repo.root)
+    assert os.listdir("/dev/fd") == descriptors
+    assert len(started) >= 3
+    for pid in started:
+        with pytest.raises(ChildProcessError):
+            os.waitpid(pid, os.WNOHANG)
+
+
+def test_a_search_that_fails_says_so_each_time_it_is_asked(repo):
+    finish = start_changes_since(Git(repo.root), "0" * 40, repo.root)
+    for _ in range(2):
+        with pytest.raises(UserError, match="git diff-index failed"):
+            finish()
 
 
 def test_staged_unstaged_and_untracked(repo):
