@@ -200,6 +200,13 @@ def test_a_package_that_keeps_declaring_targets_may_pass_the_time_limit(tmp_path
     assert len(load(make(tmp_path, files)).targets) == 12000
 
 
+def test_large_files_do_not_add_up_to_the_memory_limit(tmp_path):
+    files = {f"p{i}/BUILD": 'filegroup(name = "a")\n#' + "x" * 6_000_000 for i in range(20)}
+    files["bzlyard.yaml"] = "version: 1\ngraph: {limits: {memory_mib: 256}}"
+    graph = load(make(tmp_path, files))
+    assert (len(graph.targets), list(graph.errors)) == (20, [])
+
+
 @pytest.mark.parametrize(
     "line", ["bazel_dep(name = 3)", 'use_repo(use_extension("@a//:e.bzl", "e"), 4)']
 )

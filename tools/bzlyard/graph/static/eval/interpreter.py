@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Callable, Sequence
-from functools import lru_cache
 
 import starlark
 from msgspec import Struct, field
@@ -23,6 +22,7 @@ from bzlyard.graph.static.eval.load_checks import load_fault
 from bzlyard.graph.static.eval.prelude import GLOBALS, Prelude, parse
 from bzlyard.graph.static.eval.recovery import Recovery
 from bzlyard.graph.static.eval.rewrite import UnknownNames, rewrite
+from bzlyard.graph.static.eval.source_cache import cached_by_source
 from bzlyard.graph.static.eval.source_checks import source_refusal
 from bzlyard.graph.static.eval.substitutes import Substitutes
 from bzlyard.graph.static.eval.text import quote, statements, without_tabs
@@ -324,7 +324,7 @@ class Interpreter:
         return late
 
 
-@lru_cache(maxsize=128)
+@cached_by_source
 def _adapted(
     path: str,
     text: str,

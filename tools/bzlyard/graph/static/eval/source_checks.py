@@ -7,11 +7,11 @@ import ast
 import codecs
 import re
 from collections.abc import Iterator
-from functools import lru_cache
 
 from bzlyard.base.files import decode
 from bzlyard.graph import syntax
 from bzlyard.graph.model import LoadError
+from bzlyard.graph.static.eval.source_cache import cached_by_source
 from bzlyard.graph.static.eval.text import indenting_tab, strings
 
 _ESCAPES = "\nabfnrtv01234567'\"\\\\"
@@ -24,7 +24,7 @@ _CONTROL_FLOW = ("\nif ", "\nfor ")
 _Fault = tuple[int, str]
 
 
-@lru_cache(maxsize=128)  # A file runs again for each profile.
+@cached_by_source
 def source_refusal(path: str, data: bytes, is_build_file: bool) -> LoadError | None:
     """The first such fault of a file that is known to parse."""
     for line, message in _faults(path, data, decode(data), is_build_file):
