@@ -1,5 +1,7 @@
 """Output, failures, and the changes that select everything."""
 
+import os
+
 import pytest
 
 from tests.bzlyard_tests.affected.scenario import Scenario
@@ -139,3 +141,20 @@ def test_broken_package_outside_the_patterns_selects_its_users(change):
     answer = change.write({"lib/lib.cc": "1"}).answer("//app/...")
     assert answer["tests"] == ["//app:a"]
     assert "//lib" in answer["notes"][0]
+
+
+@pytest.mark.parametrize("command", ["affected", "ci --dry-run", "deps check"])
+def test_a_sparse_checkout_is_named_as_the_cause_of_an_absent_package(change, command):
+    change.repo.git("sparse-checkout", "set", "lib")
+    result = run_cli("-C", change.root, *command.split(), "--base=HEAD", "//app/...")
+    assert result.code == 2
+    assert "a sparse checkout hides this package" in result.stderr
+
+
+def test_what_bazel_query_writes_is_no_part_of_the_change(tmp_path, monkeypatch):
+    change = Scenario(tmp_path / "repo", {"MODULE.bazel": "", "MODULE.bazel.lock": "{}"})
+    os.utime(change.root / "MODULE.bazel.lock", (1, 1))  # Only its contents can now clear it.
+    (bazel := tmp_path / "bazel").write_text("#!/bin/sh\necho >> MODULE.bazel.lock\n")
+    bazel.chmod(0o755)
+    monkeypatch.setenv("BZLYARD_BAZEL", str(bazel))
+    assert change.answer("--loader=bazel")["changed"] == []

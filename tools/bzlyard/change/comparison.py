@@ -46,6 +46,8 @@ def compare(
 ) -> Comparison:
     """Loads each side once: what `patterns` and `more` name, and all that their edges reach."""
     memo = memo or Memo()
+    if workspace.loader == "bazel":  # A query may rewrite MODULE.bazel.lock.
+        change.wait()
 
     def load(texts: Sequence[str], further: Sequence[str], overlay: Overlay | None) -> Loaded:
         return load_graph(

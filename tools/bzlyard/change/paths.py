@@ -1,11 +1,13 @@
 """The paths that differ from the merge base, and what they held there."""
 
+import contextlib
 import os
-from collections.abc import Callable, Container, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
 
+from bzlyard.base.errors import UserError
 from bzlyard.vcs.changes import ChangedPath, OldContents, start_changes_since
 from bzlyard.vcs.git import Git
 
@@ -40,6 +42,20 @@ class Change:
     def old(self) -> OldContents:
         """What the paths of both kinds held at the merge base."""
         return OldContents(self._paths)
+
+    def wait(self) -> None:
+        """Fixes the paths now. Call it before anything may write to the working tree."""
+        _ = self._paths
+
+    @contextlib.contextmanager
+    def failing_first(self) -> Iterator[None]:
+        """Raises git's error, if it has one, in place of the block's. A sparse checkout, for one,
+        also makes packages and files look absent."""
+        try:
+            yield
+        except UserError:
+            self.wait()
+            raise
 
     def without(self, paths: Container[str]) -> "Change":
         kept = [change for change in self._paths if change.path not in paths]

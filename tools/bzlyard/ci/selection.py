@@ -62,7 +62,7 @@ def compare(
     root, settings = workspace.root, read_settings(workspace)
     change = read_change(root, base, settings.ignore) if isinstance(base, str) else base
     memo = Memo(background)
-    with memo.keeping_children():
+    with change.failing_first(), memo.keeping_children():
         externals = load_externals(workspace, memo=memo)
         inputs = repository_inputs(root, externals)
         options = BuildOptions(root, externals, flags, any_config)

@@ -32,9 +32,9 @@ def lint_comparison(
     else:
         whole = whole_checkout(workspace, base.head.externals)
         return base.narrowed([*base.patterns, *map(parse_pattern, whole)])
-    return compare(
-        workspace, change, patterns, whole_checkout(workspace, load_externals(workspace))
-    )
+    with change.failing_first():
+        whole = whole_checkout(workspace, load_externals(workspace))
+        return compare(workspace, change, patterns, whole)
 
 
 def _may_bring_findings(comparison: Comparison) -> bool:
