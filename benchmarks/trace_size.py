@@ -21,11 +21,12 @@ from bzlyard.base.files import write_atomic
 from bzlyard.ci.narrowing import read_source
 from bzlyard.trace.configuration import configuration_of
 from bzlyard.trace.index import FunctionIndex
-from bzlyard.trace.model import Executed, Summary, Test, TracedFile
+from bzlyard.trace.model import Executed, ObjectFile, Summary, Test, TracedFile
 from bzlyard.trace.store import write_trace
 from bzlyard.vcs.git import Git
 
 _FUNCTIONS_A_FILE = 40
+_LINKS_A_FILE = 18  # As in XLA.
 
 
 def executed(tests: int, files: int) -> Iterator[Executed]:
@@ -70,11 +71,15 @@ def main(folder: str, tests: str = "5500", functions: str = "300000") -> None:
     index = FunctionIndex(sources, partial(read_source, root))
     commit, configuration = git.text("rev-parse", "HEAD"), configuration_of(root, [])
     numbers = range(len(sources), int(functions) // _FUNCTIONS_A_FILE)
-    files = (*index.files, *(TracedFile(f"src/f{n}.cc", _FUNCTIONS_A_FILE) for n in numbers))
+    rng = random.Random(0)
+    links = {n: tuple(rng.choices(numbers, k=_LINKS_A_FILE)) for n in numbers}
+    others = (TracedFile(f"src/f{n}.cc", _FUNCTIONS_A_FILE, links=links[n]) for n in numbers)
+    files, objects = (*index.files, *others), {n: ObjectFile(False, links[n]) for n in numbers}
     keys = index.keys + index.keys[:1] * len(numbers)
     defined = {f"F{file}_{n}": (file,) for file in numbers for n in range(_FUNCTIONS_A_FILE)}
     names = replace(index.names, definitions=index.names.definitions | defined)
-    summary = Summary(commit, configuration, files, replace(names, linking=frozenset(defined)))
+    names = replace(names, linking=frozenset(defined))
+    summary = Summary(commit, configuration, files, names, objects=objects)
     write_trace(trace, summary, keys, executed(int(tests), len(files)))
     print(f"{trace.stat().st_size / 2**20:.0f} MiB")
     for count in (1, 100):
