@@ -107,6 +107,17 @@ def test_a_test_that_runs_no_program_may_check_its_size(tmp_path):
     assert stays_after(tmp_path, f'{build}cc_binary(name = "x", deps = [":a"])', "", BODY)
 
 
+@pytest.mark.parametrize(("log", "expected"), [("at a.cc:2]", "//:t\n"), ("at b.cc:2]", "")])
+def test_a_line_number_in_an_expected_log(tmp_path, log, expected):
+    repo = git_repo(tmp_path / "repo", FILES | {"BUILD": f"{BUILD}{PLAIN}\n", "golden.txt": log})
+    report = "SF:a.cc\nDA:2,1\nend_of_record\n"
+    write_tree(tmp_path / "t", {"coverage.dat": report, "test.xml": "<testsuites/>"})
+    run_cli("-C", repo.root, "trace", f"--output={tmp_path}/trace", "--lcov", tmp_path)
+    repo.write({"a.cc": "\n" + FILES["a.cc"]})
+    done = run_cli("-C", repo.root, "affected", "--base=HEAD", f"--trace={tmp_path}/trace")
+    assert (done.code, done.stdout) == (0, expected)
+
+
 def test_coverage_does_not_speak_for_a_death_test_or_a_header(tmp_path):
     build = f'{BUILD}{PLAIN}\ncc_test(name = "dies", deps = [":a", ":helper"])\n'
     build += 'cc_library(name = "helper", srcs = ["dies.cc"])\n'

@@ -1,7 +1,6 @@
 """Records a job's trace: runs its tests under the tracer, or reads what `bazel coverage` left."""
 
 import os
-import re
 from collections.abc import Callable, Container, Iterable, Iterator
 from functools import partial
 from itertools import chain
@@ -34,6 +33,7 @@ from bzlyard.trace.model import Executed, ObjectFile, Summary, Test
 from bzlyard.trace.record import lcov
 from bzlyard.trace.record.logs import read_logs
 from bzlyard.trace.record.outputs import bazel_out, links_whole_libraries, objects_of, read_objects
+from bzlyard.trace.record.quotes import quoted_files
 from bzlyard.trace.record.recorder import recording_flags
 from bzlyard.trace.sources.outline import COMPILED_ENDINGS, is_python, is_traced
 from bzlyard.trace.store import Trace, write_trace
@@ -41,7 +41,6 @@ from bzlyard.vcs.git import Git
 
 Chooser = Callable[[Request], tuple[Proposal, Choice]]
 
-_QUOTED_LINE = r'[[:alnum:]_.+-]+\.(c|cc|cpp|cxx|h|hh|hpp|py)(:|\(|", line )[0-9]'
 _UNCOMMITTED = "it depends on a change that is not committed"
 
 
@@ -166,12 +165,9 @@ class Recording:
         return {k: path for k, path in paths.items() if path and os.path.isfile(graph.root / path)}
 
     def _index(self) -> FunctionIndex:
-        root = self._workspace.root
-        git = Git(root)
+        git, read = Git(self._workspace.root), partial(read_source, self._workspace.root)
         paths = git.paths("ls-files", "-z", "--recurse-submodules")
-        quotes = git.attempt("grep", "-IhoE", "--no-color", _QUOTED_LINE, "--", ":!*.md")
-        numbered = re.findall(r"[\w.+-]+\.\w+", quotes.stdout.decode(errors="replace"))
-        return FunctionIndex(filter(str.isprintable, paths), partial(read_source, root), numbered)
+        return FunctionIndex(filter(str.isprintable, paths), read, quoted_files(git, read))
 
     def _write(
         self,

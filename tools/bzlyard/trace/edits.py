@@ -79,22 +79,15 @@ def classify(path: str, old: bytes, new: bytes, names: SpecialNames) -> SourceEd
 
     changed = list(_changed(before, after, is_renumbered))
     old_code, new_code = _code(before), _code(after)
-    old_macros, new_macros = (
-        {
-            k: v
-            for f in side.functions
-            for k, v in unknown_macros(f.body, names.known_macros).items()
-        }
-        for side in (before, after)
-    )
-    for _, macro in sorted(old_macros.items() ^ new_macros.items()):
-        return SourceEdit(path, Extent.GRAPH, f"a use of {macro} changed, which is not known")
     if is_same_outside and not changed and "__COUNTER__" not in old_code:
         edit = _in_bodies(path, before, after, _edited(before, after, is_renumbered), names)
     else:
         edit = _beyond_bodies(path, {old: before, new: after}, changed, names)
     if edit.extent is Extent.GRAPH or (not edit.functions and edit.extent is Extent.FUNCTIONS):
         return edit
+    old_macros, new_macros = (unknown_macros(c, names.known_macros) for c in (old_code, new_code))
+    for _, macro in sorted(old_macros.items() ^ new_macros.items()):
+        return SourceEdit(path, Extent.GRAPH, f"it changes a use of the unknown macro {macro}")
     other_callees = sorted(callees(old_code) ^ callees(new_code))
     return edit._replace(
         declared=frozenset(references.declared_names(after) - references.declared_names(before)),

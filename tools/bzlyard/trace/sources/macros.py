@@ -6,10 +6,11 @@ from collections.abc import Container
 from bzlyard.trace.sources.tokens import without_literals
 
 _CALL = re.compile(r"\b([A-Z][A-Z\d_]{2,})(?= ?\()|(?<=[;{}] )([A-Z][A-Z\d_]{2,})(?= ?;)")
-# Checks, logging and error handling do their work where they stand.
+# Checks, logging and error handling do their work where they stand, and annotations do none.
 _ORDINARY = re.compile(
     r"(?:^|_)(?:[DQP]?CHECK|D?[VP]?LOG|ASSERT|EXPECT|RETURN|ASSIGN|DEBUG|LDBG|PREDICT|(?:UN)?LIKELY"
-    r"|UNREACHABLE|FALLTHROUGH|DIE|FAIL|FAILURE|SUCCEED|SKIP|SCOPED|U?INT\d+)(?:_|$)"
+    r"|UNREACHABLE|FALLTHROUGH|DIE|FAIL|FAILURE|SUCCEED|SKIP|SCOPED|U?INT\d+"
+    r"|GUARDED|LOCKS|DEPRECATED)(?:_|$)"
 )
 
 
