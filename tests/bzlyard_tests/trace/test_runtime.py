@@ -84,6 +84,7 @@ class Box:
 def never():
     return 4
 ''',
+    "app/late.py": "class Late:\n    def __del__(self):\n        pass\n\nlate = Late()\n",
     "app/main.py": """\
 import sys
 
@@ -231,6 +232,7 @@ WHOLE = IMPORTED | {"documented", "Box.method", "never"}
             "done.acquire()'",
             IMPORTED | {"Box.method"},
         ),
+        ("cd $APP; $PYTHON -c 'import late'", {"app/late.py", "Late.__del__"}),
         ("cd $APP; $PYTHON -E -c 'import words'", WHOLE),
         ("cd $APP; $PYTHON -c 'import inspect, words; inspect.getsource(words.Box)'", WHOLE),
         ("grep -q never $APP/words.py", WHOLE),

@@ -8,7 +8,7 @@ in any other way is logged by files.c as read, and then counts as executed in fu
 from __future__ import annotations
 
 import _ast
-import builtins
+import gc
 import marshal
 import os
 import sys
@@ -23,12 +23,13 @@ _HERE = os.path.dirname(__file__)
 _EVENTS = os.path.join(os.path.dirname(_HERE), "events")
 _PROBE = "__bzlyard_ran__"
 _UNLOGGED_READ = os.O_RDONLY | os.O_DSYNC  # See files.c.
-# Tests replace these with mocks.
+# Tests replace these with mocks, and `os` is emptied before the last destructors run.
+_APPEND = os.O_WRONLY | os.O_APPEND
 _open, _write, _close, _compile = os.open, os.write, os.close, compile
 
 
 def _log(record: bytes) -> None:
-    descriptor = _open(_EVENTS, os.O_WRONLY | os.O_APPEND)
+    descriptor = _open(_EVENTS, _APPEND)
     _write(descriptor, record + b"\0")
     _close(descriptor)
 
@@ -39,6 +40,14 @@ class _Ran(dict):  # type: ignore[type-arg]
     def __missing__(self, record: bytes) -> None:
         _log(record)
         self[record] = None
+
+
+def _install_table() -> None:
+    """At exit Python resets the builtins from a copy and then runs destructors. Both get it."""
+    ran = _Ran()
+    for each in gc.get_referrers(len):
+        if type(each) is dict and each.get("__name__") == "builtins":
+            each[_PROBE] = ran
 
 
 def _probe(line: int, path: str, at: int) -> Any:
@@ -138,7 +147,7 @@ def _run_hidden_sitecustomize() -> None:
 
 
 if __name__ == "sitecustomize":
-    setattr(builtins, _PROBE, _Ran())
+    _install_table()
     _trace_imports()
     _trace_run_path()
     if _is_own(os.path.realpath(sys.argv[0])):
