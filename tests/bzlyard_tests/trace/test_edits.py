@@ -130,6 +130,8 @@ FILE, GRAPH = Extent.FILE, Extent.GRAPH
         ("template <class T> void G() { «|FOREIGN_REGISTER(T);» }", GRAPH),
         ("struct S { «|FOREIGN_DECLARE(S);» };", GRAPH),
         ("struct S { int a ABSL_GUARDED_BY(«mu|nu»); };", FILE),
+        ("int CRC32(int x) { return «1|2»; }", ["CRC32"]),
+        ("struct S { int F16(int) { return 0; } };\nint G(S s) { return s.F16(«1|2»); }", ["G"]),
         ("void G() { WRAP(«S|T»); }", GRAPH),
         ("void G() { «|FOREIGN_SET_UP;» }", GRAPH),
         ("void G() { FOREIGN(S); «A|B»(); «|CHECK_EQ(a, b);» }", ["G"]),

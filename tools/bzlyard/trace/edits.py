@@ -85,8 +85,8 @@ def classify(path: str, old: bytes, new: bytes, names: SpecialNames) -> SourceEd
         edit = _beyond_bodies(path, {old: before, new: after}, changed, names)
     if edit.extent is Extent.GRAPH or (not edit.functions and edit.extent is Extent.FUNCTIONS):
         return edit
-    old_macros, new_macros = (unknown_macros(c, names.known_macros) for c in (old_code, new_code))
-    for _, macro in sorted(old_macros.items() ^ new_macros.items()):
+    old_macros, new_macros = (_unknown_macros(side, names) for side in (before, after))
+    for _, macro in sorted(old_macros ^ new_macros):
         return SourceEdit(path, Extent.GRAPH, f"it changes a use of the unknown macro {macro}")
     other_callees = sorted(callees(old_code) ^ callees(new_code))
     return edit._replace(
@@ -147,6 +147,11 @@ def _keys(outline: Outline) -> list[str]:
 
 def _code(outline: Outline) -> str:
     return " ".join([outline.rest, *(function.body for function in outline.functions)])
+
+
+def _unknown_macros(outline: Outline, names: SpecialNames) -> set[tuple[str, str]]:
+    pieces = [*(each.text for each in outline.declarations), *(f.body for f in outline.functions)]
+    return {use for code in pieces for use in unknown_macros(code, names.known_macros).items()}
 
 
 def _used(outline: Outline) -> set[str]:

@@ -160,7 +160,10 @@ def collect_names(outlines: Iterable[Outline | None]) -> SpecialNames:
     takes_line: set[str] = set()
     # A macro may stand for `extern`, as in `DECLARE_CONSTANT(kLimit);`.
     maybe_externs: list[set[str]] = []
+    capitals: set[str] = set()
     for outline in outlines:
+        functions = outline.functions if outline else ()
+        capitals.update(filter(str.isupper, (f.name.rpartition("::")[2] for f in functions)))
         for each in outline.declarations if outline else ():
             if each.kind == "macro":
                 macros[each.name] |= words(each.text)
@@ -168,6 +171,7 @@ def collect_names(outlines: Iterable[Outline | None]) -> SpecialNames:
                 initializing |= {each.name} if _STATIC_MEMBER.search(each.text) else set()
             elif each.kind != "include":
                 mentioned, own = words(each.text), _introduced(each)
+                capitals.update(n for n in own if n.isupper() and each.kind != "opaque")
                 for name in own:
                     declared[name] |= mentioned
                 if each.text.startswith("template"):
@@ -180,7 +184,8 @@ def collect_names(outlines: Iterable[Outline | None]) -> SpecialNames:
                 weak.update(_CALLED.findall(each.text))
             if each.kind == "opaque" and _UNINSTRUMENTED.search(each.text):
                 uninstrumented.update(_CALLED.findall(each.text))
-    wrappers = [name for name, text in macro_texts if unknown_macros(text, macros)]
+    known = capitals | macros.keys()
+    wrappers = [name for name, text in macro_texts if unknown_macros(text, known)]
     extern = _mentioning({"extern"}, macros)
     return SpecialNames(
         line_macros=_mentioning(LINE_WORDS | takes_line, macros),
@@ -188,7 +193,7 @@ def collect_names(outlines: Iterable[Outline | None]) -> SpecialNames:
         externs=frozenset(word for each in maybe_externs if each & extern for word in each),
         weak=frozenset(weak),
         uninstrumented=frozenset(uninstrumented),
-        known_macros=frozenset(macros.keys() - _mentioning(wrappers, macros)),
+        known_macros=frozenset(known - _mentioning(wrappers, macros)),
     )
 
 

@@ -68,7 +68,7 @@ class SpecialNames(msgspec.Struct, frozen=True):
     uninstrumented: frozenset[str] = frozenset()
     """Functions that a declaration may keep from recording their calls."""
     known_macros: frozenset[str] = frozenset()
-    """The checkout's macros, less those that use an unknown one."""
+    """The checkout's macros and names in capitals, less the macros that use an unknown one."""
     numbered: frozenset[str] = frozenset()
     """The names of the files that some text quotes with a line number, as an expected log does."""
     definitions: dict[str, tuple[int, ...]] = {}
