@@ -2,6 +2,7 @@
 
 import argparse
 import atexit
+import contextlib
 import gc
 import importlib
 import io
@@ -14,6 +15,7 @@ from bzlyard import __version__
 from bzlyard.base.errors import EXIT_CANNOT_RUN, UserError
 from bzlyard.cli.options import add_global_options
 from bzlyard.cli.output import note
+from bzlyard.graph.static.spawning import evaluator_ahead
 from bzlyard.vcs.journal_folder import journal_folder
 
 # Each module `bzlyard.cli.NAME` has `configure(parser)`, which sets the default `run(args) -> int`.
@@ -34,6 +36,7 @@ _COMMANDS = {
     "sync": "bring a fork up to date with its upstream",
     "targets": "list targets",
 }
+_LOADING_COMMANDS = frozenset(("affected", "ci", "deps", "targets"))
 _EXIT_INTERRUPTED = 130
 _EXIT_BROKEN_PIPE = 141
 
@@ -47,9 +50,12 @@ def main(argv: Sequence[str] | None = None) -> int:
         # Results quote a checkout's text, which the locale of a bare CI machine cannot encode.
         sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
     try:
-        args = _parse(list(sys.argv[1:] if argv is None else argv))
-        _repair_after_kill(Path(args.directory))
-        code: int = args.run(args)
+        words = list(sys.argv[1:] if argv is None else argv)
+        is_importing = argv is None and not _LOADING_COMMANDS.isdisjoint(words)
+        with evaluator_ahead() if is_importing else contextlib.nullcontext():
+            args = _parse(words)
+            _repair_after_kill(Path(args.directory))
+            code: int = args.run(args)
         sys.stdout.flush()
     except UserError as error:
         note(f"error: {error}")

@@ -4,12 +4,9 @@ A huge list aborts the interpreter and deep nesting overflows its stack, so no c
 runs in this process.
 """
 
-import contextlib
-import fcntl
 import os
 import select
 import signal
-import sys
 from collections import deque
 from collections.abc import Iterator, Sequence
 
@@ -17,7 +14,7 @@ import msgspec
 
 from bzlyard.base.errors import UserError
 from bzlyard.base.findings import split_location
-from bzlyard.base.process import DEVNULL, PIPE, Process, cores
+from bzlyard.base.process import cores
 from bzlyard.graph.model import LoadError
 from bzlyard.graph.static.protocol import (
     EXTERNALS,
@@ -30,16 +27,11 @@ from bzlyard.graph.static.protocol import (
     Setup,
     frame,
 )
+from bzlyard.graph.static.spawning import PIPE_BYTES, start_evaluator
 
-# msgspec would import typing_extensions, which slows the start, and needs none of it.
-_BOOT = (
-    "import sys; sys.path[:] = sys.argv[1:]; sys.modules['typing_extensions'] = None; "
-    "from bzlyard.graph.static.eval.child import main; main()"
-)
 _MAX_WORKERS = 8
 _JOBS_PER_WORKER = 24
 _JOBS_AHEAD = 4
-_PIPE_BYTES = 2**20
 _SILENCE_SECONDS = 180
 _DONE = object()
 _REPLIES = msgspec.msgpack.Decoder(Reply)
@@ -47,17 +39,7 @@ _REPLIES = msgspec.msgpack.Decoder(Reply)
 
 class _Worker:
     def __init__(self, greeting: Sequence[Request]) -> None:
-        path = [folder for folder in sys.path if os.path.isabs(folder)]
-        prefix = ["-X", f"pycache_prefix={sys.pycache_prefix}"] if sys.pycache_prefix else []
-        self.process = Process(
-            [sys.executable, "-I", "-S", *prefix, "-c", _BOOT, *path],
-            env=os.environ | {"RUST_BACKTRACE": "0"},
-            stdin=PIPE,
-            stderr=None if os.environ.get("BZLYARD_DEBUG") else DEVNULL,
-        )
-        # A child then goes on to its next job without waiting for its result to be read.
-        with contextlib.suppress(AttributeError, OSError):
-            fcntl.fcntl(self.process.stdout, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
+        self.process = start_evaluator()
         self.jobs: deque[LoadRequest] = deque()
         self.location = ""
         self._received = bytearray()
@@ -76,7 +58,7 @@ class _Worker:
 
     def receive(self) -> list[LoadResult] | None:
         """The results that have arrived; None once the child has died."""
-        chunk = os.read(self.process.stdout, _PIPE_BYTES)
+        chunk = os.read(self.process.stdout, PIPE_BYTES)
         if not chunk:
             return None
         self._received += chunk
