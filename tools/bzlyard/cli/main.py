@@ -15,7 +15,7 @@ from bzlyard import __version__
 from bzlyard.base.errors import EXIT_CANNOT_RUN, UserError
 from bzlyard.cli.options import add_global_options
 from bzlyard.cli.output import note
-from bzlyard.graph.static.spawning import evaluator_ahead
+from bzlyard.graph.static.spawning import evaluators_ahead
 from bzlyard.vcs.journal_folder import journal_folder
 
 # Each module `bzlyard.cli.NAME` has `configure(parser)`, which sets the default `run(args) -> int`.
@@ -52,7 +52,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         words = list(sys.argv[1:] if argv is None else argv)
         is_importing = argv is None and not _LOADING_COMMANDS.isdisjoint(words)
-        with evaluator_ahead() if is_importing else contextlib.nullcontext():
+        with evaluators_ahead() if is_importing else contextlib.nullcontext():
             args = _parse(words)
             _repair_after_kill(Path(args.directory))
             code: int = args.run(args)

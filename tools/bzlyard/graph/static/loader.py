@@ -216,6 +216,8 @@ class StaticLoader:
                 if name == EXTERNALS
                 else self._store.package(result, self._evaluate_again)
             )
+            if isinstance(value, Package) and result.bulk and sources[name] not in remembered:
+                iter(value.targets)  # Decoded now, they cost no time after the last child is done.
             remembered.setdefault(sources[name], []).append(Remembered(result.inputs, value))
             yield name, value
 
@@ -234,7 +236,9 @@ class StaticLoader:
 
     def _size_of(self, build_file: str) -> int:
         try:
-            return os.path.getsize(self._root / (self._repositories.path(build_file) or ""))
+            return os.path.getsize(
+                os.path.join(self._root, self._repositories.path(build_file) or "")
+            )
         except OSError:
             return 0
 

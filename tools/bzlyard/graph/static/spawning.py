@@ -1,5 +1,5 @@
-"""Starts the processes that evaluate Starlark. This module is quick to import, so that one of them
-can start while the rest of a command is imported."""
+"""Starts the processes that evaluate Starlark. This module is quick to import, so that they can
+start while the rest of a command is imported."""
 
 import contextlib
 import fcntl
@@ -7,9 +7,11 @@ import os
 import sys
 from collections.abc import Iterator
 
+from bzlyard.base.cache import cache_directory
 from bzlyard.base.process import DEVNULL, PIPE, Process, cores
 
 PIPE_BYTES = 2**20
+_MAX_EVALUATORS = 8
 
 # msgspec would import typing_extensions, which slows the start, and needs none of it.
 _BOOT = (
@@ -19,10 +21,16 @@ _BOOT = (
 _started_ahead: list[Process] = []
 
 
+def most_evaluators() -> int:
+    return min(cores(), _MAX_EVALUATORS)
+
+
 def start_evaluator() -> Process:
     """A child that waits for its `protocol.Setup`."""
-    if _started_ahead:
-        return _started_ahead.pop()
+    return _started_ahead.pop(0) if _started_ahead else _spawn()
+
+
+def _spawn() -> Process:
     path = [folder for folder in sys.path if os.path.isabs(folder)]
     prefix = ["-X", f"pycache_prefix={sys.pycache_prefix}"] if sys.pycache_prefix else []
     child = Process(
@@ -38,11 +46,12 @@ def start_evaluator() -> Process:
 
 
 @contextlib.contextmanager
-def evaluator_ahead() -> Iterator[None]:
-    """Starts, on a spare core, the first evaluator that the block may need."""
-    if cores() > 1:
-        _started_ahead.append(start_evaluator())
+def evaluators_ahead() -> Iterator[None]:
+    """Starts, on spare cores, the evaluators that the block may need: with an empty cache, all."""
+    wanted = 1 if (cache_directory() / "graph").exists() else most_evaluators()
     try:
+        for _ in range(wanted if cores() > 1 else 0):
+            _started_ahead.append(_spawn())
         yield
     finally:
         while _started_ahead:

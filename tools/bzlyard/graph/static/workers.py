@@ -14,7 +14,6 @@ import msgspec
 
 from bzlyard.base.errors import UserError
 from bzlyard.base.findings import split_location
-from bzlyard.base.process import cores
 from bzlyard.graph.model import LoadError
 from bzlyard.graph.static.protocol import (
     EXTERNALS,
@@ -27,9 +26,8 @@ from bzlyard.graph.static.protocol import (
     Setup,
     frame,
 )
-from bzlyard.graph.static.spawning import PIPE_BYTES, start_evaluator
+from bzlyard.graph.static.spawning import PIPE_BYTES, most_evaluators, start_evaluator
 
-_MAX_WORKERS = 8
 _JOBS_PER_WORKER = 24
 _JOBS_AHEAD = 4
 _SILENCE_SECONDS = 180
@@ -135,7 +133,7 @@ class Workers:
 
     def _start_children(self, jobs: int) -> None:
         """Starts as many children as that many jobs are worth."""
-        wanted = min(cores(), _MAX_WORKERS, 1 + jobs // _JOBS_PER_WORKER)
+        wanted = min(most_evaluators(), 1 + jobs // _JOBS_PER_WORKER)
         while jobs and len(self._workers) < wanted:
             worker = _Worker(self._greeting)
             self._workers[worker.process.stdout] = worker
