@@ -67,7 +67,7 @@ _CENSUS = msgspec.msgpack.Decoder(Census)
 def encode_package(package: Package) -> tuple[Columns, bytes]:
     """The columns and the bulk. The outline gets its fingerprint here."""
     encode, targets = msgspec.msgpack.encode, package.targets
-    rows = [msgspec.structs.astuple(target) for target in targets]
+    rows = map(msgspec.structs.astuple, targets)
     fields = list(zip(*rows, strict=True)) or [()] * len(Target.__struct_fields__)
     labels, kinds, locations, tags, deps, outs, uncertain, macros, definitions, attrs = fields
     users = _users(deps)
@@ -76,7 +76,7 @@ def encode_package(package: Package) -> tuple[Columns, bytes]:
     edges = encode((labels, outs, users))
     details = encode((kinds, locations, tags, indices, uncertain, macros, definitions, attrs))
     bulk = b"".join((len(edges).to_bytes(4), edges, details))
-    words = "\n".join(dict.fromkeys(chain(kinds, definitions, *tags, *uncertain)))
+    words = "\n".join(dict.fromkeys(chain(kinds, definitions, *dict.fromkeys(tags + uncertain))))
     checksums = array("I", _checksums(chain(labels, users, *outs)))
     outline = replace(package, targets=())
     outline = replace(outline, fingerprint=digest(encode(outline), bulk))

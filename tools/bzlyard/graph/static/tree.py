@@ -13,6 +13,7 @@ from bzlyard.base.workspace import BUILD_NAMES
 from bzlyard.graph.static.known_files import Folder, KnownFiles
 
 _MAX_FILE_BYTES = 16 * 2**20
+_MAX_RECURSION = 32
 _MAX_NESTED_LINKS = 10_000
 
 
@@ -40,7 +41,7 @@ class Tree:
         self.root = root
         self.seen: dict[str, str] = {}
         self._overlay = overlay
-        self._allowed = {root.rstrip("/") + "/"}
+        self._allowed: tuple[str, ...] = (root.rstrip("/") + "/",)
         self._ignored: tuple[str, ...] = ()
         self._ignored_globs: list[str] = []
         self._changed_listings: dict[str, dict[str, bool]] = {}
@@ -69,7 +70,7 @@ class Tree:
 
     def allow(self, folders: Iterable[str]) -> None:
         """Lets reads, and symbolic links, reach these folders too."""
-        self._allowed.update(self._real(folder) + "/" for folder in folders)
+        self._allowed = tuple({*self._allowed, *(self._real(folder) + "/" for folder in folders)})
 
     def ignore(self, folders: Iterable[str]) -> None:
         """Hides folders of the checkout, given as paths or globs, from packages and globs."""
@@ -234,9 +235,18 @@ class Tree:
 
     def _real(self, folder: str) -> str:
         if folder not in self._real_folders:
-            resolve = os.path.normpath if folder in self._known.states else os.path.realpath
-            self._real_folders[folder] = resolve(os.path.join(self.root, folder))
+            self._real_folders[folder] = self._resolve(folder)
         return self._real_folders[folder]
 
+    def _resolve(self, folder: str) -> str:
+        """As `os.path.realpath`, which would look at each folder above again."""
+        if folder in self._known.states:
+            return os.path.normpath(os.path.join(self.root, folder))
+        parent, _, name = folder.rpartition("/")
+        if parent and name.strip(".") and folder.count("/") < _MAX_RECURSION:
+            path = os.path.join(self._real(parent), name)
+            return os.path.realpath(path) if os.path.islink(path) else path
+        return os.path.realpath(os.path.join(self.root, folder))
+
     def _is_allowed(self, real: str) -> bool:
-        return any(real.startswith(folder) for folder in self._allowed)
+        return real.startswith(self._allowed)

@@ -1,6 +1,5 @@
 """Turns attribute values as the prelude encodes them into the model's: see `selects`."""
 
-import re
 from collections import Counter
 from collections.abc import Mapping
 from typing import Any
@@ -12,7 +11,6 @@ from bzlyard.graph.selects import BRANCHES, DEFAULT_CONDITION, SELECT
 from bzlyard.graph.static.eval.schema import KEYS, LABELS, NAMES, NATIVE_RULES, OUTPUTS, RuleClass
 
 _LIST_MARK = "\0select"
-_PLAIN_NAME = re.compile(r":?(\w[\w.+-]*)", re.ASCII)
 
 
 class Labels(dict[str, Label]):
@@ -33,8 +31,8 @@ class Labels(dict[str, Label]):
         if label is None:
             if not isinstance(text, str):
                 raise TypeError(f"a label must be a string, not {type(text).__name__}")
-            if plain := _PLAIN_NAME.fullmatch(text):
-                label = f"{self._package}:{plain[1]}"
+            if (name := text.removeprefix(":")).replace(".", "").isidentifier():
+                label = f"{self._package}:{name}"
             else:
                 label = resolve(text, self._package, self._names)
                 if text.startswith(("//", "@")):

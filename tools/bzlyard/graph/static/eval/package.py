@@ -218,10 +218,10 @@ class _Builder(FileContext):
             lines = taint.spread(unit.path, unit.text, self.uses, declaring).lines
             loose = self._add_guessed_edges()
         reasons = tuple(sorted(set().union(*self.uses.values())))
-        targets = []
+        targets, of_defaults = [], lines.get(self._defaults_line, ())
         for name, target in self._targets.items():
-            extra = lines.get(self._written[name].line, ()) + lines.get(self._defaults_line, ())
-            if target.kind == "test_suite" and not target.attrs.get("tests"):
+            extra = lines.get(self._written[name].line, ()) + of_defaults if lines else ()
+            if target.kind == "test_suite" and not self._written[name].attrs.get("tests"):
                 target = replace(
                     target, deps=tuple(sorted({*target.deps, *self._tests_of(target)}))
                 )
@@ -290,12 +290,18 @@ class _Builder(FileContext):
 
     def _tests_of(self, suite: Target) -> list[Label]:
         """A suite with no `tests` has the package's tests that are not manual and fit its tags."""
-        return [label for label, traits in self._tests.items() if is_in_suite(traits, suite)]
+        return [
+            k for traits, some in self._tests.items() if is_in_suite(traits, suite) for k in some
+        ]
 
     @cached_property
-    def _tests(self) -> dict[Label, Target]:
-        tests = (t for t in self._targets.values() if t.is_test and "manual" not in t.tags)
-        return {test.label: traits_of(test) for test in tests}
+    def _tests(self) -> dict[Target, list[Label]]:
+        """By their traits."""
+        groups: dict[Target, list[Label]] = {}
+        for test in self._targets.values():
+            if test.is_test and "manual" not in test.tags:
+                groups.setdefault(traits_of(test), []).append(test.label)
+        return groups
 
     def _visible_rules(self, stack: str) -> dict[str, dict[str, Any]]:
         if self.uses:  # A stand-in may have hidden targets from the caller.
