@@ -5,6 +5,7 @@ were read for it stay the same. The results of its calls also need their files, 
 the keys that they looked up, to be unchanged. The last report holds while all results do.
 """
 
+import os
 import sys
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
@@ -18,7 +19,7 @@ from bzlyard.deps.analysis.per_call import PackageChecker
 from bzlyard.deps.analysis.reach import Links
 from bzlyard.deps.analysis.workspace import CheckedWorkspace
 from bzlyard.deps.languages.interface import LanguageContext, RcValues
-from bzlyard.deps.languages.registry import PROGRAM_KINDS
+from bzlyard.deps.languages.registry import LANGUAGES, PROGRAM_KINDS
 from bzlyard.deps.model import CallResult, Import, LintReport
 from bzlyard.deps.parallel import map_forked
 from bzlyard.deps.settings import DepsSettings
@@ -28,8 +29,9 @@ from bzlyard.graph.model import Graph, Package
 from bzlyard.graph.reverse_edges import ReverseEdges
 from bzlyard.graph.walks import reachable
 
-_Scans = dict[str, tuple[int, list[Import] | None]]
-"""By path, a file's stamp and its imports."""
+_Scan = tuple[int, list[Import] | None]
+"""A file's stamp and its imports."""
+_Scans = dict[str, _Scan]
 
 _PROVIDES = msgspec.msgpack.Decoder(PackageProvides)
 _RESULTS = msgspec.msgpack.Decoder(list[CallResult])
@@ -93,6 +95,7 @@ class LintCache:
         self._results: _StoredResults | None = None
         self._decoded: dict[bytes, PackageProvides] = {}
         self._stamps: dict[str, int] = {}
+        self._ahead: dict[tuple[str, Scanner], _Scan] = {}
 
     def read_ahead(self) -> Iterator[object]:
         """Does in short steps the part of `check` that needs no graph."""
@@ -100,6 +103,8 @@ class LintCache:
             yield self._decode(known.encoded)
         for package in self._stored_results.packages.values():
             yield self._edited(package.stamps)
+        if not self._stored_results.packages:
+            yield from self._scan_ahead()
 
     def index(self, graph: Graph) -> ProviderIndex:
         """Phase 1. Only the first graph, that of the working tree, is stored."""
@@ -117,6 +122,7 @@ class LintCache:
         def check_package(name: str) -> _StoredPackage:
             scans, place = Cache("deps", _Scans), digest(self._key, name)
             reader = _StampingReader(self._root, overlay, scans.get(place) or {}, viewer.reader)
+            reader.ahead = self._ahead
             context = LanguageContext(Expander(graph), reader, index.provides, self._rc, {})
             checker = PackageChecker(graph.packages[name], index, context)
             checked = _checked_package(checker, reader, viewer, old.packages.get(name), stale[name])
@@ -157,6 +163,20 @@ class LintCache:
         cache.put(f"{self._key}-report", _StoredReport(key, reader.stamps, reader.answers, report))
         cache.prune()
         return report
+
+    def _scan_ahead(self) -> Iterator[None]:
+        """With nothing stored, every source will be scanned, and few files are no sources."""
+        for folder, subfolders, names in os.walk(self._root):
+            subfolders[:] = [name for name in subfolders if name[0] != "."]
+            for name in names:
+                for language in LANGUAGES.values():
+                    if language.scanner and name.endswith(language.endings):
+                        path = f"{folder}/{name}"[len(self._root) + 1 :]
+                        reader = _StampingReader(self._root, {}, {})
+                        reader.imports(path, language.scanner)
+                        self._ahead[path, language.scanner] = reader.scans[path]
+                        yield
+            yield
 
     @cached_property
     def _stored_provides(self) -> dict[str, _StoredProvides]:
@@ -317,6 +337,7 @@ class _StampingReader(Reader):
         super().__init__(root, overlay)
         self._calls = calls
         self.earlier = earlier
+        self.ahead: Mapping[tuple[str, Scanner], _Scan] = {}
         self.stamps: dict[str, int] = {}
         self.scans: _Scans = {}
         self.has_scanned = False
@@ -335,6 +356,8 @@ class _StampingReader(Reader):
             return None
         if path not in self.scans:
             stamp, known = self.stamp(path), self.earlier.get(path)
+            if known is None:
+                known, self.has_scanned = self.ahead.get((path, scanner)), True
             if known is None or known[0] != stamp or stamp == UNSETTLED:
                 known, self.has_scanned = (stamp, super().imports(path, scanner)), True
             self.scans[path] = known

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from bzlyard.deps.model import Attrs, Provides, Usage
 from bzlyard.deps.settings import DepsSettings
-from bzlyard.deps.sources import Expander, Reader
+from bzlyard.deps.sources import Expander, Reader, Scanner
 from bzlyard.graph.label import Label
 from bzlyard.graph.model import Graph, Target
 
@@ -104,6 +104,8 @@ class Language(NamedTuple):
     usage_inputs: tuple[str, ...]
     """The attributes that `usage` reads. Targets of a call that agree on them share a result."""
 
+    scanner: Scanner | None = None
+    """What `usage` reads files with. If given, a cold run starts on them while the graph loads."""
     programs: frozenset[str] = frozenset()
     """The checked kinds that link their transitive dependencies into something that runs."""
     link_attributes: tuple[str, ...] = ("deps",)

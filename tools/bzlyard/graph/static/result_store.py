@@ -1,11 +1,11 @@
 """The results of evaluations, on disk.
 
-Each result has an entry under the contents of its BUILD file, which clones and revisions share, and
-its bulk has another. An index holds the results of the checkout's last load in one file, so that a
-warm load opens no entry but those of the packages that have changed since.
+An index holds the results of the last large load in one file, so that a warm load opens few others.
+Any other result has an entry under the contents of its BUILD file, and each bulk has a file of its
+own. Clones and revisions share all of them.
 """
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import cached_property, partial
 
 import msgspec
@@ -29,7 +29,8 @@ _COLUMNS = msgspec.msgpack.Decoder(Columns)
 class ResultStore:
     """Results by their source: the label of a BUILD file, or a digest for the repositories.
 
-    `salt` covers all that they rest on besides their `inputs`.
+    `salt` covers all that they rest on besides their `inputs`. The results of another revision
+    than the working tree do not go into the index.
     """
 
     def __init__(self, salt: str, repositories: Repositories) -> None:
@@ -37,8 +38,10 @@ class ResultStore:
         self._entries = Cache("graph", list[LoadResult])
         self._bulks = Cache("graph", memoryview)
         self._indexes = Cache("graph", dict[str, LoadResult])
-        self._index: dict[str, LoadResult] | None = None
+        self._index_key = digest("index", salt)
         self._unindexed: dict[str, LoadResult] = {}
+        self._has_index_pending = False
+        """So many results are new that they need no entries."""
         self._held: dict[str, bytes] = {}
         """By fingerprint, the bulks that came from a child and have not been decoded."""
         self._unread: dict[str, str] = {}
@@ -46,30 +49,30 @@ class ResultStore:
 
     def find(self, sources: Collection[str]) -> dict[str, LoadResult]:
         """The results that are current."""
-        if self._index is None and len(sources) > known_files.WORTH_SAVING:
-            self._index = self._indexes.get(self._index_key) or {}
-        found, index, is_current = {}, self._index or {}, self._tree.is_current
+        is_large, found = len(sources) > known_files.WORTH_SAVING, {}
         for source in sources:
-            if (indexed := index.get(source)) and is_current(indexed.inputs):
-                found[source] = indexed
-                continue
-            for version in self._entries.get(self._key(source)) or ():
-                if is_current(version.inputs):
-                    found[source] = self._unindexed[source] = version
-                    break
+            # A few entries are quicker to read than the index.
+            if result := is_large and self._indexed(source):
+                found[source] = result
+            elif result := self._entry(source):
+                found[source] = self._unindexed[source] = result
+            elif result := not is_large and self._indexed(source):
+                found[source] = result
+        is_mostly_new = len(sources) - len(found) > known_files.WORTH_SAVING
+        self._has_index_pending |= is_mostly_new and self._tree.is_working_tree
         return found
 
     def add(self, source: str, result: LoadResult) -> None:
         if not result.cacheable:
             return
-        if result.bulk:
+        if is_package := bool(result.bulk):
             self._tree.is_current(result.inputs)  # So that the known files have what a child read.
             self._bulks.put(
                 _COLUMNS.decode(result.value).outline.fingerprint, memoryview(result.bulk)
             )
-        key = self._key(source)
         self._unindexed[source] = result = replace(result, value=result.value.copy(), bulk=b"")
-        self._entries.put(key, [result, *(self._entries.get(key) or ())][:_VERSIONS_KEPT])
+        if not (self._has_index_pending and is_package):
+            self._add_entry(self._key(source), result)
 
     def package(self, result: LoadResult, evaluate: Evaluate) -> Package:
         """`evaluate` is for when the bulk is wanted, and turns out to be damaged or gone."""
@@ -83,22 +86,41 @@ class ResultStore:
 
     def save_index(self) -> None:
         """Writes the index anew if this load found many results outside it."""
-        if self._index is not None and len(self._unindexed) > known_files.WORTH_SAVING:
-            self._index |= self._unindexed
-            self._unindexed = {}
-            self._indexes.put(self._index_key, self._index)
+        if not self._has_index_pending and len(self._unindexed) <= known_files.WORTH_SAVING:
+            return
+        for source, result in self._unindexed.items():
+            if old := self._index.get(source):  # The merge base or another branch may want it.
+                self._add_entry(self._key(source, old.inputs), old)
+            self._index[source] = result
+        self._unindexed, self._has_index_pending = {}, False
+        self._indexes.put(self._index_key, self._index)
 
     def prune(self) -> None:
         self._entries.prune()
 
     @cached_property
-    def _index_key(self) -> str:
-        return digest("index", self._salt, self._tree.root)
+    def _index(self) -> dict[str, LoadResult]:
+        return self._indexes.get(self._index_key) or {}
 
-    def _key(self, source: str) -> str:
+    def _indexed(self, source: str) -> LoadResult | None:
+        result = self._index.get(source)
+        return result if result and self._tree.is_current(result.inputs) else None
+
+    def _entry(self, source: str) -> LoadResult | None:
+        versions = self._entries.get(self._key(source)) or ()
+        return next((each for each in versions if self._tree.is_current(each.inputs)), None)
+
+    def _add_entry(self, key: str, result: LoadResult) -> None:
+        if result not in (versions := self._entries.get(key) or []):
+            self._entries.put(key, [result, *versions][:_VERSIONS_KEPT])
+
+    def _key(self, source: str, inputs: Mapping[str, str] = {}) -> str:
+        """For the BUILD file as it is in `inputs`, or else now."""
         repositories = self._repositories
         path = repositories.path(repositories.source_of(source)) if "//" in source else None
-        return digest(self._salt, source, self._tree.stamp(path) if path else "")
+        return digest(
+            self._salt, source, inputs.get(path) or self._tree.stamp(path) if path else ""
+        )
 
     def _bulk(self, evaluate: Evaluate, fingerprint: str) -> bytes | memoryview:
         if data := self._held.pop(fingerprint, None) or self._bulks.get(fingerprint):

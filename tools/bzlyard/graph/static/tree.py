@@ -85,6 +85,10 @@ class Tree:
             for glob in self._ignored_globs
         )
 
+    @property
+    def is_working_tree(self) -> bool:
+        return not self._overlay
+
     def is_overlaid(self, path: str) -> bool:
         return path in self._overlay
 

@@ -14,6 +14,7 @@ import msgspec
 
 from bzlyard.base.errors import UserError
 from bzlyard.base.findings import split_location
+from bzlyard.base.process import cores
 from bzlyard.graph.model import LoadError
 from bzlyard.graph.static.protocol import (
     EXTERNALS,
@@ -31,7 +32,6 @@ from bzlyard.graph.static.spawning import PIPE_BYTES, most_evaluators, start_eva
 _JOBS_PER_WORKER = 24
 _JOBS_AHEAD = 4
 _SILENCE_SECONDS = 180
-_DONE = object()
 _REPLIES = msgspec.msgpack.Decoder(Reply)
 
 
@@ -75,7 +75,7 @@ class _Worker:
 class Workers:
     """Children start when there is work for them and stay until `close`.
 
-    While they are silent, this process steps through `background`.
+    While they are silent and a core is free, this process steps through `background`.
     """
 
     def __init__(self, setup: Setup, background: Iterator[object]) -> None:
@@ -106,11 +106,12 @@ class Workers:
     def _collect(self, waiting: deque[LoadRequest]) -> Iterator[tuple[str, LoadResult | LoadError]]:
         while waiting or any(worker.jobs for worker in self._workers.values()):
             self._hand_out(waiting)
-            poller = select.poll()
-            for descriptor in (d for d, worker in self._workers.items() if worker.jobs):
+            poller, busy = select.poll(), [d for d, worker in self._workers.items() if worker.jobs]
+            for descriptor in busy:
                 poller.register(descriptor, select.POLLIN)
-            while not poller.poll(0) and next(self._background, _DONE) is not _DONE:
-                pass
+            for _ in self._background if len(busy) < cores() else ():
+                if poller.poll(0):
+                    break
             ready = poller.poll(_SILENCE_SECONDS * 1000)
             if not ready:
                 raise UserError(f"the Starlark evaluator was silent for {_SILENCE_SECONDS} s")

@@ -4,7 +4,7 @@
 a library does for a program besides giving it headers.
 """
 
-from bzlyard.deps.languages.cpp import files, linking, options, provides, usage
+from bzlyard.deps.languages.cpp import files, linking, options, preprocessor, provides, usage
 from bzlyard.deps.languages.interface import Language
 
 LANGUAGE = Language(
@@ -25,6 +25,7 @@ LANGUAGE = Language(
         *options.ATTRIBUTES,
         *("defines", "local_defines", "linkshared", "target_compatible_with"),
     ),
+    scanner=preprocessor.scan,
     programs=frozenset(("cc_binary", "cc_test")),
     link_attributes=usage.ALL_DEPS,
     private_attributes=("implementation_deps",),
