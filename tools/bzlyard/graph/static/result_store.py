@@ -50,7 +50,8 @@ class ResultStore:
     def find(self, sources: Collection[str]) -> dict[str, LoadResult]:
         """The results that are current."""
         is_large, found = len(sources) > known_files.WORTH_SAVING, {}
-        for source in sources:
+        is_first = is_large and self._tree.is_working_tree and not self._index
+        for source in () if is_first else sources:
             # A few entries are quicker to read than the index.
             if result := is_large and self._indexed(source):
                 found[source] = result
