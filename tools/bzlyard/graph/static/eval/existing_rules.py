@@ -19,7 +19,8 @@ class RuleCall(NamedTuple):
     """How a target was declared; `line` is that of the top-level call."""
 
     rule: RuleClass
-    attrs: dict[str, Any]
+    selects: dict[str, Any]
+    """The attributes that may hold a `select`, as they were written."""
     line: int
 
 

@@ -133,7 +133,8 @@ class _Builder(FileContext):
                 outs.add(label + ending)
             else:
                 outs.update(self._labels[":" + out] for out in _expand(template, name, values))
-        self._written[name] = RuleCall(rule, attrs, line)
+        selected = {key: attrs.get(key) for key in values if type(values[key]) is dict}
+        self._written[name] = RuleCall(rule, selected, line)
         self.progress += 1
         self._targets[name] = Target(
             label,
@@ -221,7 +222,7 @@ class _Builder(FileContext):
         targets, of_defaults = [], lines.get(self._defaults_line, ())
         for name, target in self._targets.items():
             extra = lines.get(self._written[name].line, ()) + of_defaults if lines else ()
-            if target.kind == "test_suite" and not self._written[name].attrs.get("tests"):
+            if target.kind == "test_suite" and not target.attrs.get("tests"):
                 target = replace(
                     target, deps=tuple(sorted({*target.deps, *self._tests_of(target)}))
                 )

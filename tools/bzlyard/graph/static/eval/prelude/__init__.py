@@ -98,15 +98,17 @@ class Prelude:
         self._loads: dict[str, starlark.AstModule] = {}
         for dialect, names in _DIALECTS.items():
             symbols = [*shared, *(_import(dialect, name) for name in (*_VALUES, *names))]
+            symbols += ['Label = "package_relative_label"'] * (dialect == "build")
             self._loads[dialect] = parse("<bzlyard>", f"load('', {', '.join(symbols)})")
         self.names = {*_REPLACED, *_VALUES, *(n for names in _DIALECTS.values() for n in names)}
 
     def new_module(self, dialect: str, package: str) -> starlark.Module:
         """`Label` and `attr` resolve against the file that names them, so each has its own."""
-        source = f"Label = _bz_label_in({quote(package)})"
-        if dialect in ("bzl", "model"):
-            source += "\nattr = _bz_attr_in(Label)"
         module = starlark.Module()
         starlark.eval(module, self._loads[dialect], GLOBALS, self._loader)
-        starlark.eval(module, parse("<bzlyard>", source), GLOBALS)
+        if dialect != "build":
+            source = f"Label = _bz_label_in({quote(package)})"
+            if dialect in ("bzl", "model"):
+                source += "\nattr = _bz_attr_in(Label)"
+            starlark.eval(module, parse("<bzlyard>", source), GLOBALS)
         return module
