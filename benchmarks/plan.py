@@ -35,7 +35,6 @@ _BZLYARD = (sys.executable, "-m", "bzlyard")
 _GIT = ("git", "-c", "user.name=Benchmark", "-c", "user.email=benchmark@example.com")
 _PLAN = ("ci", "--base", "HEAD", "--dry-run")
 _LINT = ("deps", "check")
-_COLD_RUNS = 3
 _SETTLE_SECONDS = 0.05
 """No cache trusts a file that was written a moment ago."""
 _FRESH = itertools.count()
@@ -71,7 +70,7 @@ def speed(
         argvs += [[bant, "-q", "dwyu", "//..."]] * bool(bant)
         for name, prepare in cases.items():
             samples = []
-            for _ in range(min(runs, _COLD_RUNS) if name == "cold" else runs):
+            for _ in range(runs):
                 timed([*_GIT, "checkout", "-q", "."], root)
                 prepare()
                 time.sleep(_SETTLE_SECONDS)

@@ -13,6 +13,7 @@ import pytest
 from bzlyard.base.cache import Cache, digest
 from bzlyard.graph.memo import Memo
 from bzlyard.graph.static import known_files, tree
+from bzlyard.graph.static.protocol import EXTERNALS
 from bzlyard.graph.static.workers import Workers
 from tests.bzlyard_tests.graph.generator import generate
 from tests.bzlyard_tests.graph.loaders import load, load_clean, make
@@ -116,6 +117,22 @@ def test_only_what_changed_is_evaluated(tmp_path, monkeypatch):
         evaluated.clear()
         load_clean(write_tree(root, edit))
         assert evaluated == expected
+
+
+def test_clones_and_earlier_revisions_find_what_only_the_index_held(tmp_path, monkeypatch):
+    files = {**FILES, "d/later.bzl": 'N = "d"'}
+    edit = {"defs/inner.bzl": 'TAG = "new"', "b/BUILD": ""}
+    first = results(load_clean(make(tmp_path / "one", files)))
+    second = results(load_clean(write_tree(tmp_path / "one", edit)))
+    clone, evaluated, run = make(tmp_path / "two", files), [], Workers.run
+    monkeypatch.setattr(
+        Workers, "run", lambda self, names: run(self, evaluated.extend(names) or names)
+    )
+    assert results(load_clean(clone)) == first
+    assert results(load_clean(write_tree(clone, edit))) == second
+    monkeypatch.setattr(known_files, "WORTH_SAVING", 32)
+    assert list(load_clean(clone, "//c:all").targets) == ["//c:c"]
+    assert evaluated == [EXTERNALS]
 
 
 def test_a_warm_load_reads_only_what_changed(tmp_path, monkeypatch):

@@ -49,9 +49,11 @@ class ResultStore:
 
     def find(self, sources: Collection[str]) -> dict[str, LoadResult]:
         """The results that are current."""
-        is_large, found = len(sources) > known_files.WORTH_SAVING, {}
+        is_large = len(sources) > known_files.WORTH_SAVING
+        # With no index, few packages have entries, and looking for them would delay the children.
         is_first = is_large and self._tree.is_working_tree and not self._index
-        for source in () if is_first else sources:
+        found = {}
+        for source in (each for each in sources if not (is_first and _is_build_file(each))):
             # A few entries are quicker to read than the index.
             if result := is_large and self._indexed(source):
                 found[source] = result
@@ -59,20 +61,20 @@ class ResultStore:
                 found[source] = self._unindexed[source] = result
             elif result := not is_large and self._indexed(source):
                 found[source] = result
-        is_mostly_new = len(sources) - len(found) > known_files.WORTH_SAVING
-        self._has_index_pending |= is_mostly_new and self._tree.is_working_tree
+        if len(sources) - len(found) > known_files.WORTH_SAVING and self._tree.is_working_tree:
+            self._has_index_pending = True
         return found
 
     def add(self, source: str, result: LoadResult) -> None:
         if not result.cacheable:
             return
-        if is_package := bool(result.bulk):
+        if result.bulk:
             self._tree.is_current(result.inputs)  # So that the known files have what a child read.
             self._bulks.put(
                 _COLUMNS.decode(result.value).outline.fingerprint, memoryview(result.bulk)
             )
         self._unindexed[source] = result = replace(result, value=result.value.copy(), bulk=b"")
-        if not (self._has_index_pending and is_package):
+        if not (self._has_index_pending and _is_build_file(source)):
             self._add_entry(self._key(source), result)
 
     def package(self, result: LoadResult, evaluate: Evaluate) -> Package:
@@ -118,7 +120,7 @@ class ResultStore:
     def _key(self, source: str, inputs: Mapping[str, str] = {}) -> str:
         """For the BUILD file as it is in `inputs`, or else now."""
         repositories = self._repositories
-        path = repositories.path(repositories.source_of(source)) if "//" in source else None
+        path = repositories.path(repositories.source_of(source)) if _is_build_file(source) else None
         return digest(
             self._salt, source, inputs.get(path) or self._tree.stamp(path) if path else ""
         )
@@ -137,3 +139,7 @@ class ResultStore:
         if fingerprint not in self._held:
             raise UserError("the checkout and the cache changed while they were read; run again")
         return self._held.pop(fingerprint)
+
+
+def _is_build_file(source: str) -> bool:
+    return "//" in source

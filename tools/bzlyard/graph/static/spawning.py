@@ -27,7 +27,12 @@ def most_evaluators() -> int:
 
 def start_evaluator() -> Process:
     """A child that waits for its `protocol.Setup`."""
-    return _started_ahead.pop(0) if _started_ahead else _spawn()
+    while _started_ahead:
+        # In a forked copy of this process, they count as ended too.
+        if (child := _started_ahead.pop(0)).wait(0) is None:
+            return child
+        child.close()
+    return _spawn()
 
 
 def _spawn() -> Process:
