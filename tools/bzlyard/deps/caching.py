@@ -133,8 +133,7 @@ class LintCache:
                 scans.put(place, kept | reader.scans)
             return checked
 
-        heaviest_first = sorted(stale, key=lambda name: -len(graph.packages[name].targets))
-        new.packages |= map_forked(check_package, heaviest_first, _StoredPackage)
+        new.packages |= map_forked(check_package, _heaviest_first(graph, stale), _StoredPackage)
         if not overlay:
             self._results = new
             if stale or old.provides != provides:
@@ -188,16 +187,21 @@ class LintCache:
 
     def _encoded_provides(self, graph: Graph) -> dict[str, bytes]:
         old = self._provides or self._stored_provides
-        new = {}
-        for name, package in graph.packages.items():
-            known = old.get(name)
-            if known is None or not _is_current(graph, known.consulted):
-                expander = Expander(graph)
-                provides = provides_of_package(package, expander)
-                consulted = _fingerprints(graph, {name, *map(package_of, expander.consulted)})
-                known = _StoredProvides(consulted, msgspec.msgpack.encode(provides))
-                self._decoded[known.encoded] = provides
-            new[name] = known
+
+        def compute(name: str) -> _StoredProvides:
+            expander = Expander(graph)
+            provides = provides_of_package(graph.packages[name], expander)
+            consulted = _fingerprints(graph, {name, *map(package_of, expander.consulted)})
+            self._decoded[encoded := msgspec.msgpack.encode(provides)] = provides
+            return _StoredProvides(consulted, encoded)
+
+        stale = [
+            name
+            for name in graph.packages
+            if name not in old or not _is_current(graph, old[name].consulted)
+        ]
+        fresh = map_forked(compute, _heaviest_first(graph, stale), _StoredProvides)
+        new = {name: fresh.get(name) or old[name] for name in graph.packages}
         if self._provides is None:
             self._provides = new
             if new != old:
@@ -406,6 +410,10 @@ class _TargetViewer:
             return self.graph.generated.get(label, "")
         placeless = msgspec.structs.replace(target, location="")
         return digest(msgspec.msgpack.encode(placeless), self.reader.call_text(target.location))
+
+
+def _heaviest_first(graph: Graph, names: Iterable[str]) -> list[str]:
+    return sorted(names, key=lambda name: -len(graph.packages[name].targets))
 
 
 def _stamp_of(root: str, path: str) -> int:

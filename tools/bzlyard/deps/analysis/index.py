@@ -15,6 +15,7 @@ from bzlyard.deps.settings import DepsSettings
 from bzlyard.deps.sources import Expander, side_effects_of, strings
 from bzlyard.graph.label import Label, package_of, repo_of
 from bzlyard.graph.model import Graph, Package, Target
+from bzlyard.graph.stored import edges_of
 from bzlyard.graph.walks import reachable
 
 _BY_KIND = {kind: rule for each in LANGUAGES.values() for kind, rule in each.provides.items()}
@@ -35,8 +36,8 @@ class PackageProvides(Struct, array_like=True, gc=False):
 
 def provides_of_package(package: Package, expander: Expander) -> PackageProvides:
     provides = {t.label: found for t in package.targets if (found := _provides_of(t, expander))}
-    edges = set().union(*(target.deps for target in package.targets))
-    return PackageProvides(provides, sorted(edge for edge in edges if edge[0] == "@"))
+    foreign = sorted(edge for edge in edges_of(package).users if edge[0] == "@")
+    return PackageProvides(provides, foreign)
 
 
 def _provides_of(target: Target, expander: Expander) -> Provides | None:

@@ -79,7 +79,11 @@ def scan(data: bytes) -> list[Import] | None:
 def _end_of_includes(data: bytes) -> int:
     """The offset after the last include. Most of a file follows it, and need not be scanned."""
     # Looking for one byte is many times quicker than looking for a word.
-    end = bound = data.rfind(b"#") + _LOOK_AHEAD
+    last = data.rfind(b"#")
+    if data.startswith(b"#endif", last):  # In most headers it ends the guard, far from any include.
+        previous = data.rfind(b"#", 0, last)
+        last = previous if data.startswith(b"#include ", previous) else last
+    end = bound = last + _LOOK_AHEAD
     while (end := data.rfind(b"include", 0, end)) > 0:
         if data[max(0, end - 200) : end].rstrip(b" \t\f\v").endswith(_BEFORE_DIRECTIVE):
             break
