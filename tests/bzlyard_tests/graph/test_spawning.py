@@ -33,3 +33,12 @@ def test_one_that_has_died_meanwhile_is_replaced(tmp_path, started):
             child.send_signal(signal.SIGKILL)
             child.wait()
         assert list(load_clean(root).targets) == ["//:a"]
+
+
+def test_a_cache_that_cannot_be_reached_counts_as_empty(tmp_path, started, monkeypatch):
+    root = make(tmp_path / "root", {"BUILD": 'filegroup(name = "a")'})
+    # A name that is too long fails as another user's home does, and for root too.
+    monkeypatch.setenv("BZLYARD_CACHE_DIR", str(tmp_path / ("x" * 300)))
+    with spawning.evaluators_ahead():
+        assert list(load_clean(root).targets) == ["//:a"]
+    assert len(started) == 2

@@ -53,7 +53,7 @@ def _spawn() -> Process:
 @contextlib.contextmanager
 def evaluators_ahead() -> Iterator[None]:
     """Starts, on spare cores, the evaluators that the block may need: with an empty cache, all."""
-    wanted = 1 if (cache_directory() / "graph").exists() else most_evaluators()
+    wanted = 1 if os.path.exists(cache_directory() / "graph") else most_evaluators()
     try:
         for _ in range(wanted if cores() > 1 else 0):
             _started_ahead.append(_spawn())
