@@ -91,6 +91,8 @@ class LintCache:
     def __init__(self, root: str, settings: DepsSettings, rc: Mapping[str, RcValues]) -> None:
         self._root, self._settings, self._rc = root, settings, rc
         self._key = digest(sys.version, code_digest(), root)
+        self._provides_cache = Cache("deps", dict[str, _StoredProvides])
+        self._results_cache = Cache("deps", _StoredResults)
         self._provides: dict[str, _StoredProvides] | None = None
         self._results: _StoredResults | None = None
         self._decoded: dict[bytes, PackageProvides] = {}
@@ -137,7 +139,7 @@ class LintCache:
         if not overlay:
             self._results = new
             if stale or old.provides != provides:
-                Cache("deps", _StoredResults).put(f"{self._key}-results", new)
+                self._results_cache.put(f"{self._key}-results", new)
         reader = _StampingReader(self._root, overlay, {})
         context = LanguageContext(Expander(graph), reader, index.provides, self._rc, {})
         return CheckedWorkspace(graph, index, _Results(new), context, Links(graph))
@@ -179,11 +181,11 @@ class LintCache:
 
     @cached_property
     def _stored_provides(self) -> dict[str, _StoredProvides]:
-        return Cache("deps", dict[str, _StoredProvides]).get(f"{self._key}-provides") or {}
+        return self._provides_cache.get(f"{self._key}-provides") or {}
 
     @cached_property
     def _stored_results(self) -> _StoredResults:
-        return Cache("deps", _StoredResults).get(f"{self._key}-results") or _StoredResults()
+        return self._results_cache.get(f"{self._key}-results") or _StoredResults()
 
     def _encoded_provides(self, graph: Graph) -> dict[str, bytes]:
         old = self._provides or self._stored_provides
@@ -205,9 +207,8 @@ class LintCache:
         if self._provides is None:
             self._provides = new
             if new != old:
-                cache = Cache("deps", dict[str, _StoredProvides])
-                cache.put(f"{self._key}-provides", new)
-                cache.prune()
+                self._provides_cache.put(f"{self._key}-provides", new)
+                self._provides_cache.prune()
         return {name: each.encoded for name, each in new.items()}
 
     def _decode(self, encoded: bytes) -> PackageProvides:

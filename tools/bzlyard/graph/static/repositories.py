@@ -134,9 +134,9 @@ class Repositories:
         for path in paths:
             if path in nested or self._is_ignored(repo, path):
                 continue
-            folder = self.tree.folder(join(top, path) if top else path)
+            folder = self.tree.folder(join(top, path))
             if folder.build_file and prefix + path not in self._deleted:
                 yield prefix + path
             for name in folder.subfolders:
                 if ":" not in name and name.isprintable():
-                    paths.append(f"{path}/{name}" if path else name)
+                    paths.append(join(path, name))

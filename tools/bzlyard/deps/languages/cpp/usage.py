@@ -124,8 +124,7 @@ class _Includes:
 
     def _keys(self, name: str, here: str | None) -> tuple[str, ...]:
         searched = (f"/{beneath(folder, name)}" for folder in self._folders)
-        keys = (*([here + name] if here else ()), *searched, name)
-        return tuple(_normalised(keys)) if _is_odd(name) else keys
+        return _normalised((*([here + name] if here else ()), *searched, name))
 
     def _meanings(self, include: Import, most: int) -> Iterator[tuple[str, int, int]]:
         """The name, the form and the demand of each header that an include may stand for."""
@@ -197,16 +196,13 @@ def _lesser(one: int, other: int) -> int:
 @lru_cache(maxsize=2**12)
 def _quoted(here: str, name: str) -> tuple[tuple[str, ...], str]:
     """The keys and the text of a plain include. The files of a folder repeat most of theirs."""
-    keys = here + name, name
-    return tuple(_normalised(keys)) if _is_odd(name) else keys, f'"{name}"'
+    return _normalised((here + name, name)), f'"{name}"'
 
 
-def _is_odd(name: str) -> bool:
-    """Whether an include's name needs normalising."""
-    return "./" in name or "//" in name or name.startswith("external/")
-
-
-def _normalised(keys: Sequence[str]) -> Iterator[str]:
-    for key in keys:
-        path = options.in_repository(beneath("", key.lstrip("/")))
-        yield f"/{path}" if key[0] == "/" else path
+def _normalised(keys: tuple[str, ...]) -> tuple[str, ...]:
+    """The last key is the include's name, which says whether they need it."""
+    name = keys[-1]
+    if not ("./" in name or "//" in name or name.startswith("external/")):
+        return keys
+    paths = ((key, options.in_repository(beneath("", key.lstrip("/")))) for key in keys)
+    return tuple(f"/{path}" if key[0] == "/" else path for key, path in paths)

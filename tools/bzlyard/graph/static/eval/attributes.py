@@ -63,21 +63,20 @@ def convert_all(
             if value is None and (value := inherited.get(key)) is None:
                 continue
             role, kind = role_of(key), type(value)
-            if kind is list and _LIST_MARK not in value:
-                if role is not None:
-                    value = list(map(labels.__getitem__, value))
-                    if role != NAMES:
-                        found = outs if role == OUTPUTS else edges
-                        expected = len(found) + len(value)
-                        found.update(value)
-                        if len(found) < expected and role == LABELS and len({*value}) < len(value):
-                            repeats[key] = Counter(value).most_common(1)[0][0]
+            is_plain_list = kind is list and _LIST_MARK not in value
+            if is_plain_list and role in (LABELS, NAMES):
+                value = list(map(labels.__getitem__, value))
+                if role == LABELS:
+                    expected = len(edges) + len(value)
+                    edges.update(value)
+                    if len(edges) < expected and len(set(value)) < len(value):
+                        repeats[key] = Counter(value).most_common(1)[0][0]
             elif kind is dict and _takes_keys(rule, key, value):
                 value = _resolve(list(value), LABELS, labels, edges)
             elif role:
                 found = outs if role == OUTPUTS else set() if role == NAMES else edges
                 value = convert(value, role, labels, found, edges)
-            elif kind is list or kind is dict or (kind is str and "\0" in value):
+            elif (kind in (list, dict) and not is_plain_list) or (kind is str and "\0" in value):
                 value = _convert_options(value, labels, edges)
             values[key] = value
     except TypeError:
